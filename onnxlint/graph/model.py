@@ -1,0 +1,106 @@
+"""A loaded model: its graphs, functions and training information."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from onnx.onnx_ml_pb2 import (
+    FunctionProto,
+    ModelProto,
+    OperatorSetIdProto,
+    StringStringEntryProto,
+    TrainingInfoProto,
+)
+
+from onnxlint.graph.nodes import Graph, Node, read_attributes
+from onnxlint.graph.storage import Storage
+from onnxlint.graph.strings import decoded, domain_name
+from onnxlint.graph.tensors import Tensor
+
+
+class Function:
+    """A model-local function."""
+
+    def __init__(self, proto: FunctionProto, storage: Storage) -> None:
+        self.name = decoded(proto.name)
+        self.domain = domain_name(proto.domain)
+        self.overload = decoded(proto.overload)
+        self.opsets = _opsets(proto.opset_import)
+        self.defaults: Mapping[str, Any] = read_attributes(proto.attribute_proto, storage, None)[0]
+        self.attribute_names = (*map(decoded, proto.attribute), *self.defaults)
+        self.body = Graph(proto, storage, role="function")
+
+
+class Training:
+    """One entry of `training_info`. A binding pairs an initializer with the output that replaces it."""
+
+    def __init__(self, proto: TrainingInfoProto, storage: Storage, main: Graph) -> None:
+        self.initialization = Graph(proto.initialization, storage, role="initialization")
+        self.algorithm = Graph(proto.algorithm, storage, role="algorithm", outer=main)
+        self.initialization_bindings = _pairs(proto.initialization_binding)
+        self.update_bindings = _pairs(proto.update_binding)
+
+
+class Model:
+    def __init__(self, proto: ModelProto, storage: Storage, reload: Callable[[], ModelProto]) -> None:
+        self.skeleton = proto
+        """The model's proto, in which large weights may be stubs. Never change or save it."""
+        self.path = storage.source if isinstance(storage.source, Path) else None
+        self.ir_version = proto.ir_version
+        self.producer = f"{decoded(proto.producer_name)} {decoded(proto.producer_version)}".strip()
+        self.metadata = dict(_pairs(proto.metadata_props))
+        self.opsets = _opsets(proto.opset_import)
+        self.graph = Graph(proto.graph, storage, role="main")
+        self.functions = tuple(Function(function, storage) for function in proto.functions)
+        self.training = tuple(Training(info, storage, self.graph) for info in proto.training_info)
+        self._by_signature = {(f.domain, f.name, f.overload): f for f in self.functions}
+        self._by_body = {function.body: function for function in self.functions}
+        self._reload = reload
+
+    def full_proto(self) -> ModelProto:
+        """A copy that may be edited, with its inline weights. External data is not read."""
+        return self._reload()
+
+    def function_called_by(self, node: Node) -> Function | None:
+        return self._by_signature.get((node.domain, node.op_type, node.overload)) if self.functions else None
+
+    def opsets_in(self, graph: Graph) -> Mapping[str, int]:
+        """The opset versions that hold for the nodes of a graph."""
+        while graph.outer is not None:
+            graph = graph.outer
+        function = self._by_body.get(graph)
+        return {**self.opsets, **function.opsets} if function else self.opsets
+
+    @cached_property
+    def graphs(self) -> tuple[Graph, ...]:
+        """Every graph in the file: main, functions, training, and all that are nested in them."""
+        roots = [self.graph, *(function.body for function in self.functions)]
+        roots += [graph for entry in self.training for graph in (entry.initialization, entry.algorithm)]
+        return tuple(graph for root in roots for graph in root.walk())
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every node in the file."""
+        return tuple(node for graph in self.graphs for node in graph.nodes)
+
+    def tensors(self) -> Iterator[tuple[str, Tensor, Node | None]]:
+        """Each stored tensor, the name that the graph knows it by, and the node that holds it, if any."""
+        for graph in self.graphs:
+            for tensor in graph.tensors:
+                yield tensor.name, tensor, None
+        for node in self.nodes:
+            for value in node.attributes.values():
+                for item in (
+                    value if type(value) is tuple and value and isinstance(value[0], Tensor) else (value,)
+                ):
+                    if isinstance(item, Tensor):
+                        yield node.outputs[0] if node.outputs else item.name, item, node
+
+
+def _opsets(imports: Iterable[OperatorSetIdProto]) -> Mapping[str, int]:
+    return {domain_name(entry.domain): entry.version for entry in imports}
+
+
+def _pairs(entries: Iterable[StringStringEntryProto]) -> tuple[tuple[str, str], ...]:
+    return tuple((decoded(entry.key), decoded(entry.value)) for entry in entries)

@@ -1,0 +1,68 @@
+"""Models written as text: ONNX's own syntax, JSON and textproto."""
+
+import re
+
+from onnx.onnx_ml_pb2 import ModelProto
+
+from onnxlint import limits
+from onnxlint.errors import UnreadableModelError
+
+SUFFIXES = {
+    ".onnxtxt": "ONNX text",
+    ".onnxtext": "ONNX text",
+    ".json": "JSON",
+    ".onnxjson": "JSON",
+    ".textproto": "textproto",
+    ".txtpb": "textproto",
+    ".prototxt": "textproto",
+    ".pbtxt": "textproto",
+}
+_OPENINGS = {
+    "ONNX text": re.compile(rb"<\s*(ir_version|opset_import|producer_name|domain)\s*:"),
+    "JSON": re.compile(rb'\{\s*"(ir_?[vV]ersion|graph|producer_?[nN]ame|opset_?[iI]mport)"'),
+    "textproto": re.compile(rb"ir_version\s*:"),
+}
+_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"?|#.*|([{(])|([})])')
+
+
+def text_format_of(head: bytes, suffix: str) -> str | None:
+    """The text form that a file is in, judged by how it opens and then by its suffix."""
+    opening = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    by_opening = next((name for name, pattern in _OPENINGS.items() if pattern.match(opening)), None)
+    return by_opening or SUFFIXES.get(suffix.lower())
+
+
+def parse_text(data: bytes, form: str) -> ModelProto:
+    from google.protobuf import json_format, message, text_format
+    from onnx import parser
+
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        _refuse_deep_nesting(text)
+        if form == "JSON":
+            return json_format.Parse(text, ModelProto())
+        if form == "textproto":
+            return text_format.Parse(text, ModelProto())
+        return parser.parse_model(text)
+    except (
+        json_format.Error,
+        text_format.Error,
+        message.Error,
+        parser.ParseError,
+        # The native parser lets C++ conversion errors through under these names.
+        ValueError,
+        IndexError,
+        RuntimeError,
+    ) as error:
+        detail = error.args[0] if error.args and isinstance(error.args[0], bytes) else str(error)
+        reason = " ".join((detail.decode(errors="replace") if isinstance(detail, bytes) else detail).split())
+        raise UnreadableModelError(f"the file is not a model in {form} form: {reason[:300]}") from error
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    # The native parser recurses, and would overflow the stack.
+    depth = 0
+    for match in _BRACKETS.finditer(text):
+        depth += bool(match[1]) - bool(match[2])
+        if depth > 3 * limits.SUBGRAPH_DEPTH + 4:
+            raise ValueError("it is nested too deeply")

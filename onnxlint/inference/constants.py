@@ -1,0 +1,70 @@
+"""The facts of stored tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from onnxlint import limits
+from onnxlint.graph import Node, Tensor, dtypes
+from onnxlint.inference.facts import Facts, Value, ValueRange
+from onnxlint.inference.origins import Origin, traced
+
+INDEX_TYPES = frozenset({"int32", "int64"})
+
+# Floats matter only as scales and factors, and those are short.
+_FOLDED_FLOATS = 8
+
+
+def stored_facts(tensor: Tensor, name: str, node: Node | None = None) -> Facts:
+    if len(tensor.shape) > limits.RANK or (tensor.shape and min(tensor.shape) < 0):
+        return Facts(None, tensor.dtype)
+    shape = tuple(
+        traced(size, Origin("weight", size, tensor=name, axis=axis, node=node, stored=tensor))
+        for axis, size in enumerate(tensor.shape)
+    )
+    facts = Facts(shape, tensor.dtype, stored=tensor)
+    if is_foldable(tensor.dtype, tensor.size) and not tensor.problem:
+        facts.values = traced_contents(tensor.array().reshape(-1).tolist(), name, node)
+    return facts
+
+
+def is_foldable(dtype: str | None, size: int) -> bool:
+    if dtype in dtypes.FLOATS:
+        return size <= _FOLDED_FLOATS
+    return size <= limits.FOLDED_ELEMENTS and (dtype in dtypes.INTEGERS or dtype == "bool")
+
+
+def traced_contents(numbers: Iterable[Any], name: str, node: Node | None) -> tuple[Value, ...]:
+    return tuple(
+        number
+        if isinstance(number, float)
+        else traced(int(number), Origin("contents", int(number), tensor=name, axis=index, node=node))
+        for index, number in enumerate(numbers)
+    )
+
+
+def index_ranges(facts: Facts) -> tuple[ValueRange | None, ...] | None:
+    """The ranges of an index tensor, also where they follow from its stored or folded contents."""
+    if facts.ranges is not None or facts.dtype not in INDEX_TYPES:
+        return facts.ranges
+    if facts.values:
+        numbers = [value for value in facts.values if isinstance(value, int)]
+        if len(numbers) == len(facts.values):
+            return (ValueRange(min(numbers), max(numbers)),)
+        only = facts.values[0]
+        if all(value == only for value in facts.values) and not isinstance(only, float | tuple):
+            return (ValueRange(only, only),)
+    stored = facts.stored
+    if stored is None or not 0 < stored.size <= limits.INDEX_ELEMENTS or stored.problem:
+        return None
+    array = stored.array()
+    lowest, highest = (
+        traced(
+            int(number),
+            Origin("contents", int(number), tensor=facts.name, node=facts.step and facts.step.node),
+        )
+        for number in (array.min(), array.max())
+    )
+    facts.ranges = (ValueRange(lowest, highest),)
+    return facts.ranges

@@ -1,0 +1,289 @@
+"""One pass over a model that gives each tensor its facts and collects each node's requirements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnxlint import limits
+from onnxlint.graph import AttributeReference, Function, Graph, Model, Node, ValueInfo
+from onnxlint.inference import outputs, signatures
+from onnxlint.inference.bounds import Bounds
+from onnxlint.inference.call import Call, Failed, LimitReached, Unknown
+from onnxlint.inference.conditions import Condition, Predicate, all_of
+from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts
+from onnxlint.inference.declared import Declarations
+from onnxlint.inference.facts import DECLARED, FAILED, NO_DOUBTS, Choice, Doubt, Facts, Scope, Step
+from onnxlint.inference.fallback import infer_with_onnx
+from onnxlint.inference.inputs import Inputs, Scenario
+from onnxlint.inference.ledger import Ledger
+from onnxlint.inference.registry import Operator, Outputs, Registry
+from onnxlint.inference.requirements import Gap
+from onnxlint.inference.result import Inference
+from onnxlint.inference.schemas import Schema, newest_opset, schema_for
+
+
+def infer(
+    model: Model,
+    registry: Registry,
+    scenario: Scenario | None = None,
+    *,
+    given: Sequence[Condition] = (),
+    share_names: bool = True,
+) -> Inference:
+    """Infer a model. `given` conditions are taken as true, to follow a case other than the generic one."""
+    inputs = Inputs(model.graph, scenario or Scenario(), share_names=share_names)
+    bounds = Bounds()
+    for axis in inputs.axes.values():
+        bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
+    for condition in given:
+        bounds.learn(condition)
+    return _Engine(model, registry, inputs).run(bounds)
+
+
+class _Knowledge:
+    """The bounds of one scope. What is learnt from a doubted tensor holds only under the same doubts."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self._layers = {NO_DOUBTS: bounds}
+
+    def under(self, doubts: frozenset[Doubt]) -> Bounds:
+        if doubts:
+            doubts = frozenset(doubt for doubt in doubts if doubt.kind in ("assumed", "declared"))
+        if doubts not in self._layers:
+            nearest = max((known for known in self._layers if known <= doubts), key=len)
+            self._layers[doubts] = layer = Bounds(self._layers[nearest])
+            for doubt in sorted(doubts - nearest, key=str):
+                if doubt.kind == "assumed":
+                    layer.learn(doubt.subject)
+        return self._layers[doubts]
+
+
+class _Engine:
+    def __init__(self, model: Model, registry: Registry, inputs: Inputs) -> None:
+        self.model = model
+        self.registry = registry
+        self.inputs = inputs
+        self.ledger = Ledger(inputs.taken_names)
+        self.declarations = Declarations(inputs, self.ledger)
+        self.visits_left = 3 * len(model.nodes) + limits.EXTRA_STEPS
+        self._definitions: dict[tuple[str, str, int], tuple[Schema | None, Operator | None]] = {}
+        self._expansions: dict[Function, float] = {}
+
+    def run(self, bounds: Bounds) -> Inference:
+        main = Scope(self.model.graph, self.model.opsets)
+        self._walk(
+            main, _Knowledge(bounds), {name: self._fed(info) for name, info in self.inputs.infos.items()}
+        )
+        training = []
+        for entry in self.model.training:
+            for graph, outer in ((entry.initialization, None), (entry.algorithm, main)):
+                scope = Scope(graph, self.model.opsets, outer=outer, in_training=True)
+                fed = {info.name: self.declarations.facts(info.type) for info in graph.required_inputs}
+                self._walk(scope, _Knowledge(Bounds(bounds)), fed)
+                training.append(scope)
+        return Inference(self.model, self.inputs, main, tuple(training), bounds, self.ledger)
+
+    def _fed(self, info: ValueInfo) -> Facts:
+        if info.type is not None and info.type.kind != "tensor":
+            return self.declarations.facts(info.type)
+        shape = self.inputs.shapes[info.name]
+        facts = Facts(shape if shape is None or len(shape) <= limits.RANK else None, info.dtype)
+        count = facts.static_size
+        if any(contradiction.input == info.name for contradiction in self.inputs.contradictions):
+            facts.doubts = frozenset({FAILED})
+        elif info.name in self.inputs.values:
+            if count is not None and is_foldable(info.dtype, count):
+                numbers = self.inputs.values[info.name].reshape(-1).tolist()
+                facts.values = tuple(n if isinstance(n, float) else int(n) for n in numbers)
+        elif info.dtype == "bool" and count == 1:
+            value = self.ledger.symbol(info.name, "data", None, 0, 1)
+            self.ledger.switches.update(dict.fromkeys(value.symbols, info.name))
+            facts.values = (value,)
+        elif info.dtype in INDEX_TYPES and count is not None and count <= 8 and len(shape or ()) <= 1:
+            facts.values = tuple(self.ledger.symbol(info.name, "data", None, None) for _ in range(count))
+        return facts
+
+    def _walk(self, scope: Scope, knowledge: _Knowledge, fed: Mapping[str, Facts]) -> list[Facts]:
+        graph = scope.graph
+        for name, tensor in graph.initializers.items():
+            scope.facts[name] = stored_facts(tensor, name)
+        scope.facts.update(fed)
+        for name, facts in scope.facts.items():
+            facts.name = facts.name or name
+        self.visits_left -= len(graph.nodes)
+        for node in graph.sorted_nodes:
+            self._visit(node, scope, knowledge)
+        scope.results = [scope.lookup(info.name) or _missing(info.name) for info in graph.outputs]
+        return scope.results
+
+    def _visit(self, node: Node, scope: Scope, knowledge: _Knowledge) -> None:
+        inputs = [
+            scope.lookup(name) or (_missing(name) if name and name not in scope.omitted else None)
+            for name in node.inputs
+        ]
+        doubts = NO_DOUBTS
+        for facts in inputs:
+            if facts is not None and facts.doubts:
+                doubts |= facts.doubts
+        opset = scope.opsets.get(node.domain) or newest_opset(node.domain) or 1
+        step = Step(node, scope, opset, _resolved_attributes(node, scope), inputs)
+        op = Call(step, knowledge.under(doubts), doubts, self.ledger, self._run_subgraph)
+        key = node.domain, node.op_type, opset
+        if key not in self._definitions:
+            self._definitions[key] = schema_for(*key), self.registry.find(*key)
+        schema, operator = self._definitions[key]
+        function = self.model.function_called_by(node)
+        if function is not None and schema is None:
+            step.function = function
+            step.outputs = self._call(function, op, knowledge)
+        else:
+            step.outputs = self._apply(op, schema, operator)
+        self.ledger.steps.append(step)
+        for name, facts in zip(node.outputs, step.outputs, strict=True):
+            if name:
+                # Which of two definitions a reader gets is anyone's guess.
+                scope.facts[name] = _missing(name) if name in scope.facts else facts
+
+    def _apply(self, op: Call, schema: Schema | None, operator: Operator | None) -> list[Facts]:
+        step = op.step
+        bound: dict[str, int] = {}
+        flaw = None
+        if schema is not None and not schema.deprecated:
+            flaw = signatures.form_flaw(step, schema)
+            if flaw is None:
+                bound, flaw = signatures.bind_types(step, schema)
+        result: Outputs = None
+        if flaw is not None:
+            op.record(False, flaw.kind, flaw.template, flaw.operands, at_load=True)
+            op.doubts |= {FAILED}
+        else:
+            result = self._outputs(op, schema, operator)
+        produced = outputs.as_facts(result, len(step.node.outputs))
+        is_echo = FAILED in op.doubts and not step.node.subgraphs
+        for index, facts in enumerate(produced):
+            if flaw is None and (schema is not None or operator is not None):
+                outputs.imply_type(op, facts, index, schema, bound)
+            elif facts.dtype is None:
+                facts.kind = None
+            facts.name, facts.step = step.node.outputs[index], step
+            facts.doubts = facts.doubts | op.doubts if facts.doubts else op.doubts
+            if is_echo:
+                facts.shape = facts.items = facts.element = None
+            elif facts.shape is None and facts.kind in ("tensor", None):
+                self._lean_on_declaration(facts, step.scope.graph)
+            outputs.settle(op, facts)
+        return produced
+
+    def _outputs(self, op: Call, schema: Schema | None, operator: Operator | None) -> Outputs:
+        try:
+            if operator is not None:
+                return operator.function(op)
+            if schema is not None:
+                return infer_with_onnx(op, schema)
+            self._give_up(op, "unknown-operator", "no shape function is registered for it")
+        except Unknown as unknown:
+            if unknown.args:
+                self._give_up(op, "unknown-operator", unknown.args[0])
+        except Failed:
+            op.doubts |= {FAILED}
+        except (LimitReached, OverflowError) as error:
+            self._give_up(op, "limit", str(error))
+        except Exception as error:
+            # The gap is reported, and fails the run; the rest of the model is still worth checking.
+            self._give_up(op, "crash", f"its shape function raised {type(error).__name__}: {error}")
+        return None
+
+    def _give_up(self, op: Call, kind: str, reason: str) -> None:
+        self.ledger.gaps.append(Gap(op.step, kind, reason))
+        op.doubts |= {Doubt("unknown-operator", op.step.operator)}
+
+    def _lean_on_declaration(self, facts: Facts, graph: Graph) -> None:
+        info = graph.declared.get(facts.name)
+        if info is None or info.type is None or FAILED in facts.doubts:
+            return
+        claimed = self.declarations.facts(info.type)
+        if facts.dtype is None and claimed.kind is not None:
+            facts.kind, facts.dtype, facts.element = claimed.kind, claimed.dtype, claimed.element
+            facts.doubts |= {DECLARED}
+        if claimed.shape is not None:
+            facts.shape = claimed.shape
+            facts.doubts |= {DECLARED}
+
+    def _call(self, function: Function, op: Call, knowledge: _Knowledge) -> list[Facts]:
+        node, caller = op.node, op.step.scope
+        results: list[Facts] = []
+        if self._expansion(function, 0) > self.visits_left or len(caller.path) >= limits.CALL_DEPTH:
+            self._give_up(op, "limit", "it is recursive, or expands to too many nodes")
+        else:
+            formals = [info.name for info in function.body.inputs]
+            fed = {name: facts for name, facts in zip(formals, op.inputs, strict=False) if facts is not None}
+            scope = Scope(
+                function.body,
+                self.model.opsets_in(function.body),
+                path=(*caller.path, node),
+                bindings={**function.defaults, **op.step.attributes},
+                omitted=frozenset(formals) - fed.keys(),
+                guard=caller.guard,
+                choices=caller.choices,
+                in_training=caller.in_training,
+            )
+            results = self._walk(scope, knowledge, fed)[: len(node.outputs)]
+            scope.results = []
+        return results + [_missing(name, op.doubts) for name in node.outputs[len(results) :]]
+
+    def _expansion(self, function: Function, depth: int) -> float:
+        """The nodes that one call stands for; infinite if it recurses."""
+        if function not in self._expansions:
+            self._expansions[function] = float("inf")
+            if depth < limits.CALL_DEPTH:
+                called = [
+                    self.model.function_called_by(n) for graph in function.body.walk() for n in graph.nodes
+                ]
+                self._expansions[function] = sum(
+                    1 + (self._expansion(f, depth + 1) if f else 0) for f in called
+                )
+        return self._expansions[function]
+
+    def _run_subgraph(
+        self, op: Call, graph: Graph, inputs: Sequence[Facts], when: Condition, choice: Choice | None
+    ) -> list[Facts]:
+        outer = op.step.scope
+        if self.visits_left < 0 or len(outer.path) >= limits.CALL_DEPTH:
+            raise LimitReached("its subgraphs are nested too deeply to follow")
+        bounds = Bounds(op.bounds)
+        bounds.learn(when)
+        assumed: list[Predicate] = sorted((d.subject for d in op.doubts if d.kind == "assumed"), key=str)
+        scope = Scope(
+            graph,
+            outer.opsets,
+            outer=outer,
+            path=(*outer.path, op.node),
+            bindings=outer.bindings,
+            omitted=outer.omitted,
+            guard=all_of(outer.guard, *assumed, True if choice else when),
+            choices=(*outer.choices, choice) if choice else outer.choices,
+            in_training=outer.in_training,
+        )
+        fed = {
+            info.name: facts.copy(name="", step=None)
+            for info, facts in zip(graph.inputs, inputs, strict=False)
+        }
+        return self._walk(scope, _Knowledge(bounds), fed)
+
+
+def _resolved_attributes(node: Node, scope: Scope) -> Mapping[str, Any]:
+    if not scope.path or not any(isinstance(value, AttributeReference) for value in node.attributes.values()):
+        return node.attributes
+    resolved = {
+        name: scope.bindings.get(value.name) if isinstance(value, AttributeReference) else value
+        for name, value in node.attributes.items()
+    }
+    return {name: value for name, value in resolved.items() if value is not None}
+
+
+def _missing(name: str, doubts: frozenset[Doubt] = NO_DOUBTS) -> Facts:
+    """Stands in for a tensor that the graph fails to define. A structure rule reports that."""
+    facts = Facts(kind=None)
+    facts.name, facts.doubts = name, doubts or frozenset({FAILED})
+    return facts

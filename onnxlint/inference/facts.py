@@ -1,0 +1,222 @@
+"""What inference knows about one tensor, and about one visit to a node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeAlias
+
+from onnxlint.graph import Function, Graph, Node, Tensor
+from onnxlint.inference.conditions import Condition
+from onnxlint.inference.dims import Dim, Shape
+from onnxlint.text import format_shape
+
+
+class Scaled(NamedTuple):
+    """A float that is a symbolic size times a constant, as in `floor(height * 0.5)`."""
+
+    size: Dim
+    factor: Fraction
+
+
+Value: TypeAlias = Dim | float | Scaled
+"""One element of a small tensor. Booleans are 0 and 1."""
+
+
+class ValueRange(NamedTuple):
+    """The smallest and the largest element. Both really occur, unless the tensor is empty."""
+
+    lowest: Dim
+    highest: Dim
+
+
+class Doubt(NamedTuple):
+    """A reason why facts may be missing, or may not hold."""
+
+    kind: str
+    """failed or unknown-operator (upstream), declared (taken from the file), or assumed."""
+    subject: Any = None
+    """For unknown-operator its name; for assumed the condition."""
+
+
+FAILED = Doubt("failed")
+DECLARED = Doubt("declared")
+NO_DOUBTS = frozenset[Doubt]()
+
+
+class Facts:
+    """Any field may be None, which means unknown. Unknown is never evidence of a fault."""
+
+    __slots__ = (
+        "doubts",
+        "dtype",
+        "element",
+        "items",
+        "kind",
+        "length",
+        "name",
+        "ranges",
+        "shape",
+        "step",
+        "stored",
+        "values",
+    )
+
+    def __init__(
+        self,
+        shape: Shape | None = None,
+        dtype: str | None = None,
+        *,
+        values: tuple[Value, ...] | None = None,
+        ranges: tuple[ValueRange | None, ...] | None = None,
+        stored: Tensor | None = None,
+        kind: str | None = "tensor",
+        element: Facts | None = None,
+        items: tuple[Facts, ...] | None = None,
+        length: Dim | None = None,
+    ) -> None:
+        self.kind = kind
+        """tensor, sequence, map or optional."""
+        self.dtype = dtype
+        """The element type of a tensor, or the key type of a map."""
+        self.shape = shape
+        self.values = values
+        """The contents of a small tensor, in row-major order."""
+        self.ranges = ranges
+        """For indices: one range for the whole tensor, or one for each position on its last axis."""
+        self.stored = stored
+        """The initializer or constant whose contents these are."""
+        self.element = element
+        """What holds for every element of a sequence, map or optional."""
+        self.items = items
+        """The elements of a sequence, where each is known."""
+        self.length = length
+        """The number of elements in a sequence or optional."""
+        self.name = ""
+        self.step: Step | None = None
+        """The step that produced it; None for inputs and initializers."""
+        self.doubts = NO_DOUBTS
+
+    def __repr__(self) -> str:
+        return self.type_name + (format_shape(self.shape) if self.kind == "tensor" else "")
+
+    def copy(self, **changes: Any) -> Facts:
+        twin = Facts()
+        for field in self.__slots__:
+            setattr(twin, field, changes[field] if field in changes else getattr(self, field))
+        return twin
+
+    @property
+    def type_name(self) -> str:
+        """`float32`, `sequence(int64)`, `map(string, float32)`; `?` stands for what is unknown."""
+        if self.kind in ("tensor", None):
+            return self.dtype or "?"
+        element = self.element.type_name if self.element else "?"
+        return f"map({self.dtype or '?'}, {element})" if self.kind == "map" else f"{self.kind}({element})"
+
+    @property
+    def static_shape(self) -> tuple[int, ...] | None:
+        """The shape, if every size in it is a number."""
+        if self.shape is None:
+            return None
+        sizes = tuple(dim for dim in self.shape if isinstance(dim, int))
+        return sizes if len(sizes) == len(self.shape) else None
+
+    @property
+    def static_size(self) -> int | None:
+        shape = self.static_shape
+        return None if shape is None else math.prod(shape)
+
+
+class Choice(NamedTuple):
+    """A way through an `If` or into a `Loop` that sizes alone do not decide."""
+
+    node: Node
+    taken: bool
+    switch: tuple[str, bool] | None = None
+    """The model input that decides it, and the value that goes this way."""
+
+    def __str__(self) -> str:
+        if self.switch:
+            return f"`{self.switch[0]}` is {str(self.switch[1]).lower()}"
+        if self.node.op_type != "If":
+            return f"`{self.node.label}` runs at least once"
+        return f"`{self.node.label}` takes its {'then' if self.taken else 'else'} branch"
+
+
+class Scope:
+    """One visit to a graph. A function that is called twice has two."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        opsets: Mapping[str, int],
+        *,
+        outer: Scope | None = None,
+        path: tuple[Node, ...] = (),
+        bindings: Mapping[str, Any] | None = None,
+        omitted: frozenset[str] = frozenset(),
+        guard: Condition = True,
+        choices: tuple[Choice, ...] = (),
+        in_training: bool = False,
+    ) -> None:
+        self.graph = graph
+        self.opsets = opsets
+        self.outer = outer
+        self.path = path
+        """The control-flow nodes and function calls that lead here, outermost first."""
+        self.bindings = bindings or {}
+        self.omitted = omitted
+        """The inputs of a function that its caller left out."""
+        self.in_training = in_training
+        self.guard = guard
+        """The sizes at which this graph runs; False where it never does."""
+        self.choices = choices
+        self.facts: dict[str, Facts] = {}
+        self.results: list[Facts] = []
+        """The facts of the graph's outputs. Empty for a function, whose caller reads them directly."""
+
+    def lookup(self, name: str) -> Facts | None:
+        scope: Scope | None = self
+        while scope is not None:
+            if (facts := scope.facts.get(name)) is not None:
+                return facts
+            scope = scope.outer
+        return None
+
+
+class Step:
+    """One visit to a node, with the facts that went in and came out."""
+
+    __slots__ = ("attributes", "function", "inputs", "node", "opset", "outputs", "scope")
+
+    def __init__(
+        self, node: Node, scope: Scope, opset: int, attributes: Mapping[str, Any], inputs: list[Facts | None]
+    ) -> None:
+        self.node = node
+        self.scope = scope
+        self.opset = opset
+        self.attributes = attributes
+        """The node's attributes, with references to a calling node's resolved."""
+        self.inputs = inputs
+        """None stands for an omitted optional input."""
+        self.outputs: list[Facts] = []
+        self.function: Function | None = None
+        """The local function that it calls. Its outputs are then those of steps inside."""
+
+    def __repr__(self) -> str:
+        return f"Step({self.node!r})"
+
+    @property
+    def operator(self) -> str:
+        """`Conv`, or `com.microsoft.Attention` outside the default domain."""
+        node = self.node
+        return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+    def input(self, index: int) -> Facts:
+        """The facts of an input; all unknown if the node lacks it."""
+        return (self.inputs[index] if index < len(self.inputs) else None) or Facts(kind=None)
+
+    def output(self, index: int = 0) -> Facts:
+        return self.outputs[index] if index < len(self.outputs) else Facts(kind=None)

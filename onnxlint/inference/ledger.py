@@ -1,0 +1,52 @@
+"""All that one run of inference collects."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from onnxlint.inference.dims import Dim, Expr, Symbol, of_atom
+from onnxlint.inference.facts import Step
+from onnxlint.inference.requirements import Assumption, Gap, Requirement
+
+Mark = tuple[int, ...]
+
+
+class Ledger:
+    def __init__(self, taken_names: Iterable[str]) -> None:
+        self.steps: list[Step] = []
+        self.requirements: list[Requirement] = []
+        self.assumptions: list[Assumption] = []
+        self.gaps: list[Gap] = []
+        self.switches: dict[Symbol, str] = {}
+        """The boolean inputs, by the symbol that stands for their value."""
+        self.symbol_sources: dict[str, Step | None] = {}
+        self.shared_sizes: dict[Hashable, Dim] = {}
+        self._taken = set(taken_names)
+        self._counts = Counter[str]()
+
+    def symbol(
+        self, stem: str, kind: str, step: Step | None, lower: int | None = 0, upper: Dim | None = None
+    ) -> Expr:
+        """A size that no other expression describes."""
+        stem = re.sub(r"^(?=\d)|\W", "_", stem[:40].lower(), flags=re.ASCII)
+        name = ""
+        while not name or name in self._taken:
+            self._counts[stem] += 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        self.symbol_sources[name] = step
+        return of_atom(Symbol(name, kind, lower, upper))
+
+    def mark(self) -> Mark:
+        return len(self.steps), len(self.requirements), len(self.assumptions), len(self.gaps)
+
+    def roll_back(self, mark: Mark) -> None:
+        """Forget a trial pass over a loop body."""
+        del (
+            self.steps[mark[0] :],
+            self.requirements[mark[1] :],
+            self.assumptions[mark[2] :],
+            self.gaps[mark[3] :],
+        )

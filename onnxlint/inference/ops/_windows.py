@@ -1,0 +1,92 @@
+"""The arithmetic of a window that slides over the spatial axes: convolutions and pools."""
+
+from typing import Any, NamedTuple
+
+from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import any_of, at_least, at_most
+from onnxlint.inference.dims import Dim, Shape, ceil_div
+
+
+class Window(NamedTuple):
+    """The window along one axis."""
+
+    kernel: Dim
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    same: bool
+    """Padding is chosen so that the output is the input divided by the stride, rounded up."""
+
+    @property
+    def extent(self) -> Dim:
+        return (self.kernel - 1) * self.dilation + 1
+
+
+def read_windows(op: Call, kernel: Shape) -> list[Window]:
+    rank = len(kernel)
+    mode = op.attribute("auto_pad") or "NOTSET"
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        op.fail("invalid-attribute", "`auto_pad` of {op} is `{mode}`", at_load=True, mode=mode)
+    strides, dilations = per_axis(op, "strides", rank, 1), per_axis(op, "dilations", rank, 1)
+    pads = per_axis(op, "pads", 2 * rank, 0) if mode == "NOTSET" else (0,) * 2 * rank
+    same = mode.startswith("SAME")
+    return [Window(kernel[i], strides[i], dilations[i], pads[i], pads[rank + i], same) for i in range(rank)]
+
+
+def per_axis(op: Call, name: str, count: int, least: int) -> tuple[int, ...]:
+    """An attribute with `count` entries that are at least `least`, which is also their default."""
+    values = op.ints_attribute(name, ()) or (least,) * count
+    if len(values) != count or any(value < least for value in values):
+        template = "`{name}` of {op} is {values}, but needs {count} entries of at least {least}"
+        op.fail("invalid-attribute", template, name=name, values=values, count=count, least=least)
+    return values
+
+
+def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
+    """The spatial sizes after a "convolution" or "pooling" window has slid over them."""
+    windows = read_windows(op, kernel)
+    kind = "pool-kernel-exceeds-input" if what == "pooling" else "conv-kernel-exceeds-input"
+    ceil_mode = bool(op.attribute("ceil_mode"))
+    result = []
+    for axis, (size, window) in enumerate(zip(space, windows, strict=True)):
+        if window.same:
+            result.append(op.resized(size, ceil_div(size, window.stride)))
+            continue
+        room = size + window.before + window.after - window.extent
+        overhang = window.stride - 1 if ceil_mode else 0
+        if not op.bounds.is_at_least(room, 0):
+            template = "{window} {what} window does not fit its {input} input"
+            operands: dict[str, Any] = {"what": what, "size": size, "axis": axis + 2, "windows": windows}
+            operands |= {"window": _times([w.extent for w in windows]), "input": _times(list(space))}
+            op.require(at_least(room, -overhang), kind, template, advisory=False, **operands)
+            if ceil_mode:
+                op.require(at_least(room, 0), kind, template, advisory=True, **operands)
+        count = (room + overhang) // window.stride + 1
+        if ceil_mode:
+            # A last window that would start in the end padding is dropped.
+            count = op.bounds.minimum(count, ceil_div(size + window.before, window.stride))
+        else:
+            _require_full_coverage(op, size, window, axis + 2, (count - 1) * window.stride)
+        result.append(op.resized(size, count))
+    return tuple(result)
+
+
+def _require_full_coverage(op: Call, size: Dim, window: Window, axis: int, last_start: Dim) -> None:
+    """Advise against windows that end before the input does. Gaps between windows are by design."""
+    if isinstance(size, int) and window.stride > 1:
+        unread = size + window.before - last_start - window.extent
+        by_design = at_least(window.stride - window.extent, unread)
+        template = "stride {stride} leaves the last {unread} of {size} positions on axis {axis} unread"
+        operands = {"stride": window.stride, "unread": unread, "size": size, "axis": axis, "window": window}
+        op.require(
+            any_of(at_most(unread, 0), by_design), "stride-drops-input", template, advisory=True, **operands
+        )
+
+
+def _times(sizes: list[Dim]) -> str:
+    return (
+        "x".join(map(str, sizes))
+        if all(isinstance(size, int) for size in sizes)
+        else " x ".join(map(str, sizes))
+    )

@@ -1,0 +1,113 @@
+"""Convolutions and pools."""
+
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import at_least, divisible
+from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.ops._windows import per_axis, read_windows, slide
+from onnxlint.inference.registry import operator
+
+_CHANNELS = "{op} gets {left} input channels, but its weight is made for {right}"
+
+
+def convolved(op: Call, source: Shape | None, weight_index: int, bias_index: int | None) -> Shape:
+    """The shape of Conv on channels-first data, given the positions of its weight and bias."""
+    source, weight, groups = _operands(op, source, weight_index)
+    expected = op.derived(weight[1] * groups, weight[1])
+    op.equal(source[1], expected, "conv-channel-mismatch", _CHANNELS, groups=groups)
+    template = "the {filters} filters of {op} do not divide into {groups} groups"
+    op.require(
+        divisible(weight[0], groups), "conv-channel-mismatch", template, filters=weight[0], groups=groups
+    )
+    _require_bias(op, bias_index, weight[0])
+    return source[0], weight[0], *slide(op, source[2:], weight[2:], "convolution")
+
+
+def pooled(op: Call, source: Shape | None) -> Shape:
+    """The shape of a pool on channels-first data."""
+    kernel = op.ints_attribute("kernel_shape")
+    per_axis(op, "kernel_shape", len(kernel), 1)
+    source = _of_rank(op, source, len(kernel) + 2)
+    return *source[:2], *slide(op, source[2:], kernel, "pooling")
+
+
+@operator("Conv")
+def conv(op: Call) -> Shape:
+    return convolved(op, op.input(0).shape, 1, 2)
+
+
+@operator("ConvTranspose")
+def conv_transpose(op: Call) -> Shape:
+    source, weight, groups = _operands(op, op.input(0).shape, 1)
+    op.equal(source[1], weight[0], "conv-channel-mismatch", _CHANNELS, groups=groups)
+    channels = op.derived(weight[1] * groups, weight[1])
+    _require_bias(op, 2, channels)
+    space = source[2:]
+    if fixed := op.ints_attribute("output_shape", ()):
+        if len(fixed) < len(space):
+            op.fail("invalid-attribute", "`output_shape` of {op} is {fixed}, which is too short", fixed=fixed)
+        return (
+            source[0],
+            channels,
+            *(op.resized(*pair) for pair in zip(space, fixed[-len(space) :], strict=True)),
+        )
+    extras = per_axis(op, "output_padding", len(space), 0)
+    sizes = []
+    for size, window, extra in zip(space, read_windows(op, weight[2:]), extras, strict=True):
+        grown = (size - 1) * window.stride + window.extent + extra - window.before - window.after
+        if window.same:
+            # onnxruntime never pads negatively, so a kernel narrower than its stride falls short.
+            grown = op.bounds.minimum(grown, size * window.stride)
+        template = "the pads of {op} leave nothing of an axis of size {size}"
+        op.require(at_least(grown, 1), "conv-kernel-exceeds-input", template, size=size)
+        sizes.append(op.resized(size, grown))
+    return source[0], channels, *sizes
+
+
+@operator("MaxPool", "AveragePool", "LpPool")
+def pool(op: Call) -> list[Shape]:
+    return [pooled(op, op.input(0).shape)] * 2
+
+
+@operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+def global_pool(op: Call) -> Shape:
+    source = op.shape_of_rank_at_least(0, 3)
+    return *source[:2], *(1 for _ in source[2:])
+
+
+def _operands(op: Call, source: Shape | None, weight_index: int) -> tuple[Shape, Shape, int]:
+    weight, kernel = op.input(weight_index).shape, op.ints_attribute("kernel_shape", ())
+    if weight is None:
+        if source is None and not kernel:
+            raise Unknown
+        weight = (*op.unknown_shape(2), *(kernel or op.unknown_shape(len(source or ()) - 2)))
+    if len(weight) < 3:
+        op.fail("rank-mismatch", "the weight of {op} is {weight}, but needs at least 3 axes", weight=weight)
+    template = "`kernel_shape` of {op} is {kernel}, but its weight is {weight}"
+    if kernel and len(kernel) != len(weight) - 2:
+        op.fail("parameter-shape-mismatch", template, kernel=kernel, weight=weight)
+    for declared, actual in zip(kernel, weight[2:], strict=False):
+        op.equal(actual, declared, "parameter-shape-mismatch", template, kernel=kernel, weight=weight)
+    groups = op.int_attribute("group", 1)
+    if groups < 1:
+        op.fail("invalid-attribute", "`group` of {op} is {groups}", groups=groups)
+    return _of_rank(op, source, len(weight)), weight, groups
+
+
+def _of_rank(op: Call, source: Shape | None, rank: int) -> Shape:
+    if source is None:
+        return op.unknown_shape(rank)
+    if len(source) != rank:
+        template = "{op} over {count} spatial axes needs an input of rank {expected}, but gets {source}"
+        op.fail("rank-mismatch", template, count=rank - 2, expected=rank, source=source, index=0)
+    return source
+
+
+def _require_bias(op: Call, index: int | None, channels: Dim) -> None:
+    if index is not None and op.input(index).shape is not None:
+        (length,) = op.shape(index, rank=1, kind="parameter-shape-mismatch")
+        op.equal(
+            length,
+            channels,
+            "parameter-shape-mismatch",
+            "the bias of {op} has {left} entries for {right} channels",
+        )

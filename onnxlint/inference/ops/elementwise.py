@@ -1,0 +1,174 @@
+"""Operators that work on each element by itself."""
+
+import numpy as np
+
+from onnxlint.graph import dtypes
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import unequal
+from onnxlint.inference.constants import INDEX_TYPES, index_ranges
+from onnxlint.inference.dims import Dim, Expr, Shape, product
+from onnxlint.inference.facts import Facts, Value, ValueRange
+from onnxlint.inference.ops import _folding
+from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
+from onnxlint.inference.ops._contents import moved, whole_range
+from onnxlint.inference.origins import origin_of
+from onnxlint.inference.registry import operator
+
+_UNARY = ["Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Ceil", "Celu", "Cos", "Cosh", "Elu", "Erf", "Exp", "Expm1", "Floor", "Gelu", "HardSigmoid", "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log", "Log1p", "Mish", "Neg", "Not", "Reciprocal", "RegexFullMatch", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu"]
+_BROADCASTING = ["Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "StringConcat", "Sub", "Sum", "Where", "Xor"]
+
+
+@operator(*_UNARY)
+def unary(op: Call) -> Facts:
+    shape = op.shape(0)
+    facts = Facts(shape, values=_folded(op, shape))
+    if op.node.op_type == "Neg" and facts.values is None and (span := whole_range(op, op.input(0))):
+        facts.ranges = (ValueRange(-span.highest, -span.lowest),)
+    return facts
+
+
+@operator(*_BROADCASTING)
+def broadcasting(op: Call) -> Facts:
+    if op.attribute("broadcast"):
+        # Before opset 7, the second input was aligned with the first by attribute.
+        return Facts(op.shape(0))
+    shape = broadcast(op, *(op.shape(index) for index in range(len(op.inputs))))
+    is_index = op.input(0).dtype in INDEX_TYPES
+    if is_index and op.node.op_type in ("Div", "Mod"):
+        _require_nonzero_divisor(op, shape)
+    facts = Facts(shape, values=_folded(op, shape))
+    if is_index and facts.values is None and len(op.inputs) == 2 and (span := _combined_range(op)):
+        facts.ranges = (span,)
+    return facts
+
+
+@operator("Identity")
+def identity(op: Call) -> Facts:
+    return op.input(0)
+
+
+@operator("Cast", "CastLike")
+def cast(op: Call) -> Facts:
+    source = op.input(0)
+    to = op.input(1).dtype if op.node.op_type == "CastLike" else dtype_attribute(op, "to")
+    op.dtypes[0] = to
+    facts = Facts(op.shape(0))
+    if to is not None and to == source.dtype:
+        return source
+    if source.values is not None:
+        facts.values = _all_known([_folding.cast(op.bounds, value, to) for value in source.values])
+    if to in INDEX_TYPES and facts.values is None:
+        ranges = index_ranges(source)
+        narrow = [_folding.cast(op.bounds, end, to) for span in ranges or () for end in span or ()]
+        facts.ranges = None if None in narrow else ranges
+    return facts
+
+
+@operator("Clip")
+def clip(op: Call) -> Facts:
+    shape, source = op.shape(0), op.input(0)
+    facts = Facts(shape)
+    if op.opset < 11 or source.dtype not in INDEX_TYPES:
+        return facts
+
+    def clipped(value: Dim) -> Dim:
+        value = op.bounds.maximum(value, op.scalar(1)) if op.has(1) else value
+        return op.bounds.minimum(value, op.scalar(2)) if op.has(2) else value
+
+    if source.values is not None:
+        facts.values = tuple(map(clipped, op.sizes(0)))
+    elif span := whole_range(op, source):
+        facts.ranges = (ValueRange(clipped(span.lowest), clipped(span.highest)),)
+    return facts
+
+
+@operator("PRelu")
+def prelu(op: Call) -> Shape:
+    shape = op.shape(0)
+    if op.opset < 7:
+        return shape
+    # onnxruntime broadcasts in both directions, which the specification does not ask for.
+    return broadcast(op, shape, op.shape(1), kind="parameter-shape-mismatch")
+
+
+@operator("Dropout")
+def dropout(op: Call) -> list[Shape]:
+    for index in (1, 2):
+        if (shape := op.input(index).shape) is not None:
+            broadcast_to(op, (product(shape),), (1,), "parameter-shape-mismatch", "the scalar input")
+    return [op.shape(0), op.shape(0)]
+
+
+def dtype_attribute(op: Call, name: str, default: str | None = None) -> str | None:
+    """The element type that an attribute names."""
+    code = op.attribute(name)
+    if code is None:
+        return default
+    if not isinstance(code, int):
+        raise Unknown
+    if code == 0:
+        op.fail("invalid-attribute", "attribute `{name}` of {op} names no type", at_load=True, name=name)
+    return dtypes.NAMES.get(code)
+
+
+def _require_nonzero_divisor(op: Call, shape: Shape) -> None:
+    if op.bounds.is_at_least(product(shape), 1):
+        for divisor in op.values(1) or ():
+            if isinstance(divisor, int | Expr):
+                op.require(
+                    unequal(divisor, 0), "integer-division-by-zero", "{op} divides by 0", divisor=divisor
+                )
+
+
+def _folded(op: Call, shape: Shape) -> tuple[Value, ...] | None:
+    name = op.node.op_type
+    if op.input(0).values is None or name not in _folding.FOLDED:
+        return None
+    columns = []
+    for index in range(len(op.inputs)):
+        source = op.input(index)
+        values = source.values
+        if source.shape != shape and not (source.static_size == 1 and all(dim == 1 for dim in shape)):
+            values = moved(source, shape, lambda array: np.broadcast_to(array, tuple(map(op.number, shape))))
+        if values is None:
+            return None
+        columns.append(values)
+    results: list[Value | None] = []
+    for operands in zip(*columns, strict=True):
+        if op.attribute("fmod") and not all(
+            isinstance(v, int | Expr) and op.bounds.is_at_least(v, 0) for v in operands
+        ):
+            return None
+        result = _folding.fold(op.bounds, name, operands, op.input(0).dtype)
+        if isinstance(result, int | Expr) and origin_of(result) is None:
+            result = op.derived(result, *operands)
+        results.append(result)
+    return _all_known(results)
+
+
+def _all_known(values: list[Value | None]) -> tuple[Value, ...] | None:
+    known = tuple(value for value in values if value is not None)
+    return known if len(known) == len(values) else None
+
+
+def _combined_range(op: Call) -> ValueRange | None:
+    """The range of the result, where each value of one input meets each value of the other."""
+    name = op.node.op_type
+    if name not in ("Add", "Sub", "Mul", "Div", "Min", "Max"):
+        return None
+    a, b = whole_range(op, op.input(0)), whole_range(op, op.input(1))
+    if a is None or b is None:
+        return None
+    crossed = all(1 in pair for pair in zip(op.shape(0)[::-1], op.shape(1)[::-1], strict=False))
+    if not (crossed or a.lowest == a.highest or b.lowest == b.highest):
+        return None
+    if name in ("Mul", "Div") and not (
+        op.bounds.is_at_least(a.lowest, 0) and op.bounds.is_at_least(b.lowest, 0)
+    ):
+        return None
+    if name in ("Sub", "Div"):
+        b = ValueRange(b.highest, b.lowest)
+    lowest, highest = (_folding.fold(op.bounds, name, pair, "int64") for pair in zip(a, b, strict=True))
+    if isinstance(lowest, int | Expr) and isinstance(highest, int | Expr):
+        return ValueRange(lowest, op.derived(highest, a.highest, b.highest))
+    return None

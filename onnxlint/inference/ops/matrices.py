@@ -1,0 +1,57 @@
+"""Matrix products and their relatives."""
+
+from onnxlint.inference.call import Call
+from onnxlint.inference.dims import Shape
+from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
+from onnxlint.inference.registry import operator
+
+_INNER = "{op} inner dimensions differ: {left} and {right}"
+
+
+def matrix_product(op: Call, left: Shape, right: Shape) -> Shape:
+    """The shape of numpy's `matmul`."""
+    if not left or not right:
+        op.fail("rank-mismatch", "{op} cannot multiply a scalar")
+    op.equal(
+        left[-1],
+        right[-min(2, len(right))],
+        "matmul-inner-mismatch",
+        _INNER,
+        left_shape=left,
+        right_shape=right,
+    )
+    columns = right[-1:] if len(right) > 1 else ()
+    return (*broadcast(op, left[:-2], right[:-2]), *left[-2:-1], *columns)
+
+
+def general_product(op: Call, left: int, right: int, addend: int) -> Shape:
+    """The shape of Gemm, given the positions of its three inputs."""
+    a, b = op.shape(left, rank=2), op.shape(right, rank=2)
+    shape = matrix_product(
+        op, a[::-1] if op.attribute("transA") else a, b[::-1] if op.attribute("transB") else b
+    )
+    if (bias := op.input(addend).shape) is not None and op.attribute("beta") != 0:
+        broadcast_to(op, bias, shape, "parameter-shape-mismatch", "the bias")
+    return shape
+
+
+@operator("MatMul")
+def matmul(op: Call) -> Shape:
+    return matrix_product(op, op.shape(0), op.shape(1))
+
+
+@operator("Gemm")
+def gemm(op: Call) -> Shape:
+    return general_product(op, 0, 1, 2)
+
+
+@operator("Trilu")
+def trilu(op: Call) -> Shape:
+    return op.shape_of_rank_at_least(0, 2)
+
+
+@operator("Det")
+def determinant(op: Call) -> Shape:
+    shape = op.shape_of_rank_at_least(0, 2)
+    op.equal(shape[-2], shape[-1], "shape-mismatch", "{op} needs square matrices, but gets {left}x{right}")
+    return shape[:-2]

@@ -1,0 +1,87 @@
+"""Operators that reduce, scan or normalise along axes."""
+
+from itertools import accumulate
+
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import at_least
+from onnxlint.inference.constants import INDEX_TYPES
+from onnxlint.inference.dims import Dim, Shape, product, total
+from onnxlint.inference.facts import Facts
+from onnxlint.inference.ops._contents import whole_range
+from onnxlint.inference.registry import operator
+
+_REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
+
+
+@operator(*(f"Reduce{name}" for name in _REDUCTIONS))
+def reduce(op: Call) -> Facts:
+    keep = op.int_attribute("keepdims", 1)
+    try:
+        axes = op.optional_ints("axes", 1)
+    except Unknown:
+        source, count = op.shape(0), op.input(1).static_size
+        if not keep and count is None:
+            raise
+        return Facts(tuple(op.data_size() for _ in range(len(source) - (0 if keep else count or 0))))
+    if not axes and op.attribute("noop_with_empty_axes"):
+        return Facts(op.shape(0))
+    source = op.shape(0) if axes or keep else op.input(0).shape or ()
+    reduced = {op.axis(axis, len(source)) for axis in axes} if axes else set(range(len(source)))
+    facts = Facts(_without(source, reduced, keep))
+    if (
+        facts.static_size == 1
+        and op.input(0).dtype in INDEX_TYPES
+        and (value := _reduced_value(op)) is not None
+    ):
+        facts.values = (value,)
+    return facts
+
+
+def _reduced_value(op: Call) -> Dim | None:
+    name = op.node.op_type.removeprefix("Reduce")
+    if not op.values(0):
+        span = whole_range(op, op.input(0))
+        if span is None or not op.bounds.is_at_least(product(op.shape(0)), 1):
+            return None
+        return {"Min": span.lowest, "Max": span.highest}.get(name)
+    values = op.sizes(0)
+    if name in ("Min", "Max"):
+        return op.bounds.minimum(*values) if name == "Min" else op.bounds.maximum(*values)
+    if name in ("Sum", "Prod"):
+        return op.derived(total(values) if name == "Sum" else product(values), *values)
+    return None
+
+
+@operator("ArgMax", "ArgMin")
+def arg_extreme(op: Call) -> Shape:
+    source = op.shape(0)
+    axis = op.axis(op.int_attribute("axis", 0), len(source))
+    if op.bounds.is_at_least(product(_without(source, {axis}, 0)), 1):
+        op.require(
+            at_least(source[axis], 1), "empty-input", "{op} has no element to pick on axis {axis}", axis=axis
+        )
+    return _without(source, {axis}, op.int_attribute("keepdims", 1))
+
+
+@operator("Softmax", "LogSoftmax", "Hardmax")
+def softmax(op: Call) -> Shape:
+    source = op.shape(0)
+    op.axis(op.int_attribute("axis", -1 if op.opset >= 13 else 1), len(source))
+    return source
+
+
+@operator("CumSum", "CumProd")
+def cumulative(op: Call) -> Facts:
+    source = op.shape_of_rank_at_least(0, 1)
+    if isinstance(axis := op.scalar(1), int):
+        op.axis(axis, len(source))
+    is_plain_sum = (
+        op.node.op_type == "CumSum" and not op.attribute("exclusive") and not op.attribute("reverse")
+    )
+    if is_plain_sum and len(source) == 1 and op.values(0) and op.input(0).dtype in INDEX_TYPES:
+        return Facts(source, values=tuple(accumulate(op.sizes(0))))
+    return Facts(source)
+
+
+def _without(source: Shape, axes: set[int], keep: int) -> Shape:
+    return tuple(1 if axis in axes else dim for axis, dim in enumerate(source) if keep or axis not in axes)

@@ -1,0 +1,80 @@
+"""Resize and Upsample."""
+
+import math
+
+import numpy as np
+
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import at_least
+from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.facts import Value
+from onnxlint.inference.ops._folding import scaled_size
+from onnxlint.inference.registry import operator
+
+
+@operator("Resize", "Upsample")
+def resize(op: Call) -> Shape:
+    source = op.shape(0)
+    axes = [op.axis(axis, len(source)) for axis in op.ints_attribute("axes", ())] or list(range(len(source)))
+    old = [source[axis] for axis in axes]
+    scales_index = 2 if op.node.op_type == "Resize" and op.opset >= 11 else 1
+    if "scales" in op.step.attributes:
+        new = _scaled(op, old, op.attribute("scales"))
+    elif _is_given(op, 3):
+        if _is_given(op, scales_index):
+            op.fail("invalid-resize", "{op} is given both scales and sizes")
+        _require_count(op, 3, "sizes", len(axes))
+        new = _sized(op, old, op.sizes(3))
+    elif _is_given(op, scales_index):
+        _require_count(op, scales_index, "scales", len(axes))
+        new = _scaled(op, old, op.values(scales_index))
+    elif op.opset > 1 and all(not op.has(i) or op.input(i).static_size == 0 for i in (scales_index, 3)):
+        op.fail("invalid-resize", "{op} is given neither scales nor sizes")
+    else:
+        new = [op.unknown_size() for _ in old]
+    shape = list(source)
+    for axis, size in zip(axes, new, strict=True):
+        shape[axis] = source[axis] if size == source[axis] else op.resized(source[axis], size, size)
+    return tuple(shape)
+
+
+def _is_given(op: Call, index: int) -> bool:
+    """An empty tensor stands for an omitted input."""
+    return bool(op.input(index).static_size)
+
+
+def _require_count(op: Call, index: int, name: str, count: int) -> None:
+    if (found := op.input(index).static_size) != count:
+        op.fail(
+            "invalid-resize", "{op} has {found} {name} for {count} axes", found=found, name=name, count=count
+        )
+
+
+def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[Dim]:
+    if scales is None or len(scales) != len(old):
+        return [op.data_size() for _ in old]
+    new = []
+    for size, scale in zip(old, scales, strict=True):
+        scaled = None
+        if isinstance(scale, float):
+            if scale <= 0 or (scale < 1 and op.node.op_type == "Upsample"):
+                op.fail("invalid-resize", "{op} cannot scale by {scale}", scale=scale)
+            scaled = scaled_size(size, scale)
+        new.append(op.unknown_size() if scaled is None else scaled)
+    return new
+
+
+def _sized(op: Call, old: list[Dim], sizes: Shape) -> list[Dim]:
+    for size, before in zip(sizes, old, strict=True):
+        least = 1 if op.bounds.is_at_least(before, 1) else 0
+        op.require(at_least(size, least), "invalid-resize", "{op} cannot resize an axis to {size}", size=size)
+    policy = op.attribute("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return list(sizes)
+    try:
+        pairs = [(op.number(size), op.number(before)) for size, before in zip(sizes, old, strict=True)]
+    except Unknown:
+        return [op.unknown_size() for _ in old]
+    ratios = [np.float32(size) / np.float32(before or 1) for size, before in pairs]
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return [math.floor(float(scale * np.float32(before)) + 0.5) for _, before in pairs]

@@ -1,0 +1,254 @@
+"""Operators that cut tensors apart, join them, or pad them."""
+
+import numpy as np
+
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal, unequal
+from onnxlint.inference.constants import INDEX_TYPES
+from onnxlint.inference.dims import Dim, Shape, ceil_div, product, symbols_of, total
+from onnxlint.inference.facts import Facts, ValueRange
+from onnxlint.inference.ops._contents import as_array, moved, whole_range
+from onnxlint.inference.registry import operator
+
+# Exporters spell "to the end" as the largest int32 or int64, or as 10^9.
+_ENDLESS = 10**9
+_BOUND_NAMES = ("starts", "ends", "axes", "steps")
+
+
+@operator("Slice")
+def slice_(op: Call) -> Facts:
+    _check_bound_shapes(op)
+    source = op.shape(0)
+    try:
+        starts, ends, axes, steps = _bounds(op)
+    except Unknown:
+        return Facts(tuple(op.data_size(dim) for dim in source))
+    if not len(starts) == len(ends) == len(axes) == len(steps):
+        counts = [len(starts), len(ends), len(axes), len(steps)]
+        op.fail(
+            "invalid-slice-bound",
+            "starts, ends, axes and steps of {op} differ in length: {counts}",
+            counts=counts,
+        )
+    cut = [op.axis(axis, len(source)) for axis in axes]
+    if len(set(cut)) < len(cut):
+        op.fail("invalid-slice-bound", "the axes {axes} of {op} name one axis twice", axes=axes)
+    shape = list(source)
+    selection: list[range | None] = [range(dim) if isinstance(dim, int) else None for dim in source]
+    for axis, start, end, step in zip(cut, starts, ends, steps, strict=True):
+        op.require(unequal(step, 0), "invalid-slice-bound", "the step of {op} on axis {axis} is 0", axis=axis)
+        first, count = _span(op, source[axis], start, end, step)
+        shape[axis] = source[axis] if count == source[axis] else op.resized(source[axis], count, start, end)
+        known = isinstance(first, int) and isinstance(count, int) and isinstance(step, int)
+        selection[axis] = (
+            range(op.number(first), op.number(first + count * step), op.number(step)) if known else None
+        )
+    picks = [pick for pick in selection if pick is not None]
+    values = op.values(0)
+    if values is None or len(picks) < len(source):
+        return Facts(tuple(shape), ranges=_leading_range(op, source, shape, starts, steps))
+    if len(picks) == 1:
+        return Facts(tuple(shape), values=tuple(values[index] for index in picks[0]))
+    return Facts(tuple(shape), values=moved(op.input(0), tuple(shape), lambda array: array[np.ix_(*picks)]))
+
+
+def _check_bound_shapes(op: Call) -> None:
+    for index, name in enumerate(_BOUND_NAMES, start=1):
+        shape = op.input(index).shape
+        if shape is not None and len(shape) != 1:
+            template = "`{name}` of {op} has shape {shape}, but must be a vector"
+            op.fail("invalid-slice-bound", template, name=name, shape=shape, index=index)
+
+
+def _bounds(op: Call) -> tuple[Shape, Shape, tuple[int, ...], Shape]:
+    if op.opset < 10:
+        starts: Shape = op.ints_attribute("starts")
+        ends: Shape = op.ints_attribute("ends")
+    else:
+        starts, ends = op.sizes(1), op.sizes(2)
+    axes = op.optional_ints("axes", 3) or tuple(range(len(starts)))
+    return starts, ends, axes, (op.has(4) and op.sizes(4)) or (1,) * len(starts)
+
+
+def _span(op: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim | None, Dim]:
+    """The first index that a slice takes along one axis, and how many it takes."""
+    bounds = op.bounds
+    forward = bounds.is_at_least(step, 1)
+    first, stop = _position(op, size, start), _position(op, size, end)
+    if first is None or stop is None or not (forward or bounds.is_at_least(-step, 1)):
+        return None, op.data_size(size, key=("Slice", size, start, end, step))
+    if forward:
+        first = bounds.maximum(first, 0)
+        return first, bounds.maximum(ceil_div(bounds.minimum(stop, size) - first, step), 0)
+    if isinstance(end, int) and end in (2**31 - 1, 2**63 - 1):
+        # onnxruntime reads these as "to the start" when stepping back; the specification gives nothing.
+        stop = -1
+    first = bounds.minimum(bounds.maximum(first, 0), size - 1)
+    return first, bounds.maximum(ceil_div(first - bounds.maximum(stop, -1), -step), 0)
+
+
+def _position(op: Call, size: Dim, index: Dim) -> Dim | None:
+    """An index counted from the start, not yet clamped."""
+    if isinstance(index, int) and abs(index) >= _ENDLESS and not isinstance(size, int):
+        return size if index > 0 else -1
+    if op.bounds.is_at_least(index, 0):
+        return index
+    if op.bounds.is_at_least(-index, 1):
+        return index + size
+    if any(symbol.kind == "unknown" for symbol in symbols_of(index)):
+        return None
+    return op.bounds.select(at_least(index, 0), index, index + size)
+
+
+def _leading_range(
+    op: Call, source: Shape, shape: list[Dim], starts: Shape, steps: Shape
+) -> tuple[ValueRange] | None:
+    """The start of a stored `arange`, which is how position ids are often made."""
+    stored = op.input(0).stored
+    if stored is None or stored.dtype not in INDEX_TYPES or stored.size not in source:
+        return None
+    span = whole_range(op, op.input(0))
+    if (
+        span is None
+        or starts != (0,)
+        or steps != (1,)
+        or not (np.diff(stored.array().reshape(-1)) == 1).all()
+    ):
+        return None
+    return (ValueRange(span.lowest, op.derived(span.lowest + product(shape) - 1, *shape)),)
+
+
+@operator("Concat")
+def concat(op: Call) -> Facts:
+    known = [facts.shape for facts in op.inputs if facts is not None and facts.shape is not None]
+    if not known:
+        raise Unknown
+    shape, axis = concatenated(op, known, op.int_attribute("axis", 1))
+    if len(known) < len(op.inputs):
+        return Facts((*shape[:axis], op.unknown_size(), *shape[axis + 1 :]))
+    parts = [op.input(index) for index in range(len(op.inputs))]
+    facts = Facts(shape)
+    if all(part.values is not None for part in parts):
+        if all(dim == 1 for dim in shape[:axis]):
+            facts.values = tuple(value for part in parts for value in part.values or ())
+        else:
+            arrays = [array for array in map(as_array, parts) if array is not None and array.size]
+            facts.values = moved(parts[0], shape, lambda _: np.concatenate(arrays, axis)) if arrays else None
+    if facts.values is None and parts[0].dtype in INDEX_TYPES:
+        if axis == len(shape) - 1 and all(part[-1] == 1 for part in known):
+            facts.ranges = tuple(whole_range(op, part) for part in parts)
+    return facts
+
+
+def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
+    """The shape of tensors joined along an axis, and that axis counted from the start."""
+    first = shapes[0]
+    for other in shapes[1:]:
+        if len(other) != len(first):
+            template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
+            op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
+    axis = op.axis(axis, len(first))
+    result = list(first)
+    template = "{op} cannot join {left_shape} with {right_shape}: axis {axis} is {left} in one and {right} in the other"
+    for other in shapes[1:]:
+        for index, dim in enumerate(other):
+            if index != axis:
+                operands = {"axis": index, "left_shape": first, "right_shape": other}
+                result[index] = op.equal(result[index], dim, "concat-mismatch", template, **operands)
+    pieces = [shape[axis] for shape in shapes]
+    result[axis] = op.resized(pieces[0], total(pieces), *pieces[1:])
+    return tuple(result), axis
+
+
+@operator("Split")
+def split(op: Call) -> list[Facts]:
+    source = op.shape(0)
+    axis = op.axis(op.int_attribute("axis", 0), len(source))
+    sizes = _split_sizes(op, source[axis], len(op.node.outputs))
+    outputs = [
+        Facts((*source[:axis], op.resized(source[axis], size, size), *source[axis + 1 :])) for size in sizes
+    ]
+    values = op.values(0)
+    if values is not None and len(source) == 1 and all(isinstance(size, int) for size in sizes):
+        offset = 0
+        for facts, size in zip(outputs, map(op.number, sizes), strict=True):
+            facts.values, offset = values[offset : offset + size], offset + size
+    return outputs
+
+
+def _split_sizes(op: Call, size: Dim, count: int) -> Shape:
+    given = op.attribute("split") or (op.sizes(1) if op.has(1) else ())
+    if given:
+        if len(given) != count:
+            op.fail(
+                "split-mismatch", "{op} has {count} outputs for the sizes {sizes}", count=count, sizes=given
+            )
+        for piece in given:
+            op.require(
+                at_least(piece, 0),
+                "split-mismatch",
+                "the sizes {sizes} of {op} hold a negative one",
+                sizes=given,
+            )
+        template = "{op} cuts an axis of size {left} into {sizes}, which add up to {right}"
+        op.equal(size, op.derived(total(given), *given), "split-mismatch", template, sizes=given)
+        return tuple(given)
+    template = "{op} cannot cut an axis of size {size} into {count} parts"
+    if "num_outputs" not in op.step.attributes:
+        op.require(
+            divisible(size, count), "split-mismatch", template + " of one size", size=size, count=count
+        )
+        return (size // count,) * count
+    if op.int_attribute("num_outputs") != count:
+        op.fail("split-mismatch", "{op} has {count} outputs, but another `num_outputs`", count=count)
+    chunk = ceil_div(size, count)
+    last = size - chunk * (count - 1)
+    op.require(at_least(last, 1), "split-mismatch", template, size=size, count=count)
+    return (*(chunk,) * (count - 1), last)
+
+
+@operator("Pad")
+def pad(op: Call) -> Facts:
+    source = op.shape(0)
+    try:
+        pads = op.ints_attribute("pads" if op.opset > 1 else "paddings") if op.opset < 11 else op.sizes(1)
+        axes = [op.axis(axis, len(source)) for axis in op.ints(3)] if op.has(3) else list(range(len(source)))
+    except Unknown:
+        return Facts(tuple(op.data_size() for _ in source))
+    if len(pads) != 2 * len(axes):
+        op.fail(
+            "invalid-pads",
+            "{op} has {count} pads for {axes} axes, but needs two each",
+            count=len(pads),
+            axes=len(axes),
+        )
+    shape = list(source)
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        if before != 0 or after != 0:
+            shape[axis] = _padded(op, source[axis], before, after)
+    facts = Facts(tuple(shape))
+    values, fill = op.values(0), (op.values(2) if op.has(2) else (0,))
+    if values is not None and fill and len(source) == 1 and op.attribute("mode", "constant") == "constant":
+        before, after = pads
+        if (
+            isinstance(before, int)
+            and isinstance(after, int)
+            and 0 <= min(before, after) <= before + after <= 64
+        ):
+            facts.values = (
+                fill[:1] * before + values + fill[:1] * after if op.input(0).dtype in INDEX_TYPES else None
+            )
+    return facts
+
+
+def _padded(op: Call, size: Dim, before: Dim, after: Dim) -> Dim:
+    padded = size + before + after
+    operands = {"size": size, "before": before, "after": after}
+    template = "pads {before} and {after} remove more than the {size} elements of their axis"
+    op.require(at_least(padded, 0), "invalid-pads", template, advisory=False, **operands)
+    if op.attribute("mode") == "reflect":
+        template = "reflect pads {before} and {after} need a longer axis than {size}"
+        for amount in (before, after):
+            fits = any_of(at_most(amount, size - 1), equal(amount, 0))
+            op.require(fits, "reflect-pad-exceeds-input", template, advisory=False, **operands)
+    return op.resized(size, padded, before, after)

@@ -1,0 +1,96 @@
+"""Completes what a shape function returned: implied types, origins, and symbols for unknown integers."""
+
+from __future__ import annotations
+
+from onnxlint import limits
+from onnxlint.inference.call import Call
+from onnxlint.inference.constants import INDEX_TYPES
+from onnxlint.inference.dims import Dim, Expr
+from onnxlint.inference.facts import Facts, Scaled, Value
+from onnxlint.inference.origins import TracedInt
+from onnxlint.inference.registry import Outputs
+from onnxlint.inference.schemas import Schema
+
+# Long enough for the pads of a rank-4 tensor.
+_SYMBOLIC_ELEMENTS = 8
+_INT64 = range(-(2**63), 2**63)
+
+
+def as_facts(result: Outputs, count: int) -> list[Facts]:
+    """One `Facts` of its own for each output of the node."""
+    items = result[:count] if isinstance(result, list) else [result][:count]
+    facts = [
+        (item.copy() if item.name or item.step else item) if isinstance(item, Facts) else Facts(item)
+        for item in items
+    ]
+    if count > 1:
+        facts = [item.copy() for item in facts] + [Facts() for _ in range(count - len(facts))]
+    return facts or [Facts() for _ in range(count)]
+
+
+def imply_type(op: Call, facts: Facts, index: int, schema: Schema | None, bound: dict[str, int]) -> None:
+    if facts.dtype is not None or facts.kind not in ("tensor", None):
+        return
+    parameter = schema.output(index) if schema else None
+    if index in op.dtypes:
+        facts.dtype = op.dtypes[index]
+    elif parameter is None:
+        facts.dtype = op.input(0).dtype
+    elif parameter.variable in bound:
+        model = op.input(bound[parameter.variable])
+        facts.kind, facts.dtype = model.kind, model.dtype
+        if model.element is not None and model.element.kind == "tensor":
+            facts.element = Facts(None, model.element.dtype)
+    elif len(parameter.allowed) == 1 and "(" not in (only := next(iter(parameter.allowed))):
+        facts.dtype = only
+    if facts.dtype is not None and facts.kind is None:
+        facts.kind = "tensor"
+    elif facts.dtype is None and facts.shape is None and facts.kind == "tensor":
+        facts.kind = None
+
+
+def settle(op: Call, facts: Facts) -> None:
+    """Keep the facts within the limits, and give every size an origin."""
+    shape = facts.shape
+    if shape is None or len(shape) > limits.RANK:
+        facts.shape = facts.values = facts.ranges = None
+        return
+    for dim in shape:
+        if not (type(dim) is TracedInt and 0 <= dim < _INT64.stop) and not _is_settled(dim):
+            facts.shape = tuple(_settled(op, dim) for dim in shape)
+            break
+    if facts.values is not None and (
+        len(facts.values) != facts.static_size or any(map(_unwieldy, facts.values))
+    ):
+        facts.values = None
+    if facts.ranges is not None and any(span and any(map(_unwieldy, span)) for span in facts.ranges):
+        facts.ranges = None
+    if facts.values is None and (facts.dtype in INDEX_TYPES or facts.dtype == "bool"):
+        count = facts.static_size
+        if count is not None and (count <= 1 or (count <= _SYMBOLIC_ELEMENTS and len(shape) == 1)):
+            facts.values = tuple(_unknown_element(op, facts) for _ in range(count))
+
+
+def _is_settled(dim: Dim) -> bool:
+    return isinstance(dim, Expr) and dim.origin is not None and len(dim.text) <= limits.EXPRESSION_LENGTH
+
+
+def _settled(op: Call, dim: Dim) -> Dim:
+    if _unwieldy(dim) or (isinstance(dim, int) and dim < 0):
+        return op.derived(op.unknown_size())
+    return dim if type(dim) is TracedInt or _is_settled(dim) else op.derived(dim)
+
+
+def _unwieldy(value: Value) -> bool:
+    if isinstance(value, Scaled):
+        return _unwieldy(value.size)
+    if isinstance(value, Expr):
+        return len(value.text) > limits.EXPRESSION_LENGTH
+    return isinstance(value, int) and not _INT64.start <= value < _INT64.stop
+
+
+def _unknown_element(op: Call, facts: Facts) -> Dim:
+    # A symbol of its own lets two uses of one computed number be seen to agree.
+    kind = "unknown" if any(doubt.kind in ("failed", "unknown-operator") for doubt in op.doubts) else "data"
+    lower, upper = (0, 1) if facts.dtype == "bool" else (None, None)
+    return op.ledger.symbol(op.node.op_type, kind, op.step, lower, upper)

@@ -1,0 +1,123 @@
+"""What a run of inference found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from onnxlint.graph import Model
+from onnxlint.inference.bounds import Bounds
+from onnxlint.inference.dims import Dim, depends_on_inputs_only, symbols_of
+from onnxlint.inference.facts import Facts, Scope, Step
+from onnxlint.inference.inputs import Inputs
+from onnxlint.inference.ledger import Ledger
+from onnxlint.inference.requirements import Requirement
+
+
+class Inference:
+    def __init__(
+        self,
+        model: Model,
+        inputs: Inputs,
+        main: Scope,
+        training: tuple[Scope, ...],
+        bounds: Bounds,
+        ledger: Ledger,
+    ) -> None:
+        self.model = model
+        self.inputs = inputs
+        self.main = main
+        self.training = training
+        self.bounds = bounds
+        """What holds wherever the model runs."""
+        self.steps = ledger.steps
+        """Producers before consumers; the steps inside a subgraph or function before their owner's."""
+        self.requirements = ledger.requirements
+        self.assumptions = ledger.assumptions
+        self.gaps = ledger.gaps
+        self.switches = tuple(ledger.switches.values())
+        """The boolean inputs of one element whose value was not given."""
+        self._symbol_sources = ledger.symbol_sources
+
+    @property
+    def violations(self) -> list[Requirement]:
+        """The requirements that fail at every size, on their way through control flow."""
+        return [item for item in self.requirements if item.condition is False and item.guard is True]
+
+    @cached_property
+    def tensors(self) -> Mapping[str, Facts]:
+        """The main graph's inputs and node outputs."""
+        graph = self.model.graph
+        names = (*self.inputs.infos, *(name for node in graph.nodes for name in node.outputs if name))
+        return {name: self.main.facts.get(name) or Facts(kind=None) for name in names}
+
+    def steps_of(self, *operators: str) -> Sequence[Step]:
+        """The steps of these operators, spelled as `Step.operator` spells them, in order."""
+        found = [
+            entry for operator in dict.fromkeys(operators) for entry in self._by_operator.get(operator, ())
+        ]
+        return [self.steps[position] for position in sorted(found)]
+
+    def consumers(self, facts: Facts) -> Sequence[Step]:
+        """The steps that read a tensor, in any subgraph or function."""
+        return self._consumers.get(facts, ())
+
+    def is_output(self, facts: Facts) -> bool:
+        """Whether a tensor leaves the model, or the subgraph that computes it."""
+        return facts in self._outputs
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every tensor's type and shape, as `onnxlint shapes --format json` prints them."""
+        used: dict[str, Any] = {}
+        tensors = {name: self._entry(facts, used) for name, facts in self.tensors.items()}
+        assumptions = [
+            {"condition": str(a.condition), "node": a.step.node.name or None} for a in self.assumptions
+        ]
+        return {"tensors": tensors, "data_sizes": used, "assumptions": assumptions}
+
+    def _entry(self, facts: Facts, used: dict[str, Any]) -> dict[str, Any]:
+        dtype = None if "?" in facts.type_name else facts.type_name
+        if facts.shape is None:
+            return {"dtype": dtype, "shape": None}
+        entry = {
+            "dtype": dtype,
+            "shape": [_plain(d) if depends_on_inputs_only(d) else None for d in facts.shape],
+        }
+        foreign = sorted({s for dim in facts.shape for s in symbols_of(dim) if s.kind != "input"})
+        if any(symbol.kind == "data" for symbol in foreign):
+            known = [all(symbol.kind != "unknown" for symbol in symbols_of(dim)) for dim in facts.shape]
+            entry["data_shape"] = [
+                _plain(dim) if ok else None for dim, ok in zip(facts.shape, known, strict=True)
+            ]
+        for symbol in foreign:
+            if symbol.kind == "data":
+                step = self._symbol_sources[symbol.text]
+                limit = None if symbol.upper is None else _plain(symbol.upper)
+                used[symbol.text] = {"node": step.node.label if step else None, "at_most": limit}
+        return entry
+
+    @cached_property
+    def _by_operator(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for position, step in enumerate(self.steps):
+            index.setdefault(step.operator, []).append(position)
+        return index
+
+    @cached_property
+    def _consumers(self) -> dict[Facts, list[Step]]:
+        index: dict[Facts, list[Step]] = {}
+        for step in self.steps:
+            for facts in step.inputs if step.function is None else ():
+                if facts is not None and (readers := index.setdefault(facts, []))[-1:] != [step]:
+                    readers.append(step)
+        return index
+
+    @cached_property
+    def _outputs(self) -> set[Facts]:
+        scopes = {self.main, *(step.scope for step in self.steps)}
+        return {facts for scope in scopes for facts in scope.results}
+
+
+def _plain(dim: Dim) -> int | str:
+    return int(dim) if isinstance(dim, int) else str(dim)

@@ -1,0 +1,37 @@
+"""How much work one model may cause. Each limit lies well above what real models need."""
+
+NODES = 2_000_000
+"""Nodes in a file, subgraphs and functions included."""
+
+SUBGRAPH_DEPTH = 32
+"""Graphs nested in graphs."""
+
+CALL_DEPTH = 64
+"""Function calls and subgraphs open at once during inference."""
+
+EXTRA_STEPS = 200_000
+"""Nodes inferred beyond three visits of each: function expansion and loop passes."""
+
+RANK = 64
+"""Axes of one tensor."""
+
+FOLDED_ELEMENTS = 64
+"""Elements of a tensor whose contents inference follows."""
+
+INDEX_ELEMENTS = 1 << 20
+"""Elements of a constant index tensor that is read for its smallest and largest value."""
+
+SEQUENCE_ITEMS = 256
+"""Items of a sequence that are followed one by one."""
+
+EXPRESSION_LENGTH = 1_000
+"""Characters in one symbolic dimension."""
+
+DECODED_BYTES = 256 << 20
+"""Size of a tensor that is decoded whole; larger ones can only be read in chunks."""
+
+CONTRACT_SIZES = 1 << 20
+"""Sizes of one axis that the contract tries."""
+
+CONTRACT_REINFERENCES = 12
+"""Special cases (such as batch 1 at a Squeeze) that the contract infers again."""
