@@ -249,8 +249,9 @@ class Bounds:
             # An integer above -1 is at least 0, which wins the slack back.
             if self._prove(factor * numerator + atom.denominator * rest + slack):
                 return True
-        elif isinstance(atom, Symbol) and atom.upper is not None and not rising:
-            if self._prove(factor * atom.upper + rest):
+        elif isinstance(atom, Symbol) and not rising:
+            ceiling = atom.upper
+            if ceiling is not None and self._prove(factor * ceiling + rest):
                 return True
         edge = self._atom_interval(atom)[0 if rising else 1]
         return not _infinite(edge) and self._prove(factor * int(edge) + rest)

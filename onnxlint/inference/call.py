@@ -108,9 +108,9 @@ class Call:
         if facts.values is not None:
             return tuple(v if isinstance(v, int | Expr) else self.unknown_integer() for v in facts.values)
         stored, count = facts.stored, facts.static_size
-        if stored is not None and "int" in (stored.dtype or "") and stored.size <= limits.INDEX_ELEMENTS:
-            if not stored.problem:
-                return tuple(stored.array().reshape(-1).tolist())
+        is_readable = stored is not None and stored.size <= limits.INDEX_ELEMENTS and not stored.problem
+        if stored is not None and is_readable and "int" in (stored.dtype or ""):
+            return tuple(stored.array().reshape(-1).tolist())
         if count is None or count > limits.FOLDED_ELEMENTS:
             raise Unknown
         return tuple(self.unknown_integer() for _ in range(count))

@@ -62,7 +62,7 @@ def index_ranges(facts: Facts) -> tuple[ValueRange | None, ...] | None:
     lowest, highest = (
         traced(
             int(number),
-            Origin("contents", int(number), tensor=facts.name, node=facts.step and facts.step.node),
+            Origin("contents", int(number), tensor=facts.name, node=facts.step.node if facts.step else None),
         )
         for number in (array.min(), array.max())
     )

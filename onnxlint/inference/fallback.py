@@ -30,8 +30,9 @@ def infer_with_onnx(op: Call, schema: Schema) -> list[Facts]:
         sizes.update((str(dim), dim) for dim in facts.shape)
         shape: list[Any] = [int(dim) if isinstance(dim, int) else str(dim) for dim in facts.shape]
         types[name] = onnx.helper.make_tensor_type_proto(dtypes.CODES[facts.dtype], shape)
-        if facts.dtype == "int64" and facts.values and all(isinstance(value, int) for value in facts.values):
-            contents[name] = onnx.helper.make_tensor(name, onnx.TensorProto.INT64, shape, list(facts.values))
+        numbers = [int(value) for value in facts.values or () if isinstance(value, int)]
+        if facts.dtype == "int64" and len(numbers) == facts.static_size:
+            contents[name] = onnx.helper.make_tensor(name, onnx.TensorProto.INT64, shape, numbers)
     try:
         inferred = onnx.shape_inference.infer_node_outputs(schema.definition, op.node.proto, types, contents)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:

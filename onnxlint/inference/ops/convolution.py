@@ -11,7 +11,11 @@ _CHANNELS = "{op} gets {left} input channels, but its weight is made for {right}
 
 def convolved(op: Call, source: Shape | None, weight_index: int, bias_index: int | None) -> Shape:
     """The shape of Conv on channels-first data, given the positions of its weight and bias."""
-    source, weight, groups = _operands(op, source, weight_index)
+    return convolved_with(op, source, op.input(weight_index).shape, bias_index)
+
+
+def convolved_with(op: Call, source: Shape | None, weight: Shape | None, bias_index: int | None) -> Shape:
+    source, weight, groups = _operands(op, source, weight)
     expected = op.derived(weight[1] * groups, weight[1])
     op.equal(source[1], expected, "conv-channel-mismatch", _CHANNELS, groups=groups)
     template = "the {filters} filters of {op} do not divide into {groups} groups"
@@ -37,7 +41,7 @@ def conv(op: Call) -> Shape:
 
 @operator("ConvTranspose")
 def conv_transpose(op: Call) -> Shape:
-    source, weight, groups = _operands(op, op.input(0).shape, 1)
+    source, weight, groups = _operands(op, op.input(0).shape, op.input(1).shape)
     op.equal(source[1], weight[0], "conv-channel-mismatch", _CHANNELS, groups=groups)
     channels = op.derived(weight[1] * groups, weight[1])
     _require_bias(op, 2, channels)
@@ -74,8 +78,8 @@ def global_pool(op: Call) -> Shape:
     return *source[:2], *(1 for _ in source[2:])
 
 
-def _operands(op: Call, source: Shape | None, weight_index: int) -> tuple[Shape, Shape, int]:
-    weight, kernel = op.input(weight_index).shape, op.ints_attribute("kernel_shape", ())
+def _operands(op: Call, source: Shape | None, weight: Shape | None) -> tuple[Shape, Shape, int]:
+    kernel = op.ints_attribute("kernel_shape", ())
     if weight is None:
         if source is None and not kernel:
             raise Unknown

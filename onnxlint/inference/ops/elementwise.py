@@ -11,11 +11,83 @@ from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.ops import _folding
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
 from onnxlint.inference.ops._contents import moved, whole_range
+from onnxlint.inference.ops._parameters import require_shape
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.registry import operator
 
-_UNARY = ["Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Ceil", "Celu", "Cos", "Cosh", "Elu", "Erf", "Exp", "Expm1", "Floor", "Gelu", "HardSigmoid", "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log", "Log1p", "Mish", "Neg", "Not", "Reciprocal", "RegexFullMatch", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu"]
-_BROADCASTING = ["Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "StringConcat", "Sub", "Sum", "Where", "Xor"]
+_UNARY = [
+    "Abs",
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Asinh",
+    "Atan",
+    "Atanh",
+    "BitwiseNot",
+    "Ceil",
+    "Celu",
+    "Cos",
+    "Cosh",
+    "Elu",
+    "Erf",
+    "Exp",
+    "Expm1",
+    "Floor",
+    "Gelu",
+    "HardSigmoid",
+    "HardSwish",
+    "IsInf",
+    "IsNaN",
+    "LeakyRelu",
+    "Log",
+    "Log1p",
+    "Mish",
+    "Neg",
+    "Not",
+    "Reciprocal",
+    "RegexFullMatch",
+    "Relu",
+    "Round",
+    "Selu",
+    "Shrink",
+    "Sigmoid",
+    "Sign",
+    "Sin",
+    "Sinh",
+    "Softplus",
+    "Softsign",
+    "Sqrt",
+    "Swish",
+    "Tan",
+    "Tanh",
+    "ThresholdedRelu",
+]
+_BROADCASTING = [
+    "Add",
+    "And",
+    "BitShift",
+    "BitwiseAnd",
+    "BitwiseOr",
+    "BitwiseXor",
+    "Div",
+    "Equal",
+    "Greater",
+    "GreaterOrEqual",
+    "Less",
+    "LessOrEqual",
+    "Max",
+    "Mean",
+    "Min",
+    "Mod",
+    "Mul",
+    "Or",
+    "Pow",
+    "StringConcat",
+    "Sub",
+    "Sum",
+    "Where",
+    "Xor",
+]
 
 
 @operator(*_UNARY)
@@ -62,6 +134,22 @@ def cast(op: Call) -> Facts:
         narrow = [_folding.cast(op.bounds, end, to) for span in ranges or () for end in span or ()]
         facts.ranges = None if None in narrow else ranges
     return facts
+
+
+@operator("BitCast")
+def bit_cast(op: Call) -> Shape:
+    source = op.input(0).dtype
+    op.dtypes[0] = to = dtype_attribute(op, "to")
+    if source and to and dtypes.bits(source) != dtypes.bits(to):
+        template = "{op} cannot read {source} as {to}, which has another width"
+        op.fail("invalid-attribute", template, at_load=True, source=source, to=to)
+    return op.shape(0)
+
+
+@operator("GeGLU", "SwiGLU")
+def gated(op: Call) -> Shape:
+    require_shape(op, 1, op.shape(0), "the gated input", "shape-mismatch")
+    return op.shape(0)
 
 
 @operator("Clip")

@@ -9,6 +9,7 @@ from onnxlint.inference.conditions import at_least, unequal
 from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts, traced_contents
 from onnxlint.inference.dims import Dim, Expr, Shape, ceil_div, product
 from onnxlint.inference.facts import Facts, Scaled, Value, ValueRange
+from onnxlint.inference.ops._parameters import positive_attribute
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.registry import operator
 
@@ -112,7 +113,7 @@ def range_(op: Call) -> Facts:
 @operator("RandomNormal", "RandomUniform")
 def random(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "dtype", "float32")
-    return _nonnegative(op, op.ints_attribute("shape"))
+    return nonnegative(op, op.ints_attribute("shape"))
 
 
 @operator("RandomNormalLike", "RandomUniformLike", "Bernoulli", "EyeLike")
@@ -121,12 +122,18 @@ def like(op: Call) -> Shape:
     return op.shape(0, rank=2 if op.node.op_type == "EyeLike" else None)
 
 
+@operator("Multinomial")
+def multinomial(op: Call) -> Shape:
+    op.dtypes[0] = dtype_attribute(op, "dtype", "int32")
+    return op.shape(0, rank=2)[0], positive_attribute(op, "sample_size", 1)
+
+
 def shape_input(op: Call, index: int, kind: str = "negative-size") -> Shape:
     """An input that holds the sizes of a shape."""
-    return _nonnegative(op, op.sizes(index), kind)
+    return nonnegative(op, op.sizes(index), kind)
 
 
-def _nonnegative(op: Call, sizes: Shape, kind: str = "negative-size") -> Shape:
+def nonnegative(op: Call, sizes: Shape, kind: str = "negative-size") -> Shape:
     for dim in sizes:
         if not op.bounds.is_at_least(dim, 0):
             template = "the shape {shape} given to {op} holds the negative size {size}"

@@ -8,6 +8,8 @@ from onnxlint.inference.constants import index_ranges
 from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import identity, moved, whole_range
+from onnxlint.inference.ops._folding import cast
+from onnxlint.inference.ops._parameters import require_scalar, require_shape
 from onnxlint.inference.registry import operator
 
 
@@ -211,3 +213,26 @@ def compress(op: Call) -> Shape:
         return (count,)
     axis %= len(source)
     return (*source[:axis], count, *source[axis + 1 :])
+
+
+@operator("Unique")
+def unique(op: Call) -> list[Shape]:
+    source, axis = op.shape(0), op.attribute("axis")
+    axis = None if axis is None else op.axis(axis, len(source))
+    size = product(source) if axis is None else source[axis]
+    count = op.data_size(size, lower=int(op.bounds.is_at_least(product(source), 1)))
+    values = (count,) if axis is None else (*source[:axis], count, *source[axis + 1 :])
+    return [values, (count,), (size,), (count,)]
+
+
+@operator("OneHot")
+def one_hot(op: Call) -> Shape:
+    require_scalar(op, 1, "the depth", "invalid-argument")
+    require_shape(op, 2, (2,), "`values`", "invalid-argument")
+    indices, given = op.shape(0), op.values(1)
+    axis = op.axis(op.int_attribute("axis", -1), len(indices) + 1)
+    depth = cast(op.bounds, given[0], "int64") if given else None
+    if not isinstance(depth, int | Expr):
+        depth = op.data_size()
+    op.require(at_least(depth, 1), "invalid-argument", "the depth of {op} is {depth}", depth=depth)
+    return *indices[:axis], depth, *indices[axis:]

@@ -3,6 +3,8 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
+from onnxlint.inference.ops._parameters import require_shape
+from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 
 _INNER = "{op} inner dimensions differ: {left} and {right}"
@@ -26,7 +28,14 @@ def matrix_product(op: Call, left: Shape, right: Shape) -> Shape:
 
 def general_product(op: Call, left: int, right: int, addend: int) -> Shape:
     """The shape of Gemm, given the positions of its three inputs."""
-    a, b = op.shape(left, rank=2), op.shape(right, rank=2)
+    a, b = op.input(left).shape, op.shape(right, rank=2)
+    if op.opset >= 29 and not op.node.domain:
+        a = op.shape(left)
+    elif a is not None and len(a) == 1:
+        # onnxruntime reads a vector as one row.
+        a = (1, *a)
+    else:
+        a = op.shape(left, rank=2)
     shape = matrix_product(
         op, a[::-1] if op.attribute("transA") else a, b[::-1] if op.attribute("transB") else b
     )
@@ -43,6 +52,18 @@ def matmul(op: Call) -> Shape:
 @operator("Gemm")
 def gemm(op: Call) -> Shape:
     return general_product(op, 0, 1, 2)
+
+
+@operator("GroupedMatMul")
+def grouped_matmul(op: Call) -> Shape:
+    groups, *matrix = op.shape(1, rank=3)
+    rows, columns = matrix_product(
+        op, op.shape(0, rank=2), tuple(matrix[::-1] if op.attribute("transB") else matrix)
+    )
+    require_shape(op, 2, (rows, None), "`group_indices`", "index-shape-mismatch")
+    require_shape(op, 3, (groups, columns), "the bias")
+    require_in_range(op, op.input(2), groups, 0)
+    return rows, op.shape(2, rank=2)[1], columns
 
 
 @operator("Trilu")

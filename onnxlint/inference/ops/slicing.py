@@ -39,10 +39,9 @@ def slice_(op: Call) -> Facts:
         op.require(unequal(step, 0), "invalid-slice-bound", "the step of {op} on axis {axis} is 0", axis=axis)
         first, count = _span(op, source[axis], start, end, step)
         shape[axis] = source[axis] if count == source[axis] else op.resized(source[axis], count, start, end)
-        known = isinstance(first, int) and isinstance(count, int) and isinstance(step, int)
-        selection[axis] = (
-            range(op.number(first), op.number(first + count * step), op.number(step)) if known else None
-        )
+        selection[axis] = None
+        if isinstance(first, int) and isinstance(count, int) and isinstance(step, int):
+            selection[axis] = range(first, first + count * step, step)
     picks = [pick for pick in selection if pick is not None]
     values = op.values(0)
     if values is None or len(picks) < len(source):
@@ -134,9 +133,9 @@ def concat(op: Call) -> Facts:
         else:
             arrays = [array for array in map(as_array, parts) if array is not None and array.size]
             facts.values = moved(parts[0], shape, lambda _: np.concatenate(arrays, axis)) if arrays else None
-    if facts.values is None and parts[0].dtype in INDEX_TYPES:
-        if axis == len(shape) - 1 and all(part[-1] == 1 for part in known):
-            facts.ranges = tuple(whole_range(op, part) for part in parts)
+    are_columns = axis == len(shape) - 1 and all(part[-1] == 1 for part in known)
+    if facts.values is None and parts[0].dtype in INDEX_TYPES and are_columns:
+        facts.ranges = tuple(whole_range(op, part) for part in parts)
     return facts
 
 
@@ -149,7 +148,10 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
             op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
     axis = op.axis(axis, len(first))
     result = list(first)
-    template = "{op} cannot join {left_shape} with {right_shape}: axis {axis} is {left} in one and {right} in the other"
+    template = (
+        "{op} cannot join {left_shape} with {right_shape}: "
+        "axis {axis} is {left} in one and {right} in the other"
+    )
     for other in shapes[1:]:
         for index, dim in enumerate(other):
             if index != axis:

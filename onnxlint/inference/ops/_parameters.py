@@ -1,0 +1,68 @@
+"""Requirements on an operator's secondary inputs. One that is omitted or unknown meets them all."""
+
+from collections.abc import Sequence
+
+from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import any_of, divisible, equal
+from onnxlint.inference.dims import Dim, product
+
+MISMATCH = "parameter-shape-mismatch"
+
+
+def require_shape(
+    op: Call, index: int, expected: Sequence[Dim | None], what: str, kind: str = MISMATCH
+) -> None:
+    """Require an input to have a shape, in which None stands for any size."""
+    found = op.input(index).shape
+    if found is None:
+        return
+    template = "{what} of {op} is {found}, but must be {expected}"
+    if len(found) != len(expected):
+        op.fail(kind, template, what=what, index=index, found=found, expected=tuple(expected))
+    for axis, (left, right) in enumerate(zip(found, expected, strict=True)):
+        if right is not None:
+            op.equal(
+                left,
+                right,
+                kind,
+                template,
+                what=what,
+                index=index,
+                axis=axis,
+                found=found,
+                expected=tuple(expected),
+            )
+
+
+def require_count(
+    op: Call, index: int, count: Dim, what: str, kind: str = MISMATCH, *, or_one: bool = False
+) -> None:
+    """Require an input to have this many elements, in whatever shape."""
+    shape = op.input(index).shape
+    if shape is not None:
+        found = shape[0] if len(shape) == 1 else product(shape)
+        template = "{what} of {op} has {left} elements, but needs {right}"
+        fits = any_of(equal(found, count), or_one and equal(found, 1))
+        op.require(fits, kind, template, what=what, index=index, left=found, right=count)
+
+
+def require_scalar(op: Call, index: int, what: str, kind: str = MISMATCH) -> None:
+    """onnxruntime takes a vector of one element for a scalar."""
+    if op.input(index).shape:
+        require_shape(op, index, (1,), what, kind)
+
+
+def positive_attribute(op: Call, name: str, default: int | None = None) -> int:
+    value = op.int_attribute(name, default)
+    if value < 1:
+        op.fail(
+            "invalid-attribute", "`{name}` of {op} is {value}, but must be positive", name=name, value=value
+        )
+    return value
+
+
+def share(op: Call, size: Dim, parts: Dim, what: str, kind: str) -> Dim:
+    """One of the equal parts of a size, such as the width of an attention head."""
+    template = "{op} cannot divide {left} into {right} {what}"
+    op.require(divisible(size, parts), kind, template, left=size, right=parts, what=what)
+    return op.unknown_size() if parts == 0 else op.derived(size // parts, size)

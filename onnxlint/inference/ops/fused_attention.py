@@ -1,0 +1,225 @@
+"""The attention and embedding operators of `com.microsoft`."""
+
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import at_most
+from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.ops._parameters import positive_attribute, require_shape, share
+from onnxlint.inference.ops.attention import KIND, agree, by_head, cached, require_compatible
+from onnxlint.inference.ops.fused import DOMAIN
+from onnxlint.inference.ops.indexing import require_in_range
+from onnxlint.inference.ops.matrices import matrix_product
+from onnxlint.inference.registry import Outputs, operator
+
+
+@operator("Attention", "QAttention", "DecoderMaskedSelfAttention", domain=DOMAIN)
+def attention(op: Call) -> list[Shape]:
+    """Self-attention that includes the projection to queries, keys and values."""
+    is_quantized = op.node.op_type == "QAttention"
+    mask_index, past_index = (5, 8) if is_quantized else (3, 4)
+    op.dtypes[0] = op.dtypes[1] = op.input(2 if is_quantized else 0).dtype
+    heads = positive_attribute(op, "num_heads")
+    batch, length, merged = matrix_product(op, op.shape(0, rank=3), op.shape(1, rank=2))
+    require_shape(op, 2, (merged,), "the bias")
+    key_hidden, value_hidden = _hidden_sizes(op, merged)
+    width = share(op, key_hidden, heads, "heads", KIND)
+    present = (2, batch, heads, length, width)
+    if op.has(past_index):
+        require_shape(op, past_index, (2, batch, heads, None, width), "the past state", KIND)
+        past = op.shape(past_index, rank=5)[3]
+        shares_buffer = op.attribute("past_present_share_buffer")
+        present = (2, batch, heads, past if shares_buffer else op.resized(past, past + length, length), width)
+    mask = op.input(mask_index).shape
+    if mask is not None and len(mask) == 3 and not op.attribute("past_present_share_buffer"):
+        require_shape(op, mask_index, (batch, length, present[3]), "the mask", KIND)
+    return [(batch, length, value_hidden), present]
+
+
+def _hidden_sizes(op: Call, merged: Dim) -> tuple[Dim, Dim]:
+    """The widths of the keys and of the values within a merged projection."""
+    sizes = op.ints_attribute("qkv_hidden_sizes", ())
+    if not sizes:
+        third = share(op, merged, 3, "projections", KIND)
+        return third, third
+    if len(sizes) != 3:
+        op.fail(
+            "invalid-attribute", "`qkv_hidden_sizes` of {op} is {sizes}, but needs 3 entries", sizes=sizes
+        )
+    agree(op, merged, sum(sizes), "the width of its weight and the sum of `qkv_hidden_sizes`")
+    return sizes[1], sizes[2]
+
+
+@operator("MultiHeadAttention", domain=DOMAIN)
+def multi_head_attention(op: Call) -> list[Shape]:
+    query, key, value = _unpacked(op, positive_attribute(op, "num_heads"))
+    require_compatible(op, query, key, value)
+    batch, heads, length, _ = query
+    output = (batch, length, heads * value[3])
+    op.dtypes[3] = None
+    if op.has(8):
+        # The cache is a buffer of fixed size, and this input says how much of it is filled.
+        return [output, op.shape(6, rank=4), op.shape(7, rank=4)]
+    if len(op.input(1).shape or ()) == 4 or (op.input(6).shape is None and op.has(6)):
+        return [output]
+    keys, values = cached(op, 6, key, "the past key"), cached(op, 7, value, "the past value")
+    return [output, keys, values, (batch, heads, length, keys[2])]
+
+
+def _unpacked(op: Call, heads: int) -> tuple[Shape, Shape, Shape]:
+    """Query, key and value as [batch, heads, length, width], however the inputs pack them."""
+    if not op.has(1):
+        batch, length, *packed = op.shape_of_rank_at_least(0, 3)
+        width = packed[-1] if len(packed) > 1 else share(op, packed[0], 3 * heads, "heads", KIND)
+        return ((batch, heads, length, width),) * 3
+    query, key = by_head(op, 0, heads), op.shape(1)
+    if len(key) == 5:
+        return query, *((key[0], key[2], key[1], key[4]),) * 2
+    if len(key) == 4:
+        return query, key, op.shape(2, rank=4)
+    return query, by_head(op, 1, heads), by_head(op, 2, heads)
+
+
+@operator("DecoderMaskedMultiHeadAttention", domain=DOMAIN)
+def decoder_masked_attention(op: Call) -> Outputs:
+    op.dtypes[3] = None
+    batch, length, hidden = op.shape(0, rank=3)
+    output = (batch, length, hidden if op.has(1) else share(op, hidden, 3, "projections", KIND))
+    return [output, op.input(5).shape, op.input(6).shape]
+
+
+@operator("GroupQueryAttention", "SparseAttention", domain=DOMAIN)
+def group_query_attention(op: Call) -> Outputs:
+    op.dtypes[1] = op.dtypes[2] = op.input(3 if op.has(3) else 0).dtype
+    heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
+    share(op, heads, groups, "groups of query heads", KIND)
+    batch, _, length, width = by_head(op, 0, heads if op.has(1) else heads + 2 * groups)
+    for index, what in ((1, "the key"), (2, "the value")):
+        require_shape(op, index, (batch, None, groups * width), what, KIND)
+    output = (batch, length, heads * width)
+    if op.node.op_type == "SparseAttention" or op.attribute("sliding_window_cache"):
+        return [output, op.input(3).shape, op.input(4).shape]
+    total, stored_width = op.bounds.maximum(op.scalar(6), 0), width
+    present = total
+    if op.has(3):
+        # A quantized cache may pack two values into a byte.
+        expected = (batch, groups, None, None if op.attribute("kv_cache_bit_width") else width)
+        require_shape(op, 3, expected, "the past key", KIND)
+        require_shape(op, 4, expected, "the past value", KIND)
+        _, _, past, stored_width = op.shape(3, rank=4)
+        present = op.resized(past, op.bounds.maximum(past, total), total)
+    return [output, *[(batch, groups, present, stored_width)] * 2, (batch, heads, length, total)]
+
+
+@operator("PagedAttention", domain=DOMAIN)
+def paged_attention(op: Call) -> Outputs:
+    op.dtypes[1] = op.dtypes[2] = op.input(3).dtype
+    if op.attribute("v_head_size"):
+        raise Unknown
+    heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
+    tokens, hidden = op.shape(0, rank=2)
+    width = share(op, hidden, heads if op.has(1) else heads + 2 * groups, "heads", KIND)
+    return [(tokens, heads * width), op.input(3).shape, op.input(4).shape]
+
+
+@operator("PackedAttention", domain=DOMAIN)
+def packed_attention(op: Call) -> Shape:
+    tokens, merged = matrix_product(op, op.shape(0, rank=2), op.shape(1, rank=2))
+    return tokens, _hidden_sizes(op, merged)[1]
+
+
+@operator("PackedMultiHeadAttention", domain=DOMAIN)
+def packed_multi_head_attention(op: Call) -> Shape:
+    query = op.shape_of_rank_at_least(0, 2)
+    return query[0], query[1] * query[3] if len(query) == 4 else op.shape(2, rank=2)[1]
+
+
+@operator("RemovePadding", domain=DOMAIN)
+def remove_padding(op: Call) -> list[Shape]:
+    op.dtypes.update(dict.fromkeys((1, 2, 3), "int32"))
+    batch, length, hidden = op.shape(0, rank=3)
+    return [(op.data_size(batch * length), hidden), (batch, length), (batch + 1,), (1,)]
+
+
+@operator("RestorePadding", domain=DOMAIN)
+def restore_padding(op: Call) -> Shape:
+    return *op.shape(1, rank=2), op.shape(0, rank=2)[1]
+
+
+@operator("RotaryEmbedding", "MRotaryEmbedding", "LongformerAttention", "NGramRepeatBlock", domain=DOMAIN)
+def same_shape(op: Call) -> Shape:
+    index = int(op.node.op_type == "NGramRepeatBlock")
+    op.dtypes[0] = op.input(index).dtype
+    if op.node.op_type == "RotaryEmbedding":
+        _require_rotary_tables(op)
+    return op.shape(index)
+
+
+def _require_rotary_tables(op: Call) -> None:
+    source, table = op.shape_of_rank_at_least(0, 3), op.shape(2, rank=2)
+    require_shape(op, 3, table, "the sine table", KIND)
+    if len(op.input(1).shape or ()) == 2 and not op.attribute("is_packed_batching"):
+        require_shape(op, 1, (source[0], source[-2]), "`position_ids`", KIND)
+        require_in_range(op, op.input(1), table[0], 0)
+
+
+@operator("GemmaRotaryEmbedding", domain=DOMAIN)
+def gemma_rotary_embedding(op: Call) -> list[Shape]:
+    op.dtypes[0] = op.dtypes[1] = op.input(1).dtype
+    return [op.shape(1)] * 2
+
+
+@operator("RelativePositionBias", domain=DOMAIN)
+def relative_position_bias(op: Call) -> Shape:
+    return 1, op.shape(0, rank=2)[1], op.scalar(1), op.scalar(2)
+
+
+@operator("GatedRelativePositionBias", domain=DOMAIN)
+def gated_relative_position_bias(op: Call) -> Shape:
+    batch, length = op.shape(6, rank=2) if op.has(6) else op.shape(0, rank=3)[:2]
+    return batch, positive_attribute(op, "num_heads"), length, length
+
+
+@operator("EmbedLayerNormalization", "QEmbedLayerNormalization", domain=DOMAIN)
+def embed_layer_normalization(op: Call) -> list[Shape]:
+    is_quantized = op.node.op_type.startswith("Q")
+    op.dtypes[0] = op.dtypes[2] = "float32" if is_quantized else op.input(2).dtype
+    batch, length = tokens = op.shape(0, rank=2)
+    words, hidden = op.shape(2, rank=2)
+    require_shape(op, 1, tokens, "`segment_ids`", "shape-mismatch")
+    require_shape(op, 7, tokens, "the mask", "shape-mismatch")
+    require_shape(op, 3, (None, hidden), "the position embedding")
+    require_shape(op, 4, (None, hidden), "the segment embedding")
+    require_shape(op, 5, (hidden,), "the scale")
+    require_shape(op, 6, (hidden,), "the bias")
+    require_in_range(op, op.input(0), words, 0)
+    positions = op.shape(3, rank=2)[0]
+    if op.has(8) and not is_quantized:
+        require_in_range(op, op.input(8), positions, 0)
+    else:
+        template = "index {index} of {op} is out of range for its {size} positions"
+        last = op.derived(length - 1, length)
+        op.require(
+            at_most(length, positions), "index-out-of-range", template, index=last, axis=0, size=positions
+        )
+    return [(batch, length, hidden), (batch,), (batch, length, hidden)]
+
+
+@operator("LinearAttention", domain=DOMAIN)
+def linear_attention(op: Call) -> Outputs:
+    op.dtypes[1] = op.input(3).dtype
+    heads, groups = positive_attribute(op, "q_num_heads"), positive_attribute(op, "kv_num_heads")
+    batch, _, length, width = by_head(op, 2, groups)
+    return [(batch, length, max(heads, groups) * width), op.input(3).shape]
+
+
+@operator("CausalConvWithState", domain=DOMAIN)
+def causal_convolution(op: Call) -> Outputs:
+    return [None if op.attribute("input_channels") else op.input(0).shape, op.input(3).shape]
+
+
+@operator("BeamSearch", "WhisperBeamSearch", "GreedySearch", "Sampling", domain=DOMAIN)
+def generate(op: Call) -> list[Shape]:
+    op.dtypes.update({0: "int32", **dict.fromkeys(range(1, 5))})
+    batch = op.shape_of_rank_at_least(0, 2)[0]
+    if "Beam" not in op.node.op_type:
+        return [(batch, op.scalar(1))]
+    return [(batch, op.scalar(4), op.scalar(1)), (batch, op.scalar(4))]

@@ -1,0 +1,229 @@
+"""Sequences and optionals."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from onnxlint import limits
+from onnxlint.graph import ValueType
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import all_of, at_least, at_most, equal
+from onnxlint.inference.declared import facts_of_type
+from onnxlint.inference.dims import Dim, Shape, ceil_div, symbols_of, total
+from onnxlint.inference.facts import Facts, Scope
+from onnxlint.inference.ops._merging import merged
+from onnxlint.inference.ops.branches import choice_of, subgraph
+from onnxlint.inference.ops.elementwise import dtype_attribute
+from onnxlint.inference.ops.slicing import concatenated
+from onnxlint.inference.registry import operator
+
+
+@operator("SequenceEmpty")
+def empty(op: Call) -> Facts:
+    element = Facts(None, dtype_attribute(op, "dtype", "float32"))
+    return Facts(kind="sequence", element=element, items=(), length=0)
+
+
+@operator("SequenceConstruct")
+def construct(op: Call) -> Facts:
+    return _of_items(op, [op.input(index) for index in range(len(op.inputs))])
+
+
+@operator("SequenceInsert")
+def insert(op: Call) -> Facts:
+    sequence, item = op.input(0), op.input(1)
+    held = sequence.element.dtype if sequence.element else None
+    if held and item.dtype and held != item.dtype:
+        template = "{op} puts a tensor of {found} into a sequence of {other}"
+        op.fail("type-mismatch", template, at_load=True, index=1, found=item.dtype, other_index=0, other=held)
+    length = _length(op, sequence)
+    position = _position(op, 2, length, length) if op.has(2) else length
+    if sequence.items is not None and isinstance(position, int):
+        return _of_items(op, [*sequence.items[:position], item, *sequence.items[position:]])
+    earlier = [] if length == 0 else [sequence.element or Facts()]
+    return Facts(kind="sequence", element=_common(op, [*earlier, item]), length=length + 1)
+
+
+@operator("SequenceErase")
+def erase(op: Call) -> Facts:
+    sequence = op.input(0)
+    length = _length(op, sequence)
+    position = _position(op, 1, length, length - 1)
+    if sequence.items is not None and isinstance(position, int) and len(sequence.items) > 1:
+        items = list(sequence.items)
+        del items[position]
+        return _of_items(op, items)
+    return Facts(kind="sequence", element=sequence.element, length=length - 1)
+
+
+@operator("SequenceAt")
+def at(op: Call) -> Facts:
+    sequence = op.input(0)
+    op.dtypes[0] = sequence.element.dtype if sequence.element else None
+    length = _length(op, sequence)
+    position = _position(op, 1, length, length - 1)
+    if sequence.items is not None and isinstance(position, int):
+        return sequence.items[position].copy()
+    return _any_item(op, sequence)
+
+
+@operator("SequenceLength")
+def length_of(op: Call) -> Facts:
+    return Facts((), values=(_length(op, op.input(0)),))
+
+
+@operator("ConcatFromSequence")
+def concat_from_sequence(op: Call) -> Shape:
+    sequence = op.input(0)
+    op.dtypes[0] = sequence.element.dtype if sequence.element else None
+    length, axis, stacks = _length(op, sequence), op.int_attribute("axis"), op.attribute("new_axis")
+    if isinstance(length, int):
+        op.require(length > 0, "empty-input", "{op} has no tensor to join", axis=axis)
+
+    def piece(facts: Facts | None) -> Shape:
+        if facts is None or facts.shape is None:
+            raise Unknown
+        position = op.axis(axis, len(facts.shape) + bool(stacks))
+        return (*facts.shape[:position], 1, *facts.shape[position:]) if stacks else facts.shape
+
+    if sequence.items:
+        return concatenated(op, [piece(item) for item in sequence.items], axis)[0]
+    shape = piece(sequence.element)
+    axis %= len(shape)
+    size = (
+        op.data_size() if _varies(op, shape[axis]) else op.resized(shape[axis], shape[axis] * length, length)
+    )
+    return tuple(size if i == axis else op.data_size() if _varies(op, d) else d for i, d in enumerate(shape))
+
+
+@operator("SplitToSequence")
+def split_to_sequence(op: Call) -> Facts:
+    source, split = op.input(0).shape, op.input(1).shape
+    if source is None or (op.has(1) and split is None):
+        return Facts(kind="sequence", element=Facts(None, op.input(0).dtype))
+    axis = op.axis(op.int_attribute("axis", 0), len(source))
+    size = source[axis]
+
+    def piece(*length: Dim) -> Facts:
+        kept = (op.resized(size, dim, dim) for dim in length)
+        return Facts((*source[:axis], *kept, *source[axis + 1 :]), op.input(0).dtype)
+
+    if split:
+        (count,) = op.shape(1, rank=1)
+        if not isinstance(count, int) or not 0 < count <= limits.FOLDED_ELEMENTS:
+            return Facts(kind="sequence", element=piece(op.data_size(size)), length=count)
+        return _of_items(op, [piece(length) for length in _given_lengths(op, size)])
+    chunk = op.scalar(1) if op.has(1) else 1
+    op.require(at_least(chunk, 1), "split-mismatch", "{op} cuts pieces of size {size}", size=chunk)
+    count = op.derived(ceil_div(size, chunk), size)
+    whole = piece(chunk) if op.has(1) or op.int_attribute("keepdims", 1) else piece()
+    if isinstance(count, int) and 0 < count <= limits.SEQUENCE_ITEMS:
+        return _of_items(
+            op, [whole] * (count - 1) + [whole if chunk == 1 else piece(size - chunk * (count - 1))]
+        )
+    is_even = op.holds(equal(count * chunk, size))
+    return Facts(kind="sequence", element=whole if is_even else piece(op.data_size(chunk)), length=count)
+
+
+def _given_lengths(op: Call, size: Dim) -> Shape:
+    sizes = op.sizes(1)
+    template = "the sizes {sizes} of {op} hold a negative one"
+    op.require(all_of(*(at_least(length, 0) for length in sizes)), "split-mismatch", template, sizes=sizes)
+    template = "{op} cuts an axis of size {left} into {sizes}, which add up to {right}"
+    op.equal(size, op.derived(total(sizes), *sizes), "split-mismatch", template, sizes=sizes)
+    return sizes
+
+
+@operator("SequenceMap")
+def sequence_map(op: Call) -> list[Facts]:
+    body = subgraph(op, "body", len(op.inputs), len(op.node.outputs))
+    inputs = [op.input(index) for index in range(len(op.inputs))]
+    length = _length(op, inputs[0])
+    entered = op.bounds.simplify(at_least(length, 1))
+    fed = [_any_item(op, facts) if facts.kind == "sequence" else facts for facts in inputs]
+    outputs = []
+    for result in op.run(body, fed, when=entered, choice=choice_of(op, entered, True)):
+        outputs.append(Facts(kind="sequence", element=Facts(result.shape, result.dtype), length=length))
+        outputs[-1].doubts = result.doubts
+    return outputs
+
+
+@operator("Optional")
+def optional(op: Call) -> Facts:
+    if op.has(0):
+        return Facts(kind="optional", element=op.input(0), length=1)
+    declared = op.attribute("type")
+    if not isinstance(declared, ValueType):
+        op.fail(
+            "missing-attribute",
+            "{op} has neither an input nor a `{name}`",
+            at_load=True,
+            name="type",
+            opset=op.opset,
+        )
+    element = facts_of_type(
+        declared, lambda dim: dim if isinstance(dim, int) else op.unknown_size(), op.data_size
+    )
+    return Facts(kind="optional", element=element, length=0)
+
+
+@operator("OptionalHasElement")
+def has_element(op: Call) -> Facts:
+    source = op.input(0)
+    present = source.length if source.kind == "optional" else 1 if source.kind else None if op.has(0) else 0
+    return Facts((), values=None if present is None else (present,))
+
+
+@operator("OptionalGetElement")
+def get_element(op: Call) -> Facts:
+    source = op.input(0)
+    if source.kind != "optional":
+        return source
+    op.require(source.length != 0, "empty-input", "{op} reads an optional that is always empty")
+    return source.element.copy() if source.element else Facts(kind=None)
+
+
+def _of_items(op: Call, items: Sequence[Facts]) -> Facts:
+    followed = tuple(items) if len(items) <= limits.SEQUENCE_ITEMS else None
+    return Facts(kind="sequence", element=_common(op, items), items=followed, length=len(items))
+
+
+def _common(op: Call, items: Sequence[Facts]) -> Facts:
+    distinct = {(item.shape, item.dtype): Facts(item.shape, item.dtype) for item in reversed(items)}
+    return reduce(lambda a, b: merged(a, b, lambda _, __: op.data_size()), distinct.values())
+
+
+def _length(op: Call, sequence: Facts) -> Dim:
+    return op.unknown_size() if sequence.length is None else sequence.length
+
+
+def _position(op: Call, index: int, length: Dim, last: Dim) -> Dim:
+    position = op.scalar(index) if op.has(index) else -1
+    fits = all_of(at_least(position, -length), at_most(position, last))
+    template = "position {index} of {op} is out of range for a sequence of {size} tensors"
+    op.require(fits, "index-out-of-range", template, index=position, axis=0, size=length)
+    return position
+
+
+def _any_item(op: Call, sequence: Facts) -> Facts:
+    element = sequence.element or Facts()
+    if element.shape is None:
+        return Facts(None, element.dtype)
+    return Facts(tuple(op.data_size() if _varies(op, dim) else dim for dim in element.shape), element.dtype)
+
+
+def _varies(op: Call, dim: Dim) -> bool:
+    """Whether a size of a sequence's element may differ from item to item.
+
+    It may if it stands for several items' sizes, or arose in a body that has run several times.
+    """
+    for symbol in symbols_of(dim):
+        if symbol.kind != "input":
+            source = op.ledger.symbol_sources.get(symbol.text)
+            if source is None or source.node.subgraphs or "Sequence" in source.operator:
+                return True
+            scope: Scope | None = op.step.scope
+            while scope is not None and scope is not source.scope:
+                scope = scope.outer
+            if scope is None:
+                return True
+    return False

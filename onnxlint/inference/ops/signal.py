@@ -1,0 +1,65 @@
+"""Fourier transforms, windows and mel filters."""
+
+from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import any_of, at_least, at_most, equal
+from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.ops.elementwise import dtype_attribute
+from onnxlint.inference.ops.generators import nonnegative
+from onnxlint.inference.registry import operator
+
+
+@operator("HannWindow", "HammingWindow", "BlackmanWindow")
+def window(op: Call) -> Shape:
+    op.dtypes[0] = dtype_attribute(op, "output_datatype", "float32")
+    return nonnegative(op, (op.scalar(0),))
+
+
+@operator("MelWeightMatrix")
+def mel_weight_matrix(op: Call) -> Shape:
+    op.dtypes[0] = dtype_attribute(op, "output_datatype", "float32")
+    return nonnegative(op, (op.scalar(1) // 2 + 1, op.scalar(0)))
+
+
+@operator("DFT")
+def dft(op: Call) -> Shape:
+    source = op.shape_of_rank_at_least(0, 2)
+    if len(source) == 2:
+        # The specification reads this as one signal; onnxruntime as a batch of real ones.
+        raise Unknown
+    _require_components(op, source[-1])
+    one_sided, inverse = op.attribute("onesided"), op.attribute("inverse")
+    components = 1 if one_sided and inverse else 2
+    given = op.scalar(2) if op.has(2) else op.int_attribute("axis", 1 if op.opset < 20 else -2)
+    if not isinstance(given, int):
+        return *(op.data_size() if op.has(1) or one_sided else dim for dim in source[:-1]), components
+    axis = op.axis(given, len(source))
+    if axis == len(source) - 1:
+        raise Unknown
+    length = op.scalar(1) if op.has(1) else 2 * (source[axis] - 1) if components == 1 else source[axis]
+    if op.has(1):
+        op.require(at_least(length, 1), "invalid-argument", "the length of {op} is {size}", size=length)
+    size = length // 2 + 1 if one_sided and not inverse else length
+    return *source[:axis], op.resized(source[axis], size, length), *source[axis + 1 : -1], components
+
+
+@operator("STFT")
+def stft(op: Call) -> Shape:
+    # onnxruntime also takes a real signal without its last axis.
+    signal = op.input(0).shape
+    batch, samples, components = (*signal, 1) if signal and len(signal) == 2 else op.shape(0, rank=3)
+    _require_components(op, components)
+    step, frame = op.scalar(1), op.scalar(3) if op.has(3) else samples
+    if op.has(2):
+        (width,) = op.shape(2, rank=1)
+        template = "the window of {op} has {left} entries for frames of {right}"
+        frame = op.equal(width, frame, "parameter-shape-mismatch", template) if op.has(3) else width
+    op.require(at_least(step, 1), "invalid-argument", "the frame step of {op} is {size}", size=step)
+    template = "a frame of {left} samples does not fit the signal of {op}, which has {right}"
+    op.require(at_most(frame, samples), "shape-mismatch", template, left=frame, right=samples)
+    bins = frame // 2 + 1 if op.int_attribute("onesided", 1) else frame
+    return batch, op.resized(samples, (samples - frame) // step + 1), op.derived(bins, frame), 2
+
+
+def _require_components(op: Call, size: Dim) -> None:
+    template = "the last axis of {op}'s input is {left}, but must be 1 (real) or 2 (complex)"
+    op.require(any_of(equal(size, 1), equal(size, 2)), "shape-mismatch", template, left=size, right=2)

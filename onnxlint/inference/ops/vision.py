@@ -1,0 +1,109 @@
+"""Detection, sampling and other operators on images."""
+
+from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import at_least
+from onnxlint.inference.dims import Shape, product
+from onnxlint.inference.ops._parameters import positive_attribute, require_count, require_shape, share
+from onnxlint.inference.ops._windows import per_axis, read_windows, slide
+from onnxlint.inference.ops.convolution import convolved
+from onnxlint.inference.ops.generators import nonnegative, shape_input
+from onnxlint.inference.ops.indexing import require_in_range
+from onnxlint.inference.registry import operator
+
+_KIND = "shape-mismatch"
+
+
+@operator("NonMaxSuppression")
+def non_max_suppression(op: Call) -> Shape:
+    require_shape(op, 0, (None, None, 4), "`boxes`", _KIND)
+    batch, boxes, _ = op.shape(0, rank=3)
+    require_shape(op, 1, (batch, None, boxes), "`scores`", _KIND)
+    most = op.bounds.minimum(op.bounds.maximum(op.scalar(2), 0), boxes) if op.has(2) else 0
+    return op.data_size(batch * op.shape(1, rank=3)[1] * most), 3
+
+
+@operator("RoiAlign")
+def roi_align(op: Call) -> Shape:
+    batch, channels, _, _ = op.shape(0, rank=4)
+    require_shape(op, 1, (None, 4), "`rois`", _KIND)
+    count = op.shape(1, rank=2)[0]
+    require_shape(op, 2, (count,), "`batch_indices`", _KIND)
+    require_in_range(op, op.input(2), batch, 0)
+    return count, channels, *(positive_attribute(op, name, 1) for name in ("output_height", "output_width"))
+
+
+@operator("MaxRoiPool")
+def max_roi_pool(op: Call) -> Shape:
+    require_shape(op, 1, (None, 5), "`rois`", _KIND)
+    return op.shape(1, rank=2)[0], op.shape(0, rank=4)[1], *per_axis(op, "pooled_shape", 2, 1)
+
+
+@operator("GridSample")
+def grid_sample(op: Call) -> Shape:
+    batch, channels, *space = op.shape_of_rank_at_least(0, 3)
+    require_shape(op, 1, (batch, *(None for _ in space), len(space)), "the grid", _KIND)
+    return batch, channels, *op.shape(1, rank=len(space) + 2)[1:-1]
+
+
+@operator("AffineGrid")
+def affine_grid(op: Call) -> Shape:
+    size = shape_input(op, 1)
+    if len(size) not in (4, 5):
+        op.fail("invalid-argument", "the size {size} given to {op} needs 4 or 5 entries", size=size)
+    batch, _, *space = size
+    require_shape(op, 0, (batch, len(space), len(space) + 1), "`theta`", _KIND)
+    return batch, *space, len(space)
+
+
+@operator("DeformConv")
+def deform_conv(op: Call) -> Shape:
+    batch, _, *space = shape = convolved(op, op.input(0).shape, 1, 3)
+    taps = positive_attribute(op, "offset_group", 1) * product(op.shape(1, rank=len(shape))[2:])
+    require_shape(op, 2, (batch, taps * len(space), *space), "the offset")
+    require_shape(op, 4, (batch, taps, *space), "the mask")
+    return shape
+
+
+@operator("MaxUnpool")
+def max_unpool(op: Call) -> Shape:
+    kernel = op.ints_attribute("kernel_shape")
+    source = op.shape(0, rank=len(kernel) + 2)
+    require_shape(op, 1, source, "the indices", "index-shape-mismatch")
+    if op.has(2):
+        require_count(op, 2, len(source), "the output shape", "invalid-argument")
+        return shape_input(op, 2)
+    sizes = (
+        op.resized(size, (size - 1) * window.stride + window.extent - window.before - window.after)
+        for size, window in zip(source[2:], read_windows(op, kernel), strict=True)
+    )
+    return nonnegative(op, (*source[:2], *sizes))
+
+
+@operator("Col2Im")
+def col2im(op: Call) -> Shape:
+    batch, columns, blocks = op.shape(0, rank=3)
+    image, block = shape_input(op, 1), shape_input(op, 2)
+    require_count(op, 2, len(image), "the block shape", "invalid-argument")
+    op.require(
+        at_least(product(block), 1), "invalid-argument", "the block {block} of {op} is empty", block=block
+    )
+    channels = share(op, columns, product(block), "positions of a block", _KIND)
+    template = "{op} gets {left} blocks, but an image of {image} holds {right}"
+    op.equal(blocks, product(slide(op, image, block, "convolution")), _KIND, template, image=image)
+    return batch, channels, *image
+
+
+@operator("CenterCropPad")
+def center_crop_pad(op: Call) -> Shape:
+    shape = list(op.shape(0))
+    axes = [op.axis(axis, len(shape)) for axis in op.ints_attribute("axes", ())]
+    axes = axes or list(range(len(shape)))
+    require_count(op, 1, len(axes), "the shape", "invalid-argument")
+    for axis, size in zip(axes, shape_input(op, 1), strict=True):
+        shape[axis] = op.resized(shape[axis], size, size)
+    return tuple(shape)
+
+
+@operator("ImageDecoder")
+def image_decoder(op: Call) -> Shape:
+    return op.data_size(), op.data_size(), 1 if op.attribute("pixel_format") == "Grayscale" else 3
