@@ -1,0 +1,53 @@
+"""One model under one scenario: its facts, its contract and its faults, each worked out when first needed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from onnxlint.contract.clauses import Witness
+from onnxlint.contract.constraints import collect
+from onnxlint.contract.contract import Contract
+from onnxlint.contract.faults import Fault, Judge
+from onnxlint.graph import Model
+from onnxlint.inference import Inference, Registry, Scenario, infer
+
+
+class Analysis:
+    def __init__(self, model: Model, registry: Registry, scenario: Scenario) -> None:
+        self.model = model
+        self.registry = registry
+        self.scenario = scenario
+        self.inference = infer(model, registry, scenario)
+
+    @cached_property
+    def contract(self) -> Contract:
+        collected = collect(
+            self.inference, lambda given: infer(self.model, self.registry, self.scenario, given=given)
+        )
+        return Contract(self.inference, collected, self.infer_at)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        def with_names_apart() -> Inference:
+            return infer(self.model, self.registry, self.scenario, share_names=False)
+
+        return list(Judge(self.inference, self.contract, with_names_apart).faults())
+
+    @property
+    def always_fails(self) -> bool:
+        """Whether it is proven that no size in the scenario works."""
+        return bool(self.inference.inputs.contradictions) or any(f.certainty == "proven" for f in self.faults)
+
+    @cached_property
+    def unrestricted(self) -> Analysis:
+        """The same model without the sizes that the user named."""
+        if not self.scenario.shapes and not self.scenario.dims:
+            return self
+        return self.under(Scenario(values=self.scenario.values))
+
+    def under(self, scenario: Scenario) -> Analysis:
+        return Analysis(self.model, self.registry, scenario)
+
+    def infer_at(self, witness: Witness) -> Inference:
+        scenario = Scenario(witness.shapes, values={**self.scenario.values, **witness.values})
+        return infer(self.model, self.registry, scenario)

@@ -1,0 +1,82 @@
+"""Collects what a model asks of its input sizes, in the generic case and in the special ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from onnxlint import limits
+from onnxlint.contract.rewriting import on_inputs, plainest
+from onnxlint.inference import Inference
+from onnxlint.inference.bounds import Bounds
+from onnxlint.inference.conditions import Condition, Predicate, all_of, any_of, conjuncts, negate
+from onnxlint.inference.inputs import Inputs
+from onnxlint.inference.requirements import Assumption, Requirement
+
+Reinfer = Callable[[Sequence[Condition]], Inference]
+
+
+class Constraint(NamedTuple):
+    condition: Predicate
+    requirement: Requirement
+    assumption: Assumption | None
+    """Set where it arises only at the sizes that this assumption leaves out."""
+
+
+class SpecialCase(NamedTuple):
+    """The model inferred again at the sizes that an assumption leaves out."""
+
+    assumption: Assumption
+    condition: Condition
+    inference: Inference
+
+
+@dataclass
+class Collected:
+    constraints: list[Constraint] = field(default_factory=list)
+    special_cases: list[SpecialCase] = field(default_factory=list)
+    unexplored: list[Assumption] = field(default_factory=list)
+
+
+def declared_bounds(inputs: Inputs) -> Bounds:
+    """What is known of the input sizes before any node has had its say."""
+    bounds = Bounds()
+    for axis in inputs.axes.values():
+        bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
+    return bounds
+
+
+def collect(inference: Inference, reinfer: Reinfer) -> Collected:
+    bounds, collected = declared_bounds(inference.inputs), Collected()
+    seen: set[object] = set()
+    generic = {(item.step.node, item.kind, item.guarded) for item in inference.requirements}
+    runs: list[tuple[Inference, tuple[Condition, ...], Assumption | None]] = [(inference, (), None)]
+    for run, given, cause in runs:
+        for requirement in run.requirements:
+            if requirement.advisory or requirement.at_load or requirement.step.scope.in_training:
+                continue
+            if given and (requirement.step.node, requirement.kind, requirement.guarded) in generic:
+                continue
+            condition = plainest(on_inputs(any_of(negate(all_of(*given)), requirement.guarded)), bounds)
+            for part in () if isinstance(condition, bool) else conjuncts(condition):
+                if (part, requirement.choices) not in seen:
+                    seen.add((part, requirement.choices))
+                    collected.constraints.append(Constraint(part, requirement, cause))
+        earlier = list(given)
+        for assumption in run.assumptions:
+            special = bounds.simplify(all_of(*earlier, assumption.guard, negate(assumption.condition)))
+            if special is False or special in seen or on_inputs(special) != special:
+                continue
+            seen.add(special)
+            if len(runs) > limits.CONTRACT_REINFERENCES:
+                collected.unexplored.append(assumption)
+                continue
+            runs.append((reinfer([special]), (special,), assumption))
+            collected.special_cases.append(SpecialCase(assumption, special, runs[-1][0]))
+            earlier.append(negate(special))
+    # A node is only to blame at sizes that get as far as that node.
+    order = {step.node: position for position, step in reversed(list(enumerate(inference.steps)))}
+    if collected.special_cases:
+        collected.constraints.sort(key=lambda item: order.get(item.requirement.step.node, len(order)))
+    return collected

@@ -1,0 +1,203 @@
+"""Which input sizes a model accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+from onnxlint.contract.clauses import Clause, Witness
+from onnxlint.contract.constraints import Collected, Constraint
+from onnxlint.contract.derivation import Derivation
+from onnxlint.contract.search import Point
+from onnxlint.contract.sizes import Sizes
+from onnxlint.inference import Inference
+from onnxlint.inference.conditions import Condition, Predicate
+from onnxlint.inference.evaluation import Evaluator
+from onnxlint.inference.facts import Choice
+from onnxlint.inference.inputs import Axis
+from onnxlint.inference.requirements import Requirement
+from onnxlint.text import counted
+
+Shapes = dict[str, tuple[int, ...]]
+Way = tuple[Hashable, ...]
+
+_MOST_WAYS = 16
+
+
+def way_of(choices: tuple[Choice, ...]) -> Way:
+    """Two `If` nodes on one input go the same way."""
+    return tuple(choice.switch or (choice.node, choice.taken) for choice in choices)
+
+
+class Contract:
+    def __init__(
+        self, inference: Inference, collected: Collected, infer_at: Callable[[Witness], Inference]
+    ) -> None:
+        self.axes: Mapping[str, Axis] = inference.inputs.axes
+        self.special_cases = collected.special_cases
+        self._inference = inference
+        self._collected = collected
+        self._infer_at = infer_at
+        self._natural = {name: self._natural_size(axis) for name, axis in self.axes.items()}
+        self._base = self._derive(lambda way: not way)
+        ways = {way_of(item.requirement.choices): item.requirement.choices for item in collected.constraints}
+        ways.pop((), None)
+        self._ways_left_out = max(0, len(ways) - _MOST_WAYS)
+        self._branches = {choices: self._along(way) for way, choices in list(ways.items())[:_MOST_WAYS]}
+        self.clauses: list[Clause] = list(self._base.clauses)
+        """In the order of their nodes; those that hold only in a branch come last."""
+        for choices, derivation in self._branches.items():
+            self.clauses += [
+                clause for clause in derivation.clauses if way_of(clause.choices) == way_of(choices)
+            ]
+        self.unsolved = [
+            clause for item in (self._base, *self._branches.values()) for clause in item.unsolved
+        ]
+
+    def sizes(self, axis: str, choices: tuple[Choice, ...] = ()) -> Sizes:
+        """The sizes of one axis that work, as far as that does not depend on other axes."""
+        return self._derivation(choices).sizes[axis]
+
+    def valid_shapes(self, near: int | Mapping[str, int] | None = None, **switches: bool) -> Shapes | None:
+        """A shape for every input of known rank at which nothing is known to fail, or None if none is found.
+
+        Each dynamic axis gets the first working size from `near` on: one size for all, or sizes by name.
+        """
+        wanted = dict.fromkeys(self.axes, near) if isinstance(near, int) else self._natural | dict(near or {})
+        excluded = {(name, not value) for name, value in switches.items()}
+        # Sizes that every branch takes are best; failing that, those of any one.
+        derivations = [self._derive(excluded.isdisjoint)] if self._branches else [self._base]
+        derivations += [
+            item for choices, item in self._branches.items() if excluded.isdisjoint(way_of(choices))
+        ]
+        for derivation in derivations:
+            possible = not derivation.unsolved and all(
+                clause.kind != "impossible" for clause in derivation.clauses
+            )
+            if possible and (point := derivation.solve(wanted=wanted)) is not None:
+                return self.shapes_at(point)
+        return None
+
+    def find(self, condition: Condition) -> Point | None:
+        """Natural sizes that work and also meet a condition on the input sizes."""
+        if not isinstance(condition, Predicate):
+            return self._base.solve() if condition else None
+        if any(symbol.text not in self.axes for symbol in condition.symbols):
+            return None
+        return self._base.solve(condition)
+
+    def shapes_at(self, point: Point) -> Shapes:
+        evaluator = Evaluator(point)
+        shapes = self._inference.inputs.shapes.items()
+        return {
+            name: tuple(int(evaluator.dim(d)) for d in shape) for name, shape in shapes if shape is not None
+        }
+
+    def witness_at(self, point: Point, choices: tuple[Choice, ...] = ()) -> Witness:
+        return Witness(self.shapes_at(point), dict(choice.switch for choice in choices if choice.switch))
+
+    def witness(self, clause: Clause) -> tuple[Witness, Requirement] | None:
+        """Inputs at which the clause's node fails, and how it fails there. Confirmed by inferring again."""
+        if clause.failing is None:
+            return None
+        witness = self.witness_at(clause.failing, clause.choices)
+        violations = [item for item in self._infer_at(witness).violations if not item.advisory]
+        at_node = [item for item in violations if item.step.node is clause.requirement.step.node]
+        return (witness, at_node[0]) if at_node else None
+
+    def limitations(self) -> Iterator[str]:
+        """Where the search was cut short in a way that matters to what the user asked."""
+        if unexplored := self._collected.unexplored:
+            first = unexplored[0].step.node.label
+            yield f"{counted(len(unexplored), 'special size')} at which a rank changes went unchecked, from `{first}` on"
+        if self._ways_left_out:
+            yield f"sizes were not checked in {counted(self._ways_left_out, 'more branch', 'more branches')}"
+        for name, sizes in self._base.sizes.items():
+            if self.axes[name].named_by_user and not sizes.proven and sizes.mask.all():
+                yield f"`{name}` was checked up to {sizes.tried[-1]:,} only"
+        searched = [item for item in self._base.cut_short if self._is_named(item)]
+        if searched:
+            yield f"`{searched[0].condition}` held wherever it was tried, but not every combination of sizes was"
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `onnxlint contract --format json` prints it."""
+        tensors = self._inference.to_dict()["tensors"]
+        valid = self.valid_shapes()
+        failing = [item for item in self._inference.violations if not item.advisory]
+        branches = [
+            {"when": " and ".join(map(str, choices)), **self._describe(derivation, way_of(choices))}
+            for choices, derivation in self._branches.items()
+        ]
+        return {
+            "inputs": {name: tensors[name] for name in self._inference.inputs.infos},
+            **self._describe(self._base, ()),
+            "branches": branches,
+            "always_fails": [_failure(item) for item in failing],
+            "unchecked_operators": sorted({gap.step.operator for gap in self._inference.gaps}),
+            "limitations": list(self.limitations()),
+            "valid_shapes": None
+            if valid is None or any(not item.choices for item in failing)
+            else {name: list(shape) for name, shape in valid.items()},
+        }
+
+    def _describe(self, derivation: Derivation, way: Way) -> dict[str, Any]:
+        clauses = [clause for clause in derivation.clauses if way_of(clause.choices) == way]
+        axes = {}
+        for name, sizes in derivation.sizes.items():
+            nodes = [c.requirement.step.node.label for c in clauses if c.sizes and c.axes == (name,)]
+            if nodes or not way:
+                axes[name] = _axis_entry(self.axes[name], sizes, list(dict.fromkeys(nodes)))
+        relations = [
+            {"condition": clause.text, "axes": list(clause.axes), "node": clause.requirement.step.node.label}
+            | {"satisfiable": clause.kind != "impossible"}
+            for clause in clauses
+            if clause.sizes is None
+        ]
+        return {"axes": axes, "relations": relations}
+
+    def _derivation(self, choices: tuple[Choice, ...]) -> Derivation:
+        return next(
+            (item for known, item in self._branches.items() if way_of(known) == way_of(choices)), self._base
+        )
+
+    def _along(self, way: Way) -> Derivation:
+        return self._derive(lambda other: way[: len(other)] == other)
+
+    def _derive(self, applies: Callable[[Way], bool]) -> Derivation:
+        constraints = [
+            item for item in self._collected.constraints if applies(way_of(item.requirement.choices))
+        ]
+        return Derivation(self.axes, constraints, self._natural)
+
+    def _is_named(self, constraint: Constraint) -> bool:
+        return all(self.axes[symbol.text].named_by_user for symbol in constraint.condition.symbols)
+
+    def _natural_size(self, axis: Axis) -> int:
+        """The smallest size that a person would think of trying."""
+        if axis.named_by_user:
+            return axis.lowest
+        if axis.is_batch:
+            return 1
+        shape = self._inference.inputs.shapes[axis.places[0].input] or ()
+        dynamic = sum(not isinstance(dim, int) for dim in shape[1:])
+        return 32 if len(shape) == 4 and dynamic > 1 else 8
+
+
+def _axis_entry(axis: Axis, sizes: Sizes, nodes: list[str]) -> dict[str, Any]:
+    pattern, is_finite = sizes.pattern, sizes.is_bounded or not sizes.goes_on
+    return {
+        "declared_name": axis.declared_name,
+        "condition": sizes.describe(axis.name),
+        "examples": sizes.examples(),
+        "minimum": int(sizes.values[0]),
+        "maximum": int(sizes.values[-1]) if is_finite else axis.highest,
+        "modulus": pattern.modulus if pattern else None,
+        "residues": list(pattern.residues) if pattern else None,
+        "checked_up_to": None if sizes.proven else int(sizes.tried[-1]),
+        "nodes": nodes,
+    }
+
+
+def _failure(requirement: Requirement) -> dict[str, Any]:
+    when = " and ".join(map(str, requirement.choices)) or None
+    return {"node": requirement.step.node.label, "message": requirement.message, "when": when}

@@ -1,0 +1,232 @@
+"""Works through the constraints in the order of their nodes, and keeps those that rule something out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnxlint import limits
+from onnxlint.contract.clauses import Clause
+from onnxlint.contract.constraints import Constraint
+from onnxlint.contract.horizon import horizon
+from onnxlint.contract.search import Point, Search, names_in
+from onnxlint.contract.sizes import Mask, Sizes
+from onnxlint.inference.bounds import Bounds
+from onnxlint.inference.conditions import Junction, Predicate, any_of, negate
+from onnxlint.inference.evaluation import Evaluator
+from onnxlint.inference.inputs import Axis
+from onnxlint.inference.requirements import Requirement
+
+_SIZES_TRIED = 4096
+_SEPARATION_SAMPLES = 8192
+_FEWEST_SEPARABLE = 16
+
+
+class Derivation:
+    """The contract of one way through the model's control flow."""
+
+    def __init__(self, axes: Mapping[str, Axis], constraints: Sequence[Constraint], wanted: Point) -> None:
+        self.axes = axes
+        self.wanted = wanted
+        self.sizes = {name: _all_sizes(axis, constraints) for name, axis in axes.items()}
+        self.relations: list[Predicate] = []
+        self.clauses: list[Clause] = []
+        self.cut_short: list[Constraint] = []
+        """Relations that held wherever they were tried, which was not everywhere."""
+        self.unsolved: list[Clause] = []
+        """Relations for which no working sizes were found, though there may be some."""
+        self._before: list[tuple[dict[str, Sizes], int, Predicate]] = []
+        self._related: dict[Predicate, Clause] = {}
+        self._evaluators = {name: Evaluator({name: sizes.tried}) for name, sizes in self.sizes.items()}
+        for constraint in constraints:
+            if len(constraint.condition.symbols) == 1:
+                self._add_single(constraint)
+            else:
+                self._add_relation(constraint)
+        self._choose_natural_failures()
+        self._check_named_ranges()
+
+    def solve(self, *extra: Predicate, wanted: Point | None = None) -> Point | None:
+        return Search(self.sizes, wanted or self.wanted).solve([*self.relations, *extra])
+
+    def _add_single(self, constraint: Constraint) -> None:
+        (name,) = names_in(constraint.condition)
+        self._narrow(constraint, name, self._evaluators[name].condition(constraint.condition), proven=True)
+
+    def _narrow(self, constraint: Constraint, name: str, works: Mask, *, proven: bool) -> None:
+        before = self.sizes[name]
+        after = before.narrowed(works, proven=proven)
+        if len(after.values) == len(before.values):
+            return
+        if not len(after.values):
+            clause = self._record(constraint, "impossible" if after.proven else "relation", (name,), None)
+            self.unsolved += [] if after.proven else [clause]
+            return
+        self._record(constraint, _kind(before, after, constraint.requirement), (name,), after)
+        self.sizes = self.sizes | {name: after}
+
+    def _add_relation(self, constraint: Constraint) -> None:
+        condition, search = constraint.condition, Search(self.sizes, self.wanted)
+        names = tuple(name for name in self.axes if name in names_in(condition))
+        failing = negate(condition)
+        assert isinstance(failing, Predicate)
+        if search.solve([*self.relations, failing]) is None:
+            if not search.covers(condition) and self._bounds({}).holds(condition) is not True:
+                self.cut_short.append(constraint)
+            return
+        point = search.solve([*self.relations, condition])
+        if point is None:
+            proven = self._bounds({}).holds(condition) is False or (
+                search.covers(condition) and not self.relations
+            )
+            clause = self._record(constraint, "impossible" if proven else "relation", names, None)
+            self.unsolved += [] if proven else [clause]
+            return
+        lines = {name: self._line(condition, point, name) for name in names}
+        if self._is_separable(condition, lines):
+            for name, line in lines.items():
+                self._narrow(constraint, name, line.mask, proven=False)
+        else:
+            pinned = _meets_a_constant(constraint.requirement) and all(
+                line.is_bounded for line in lines.values()
+            )
+            self._related[condition] = self._record(
+                constraint, "pinned" if pinned else "relation", names, None
+            )
+        self.relations.append(condition)
+
+    def _record(
+        self, constraint: Constraint, kind: str, names: tuple[str, ...], sizes: Sizes | None
+    ) -> Clause:
+        text = sizes.describe(names[0]) if sizes else self._relation_text(constraint.condition)
+        named = all(self.axes[name].named_by_user for name in names)
+        clause = Clause(kind, names, text, constraint.requirement, None, sizes, constraint.assumption, named)
+        self.clauses.append(clause)
+        self._before.append((self.sizes, len(self.relations), constraint.condition))
+        return clause
+
+    def _relation_text(self, condition: Predicate) -> str:
+        """The condition without the alternatives that earlier clauses have closed."""
+        if not isinstance(condition, Junction) or condition.word != "or" or len(condition.parts) > 4:
+            return condition.text
+        parts = [part for part in condition.parts if self.solve(part) is not None]
+        return str(any_of(*parts) if parts else condition)
+
+    def _line(self, condition: Predicate, point: Point, name: str) -> Sizes:
+        """The sizes of one axis that work while the others stay where they are."""
+        sizes = self.sizes[name]
+        return sizes.narrowed(Evaluator({**point, name: sizes.tried}).condition(condition))
+
+    def _is_separable(self, condition: Predicate, lines: Mapping[str, Sizes]) -> bool:
+        """Whether a relation is really one condition for each axis, as in `h * w == (h // 2 * 2) * ...`."""
+        if any(len(line.values) < _FEWEST_SEPARABLE for line in lines.values()):
+            return False
+        for source in (self.sizes, lines):
+            sample = {name: _scattered(source[name], seed) for seed, name in enumerate(lines)}
+            expected = np.logical_and.reduce([line.admits(sample[name]) for name, line in lines.items()])
+            if (Evaluator(sample).condition(condition) != expected).any():
+                return False
+        return True
+
+    def _choose_natural_failures(self) -> None:
+        """Start from sizes that work, so that a witness differs from them only where it must."""
+        working = self.solve()
+        for index, (sizes, relations, condition) in enumerate(self._before):
+            clause, failing = self.clauses[index], negate(condition)
+            assert isinstance(failing, Predicate)
+            if clause.sizes is not None:
+                (name,) = clause.axes
+                sizes = sizes | {name: sizes[name].narrowed(~clause.sizes.mask)}
+            point = Search(sizes, self.wanted).solve([*self.relations[:relations], failing], working)
+            self.clauses[index] = replace(clause, failing=point)
+        renewed = {clause.requirement: clause for clause in self.clauses}
+        self.unsolved = [renewed[clause.requirement] for clause in self.unsolved]
+
+    def _bounds(self, fixed: Point) -> Bounds:
+        bounds = Bounds()
+        for name, sizes in self.sizes.items():
+            is_closed = not sizes.goes_on or (sizes.is_bounded and sizes.proven)
+            span = int(sizes.values[0]), int(sizes.values[-1]) if is_closed else math.inf
+            bounds.limit(self.axes[name].symbol, *((fixed[name],) * 2 if name in fixed else span))
+        return bounds
+
+    def _check_named_ranges(self) -> None:
+        """Find named sizes at which a relation fails whatever the other axes are."""
+        if any(clause.breaks_intent for clause in self.clauses):
+            return
+        for condition, clause in self._related.items():
+            named = [name for name in clause.axes if self.axes[name].named_by_user]
+            lowest = {name: int(self.sizes[name].values[0]) for name in named}
+            highest = {name: int(self.sizes[name].values[-1]) for name in named}
+            corners = [lowest, *(lowest | {name: highest[name]} for name in named), highest] if named else []
+            corner = next((c for c in corners if self._bounds(c).holds(condition) is False), None)
+            if corner is None:
+                continue
+            for name in named:
+                corner[name] = self._first_failing(condition, corner, name)
+            sizes = self.sizes | {n: self.sizes[n].narrowed(self.sizes[n].tried == corner[n]) for n in named}
+            point = Search(sizes, self.wanted).solve(self.relations[: self.relations.index(condition)])
+            index = next(i for i, other in enumerate(self.clauses) if other.requirement is clause.requirement)
+            self.clauses[index] = replace(self.clauses[index], failing=point, breaks_intent=True)
+            return
+
+    def _first_failing(self, condition: Predicate, corner: Point, name: str) -> int:
+        works, fails = int(self.sizes[name].values[0]) - 1, corner[name]
+        while fails - works > 1:
+            middle = (works + fails) // 2
+            if self._bounds(corner | {name: middle}).holds(condition) is False:
+                fails = middle
+            else:
+                works = middle
+        return fails
+
+
+def _all_sizes(axis: Axis, constraints: Sequence[Constraint]) -> Sizes:
+    """Enough sizes of an axis to show its whole pattern, where that is within reach."""
+    touching = [item.condition for item in constraints if axis.symbol in item.condition.symbols]
+    own = [horizon(condition) for condition in touching if len(condition.symbols) == 1]
+    period = math.lcm(*(item.period for item in own))
+    needed = 2 * max((item.settled for item in own), default=0) + 8 * min(period, limits.CONTRACT_SIZES)
+    # Relations have no proof, but their constants still tell how far to look.
+    reach = [2 * item.settled + 8 * item.period for item in map(horizon, touching) if item.period < 1 << 20]
+    count = max(_SIZES_TRIED, *(size for size in (0, needed, *reach) if size <= limits.CONTRACT_SIZES))
+    if axis.highest is not None and (needed > count or len(own) < len(touching)):
+        count = limits.CONTRACT_SIZES
+    last = axis.lowest + int(count) - 1
+    goes_on = axis.highest is None or axis.highest > last
+    tried = np.arange(axis.lowest, (last if goes_on or axis.highest is None else axis.highest) + 1)
+    return Sizes(tried, np.ones(len(tried), bool), goes_on=goes_on, proven=not goes_on or needed <= count)
+
+
+def _kind(before: Sizes, after: Sizes, requirement: Requirement) -> str:
+    removed = before.values[~after.admits(before.values)]
+    is_finite = after.is_bounded or not after.goes_on
+    if is_finite and _meets_a_constant(requirement) and not _is_a_prefix(before, after):
+        return "pinned"
+    if len(after.values) == 1 and (after.is_bounded or _meets_a_constant(requirement)):
+        return "pinned"
+    if removed[0] > after.values[-1]:
+        return "maximum"
+    if after.pattern and removed[-1] < after.pattern.lowest:
+        return "minimum"
+    return "minimum" if removed[-1] < after.values[0] else "gaps"
+
+
+def _is_a_prefix(before: Sizes, after: Sizes) -> bool:
+    """Many sizes that all work from the smallest on are a maximum, even if an equality sets it."""
+    return len(after.values) > 2 and after.values[-1] == before.values[len(after.values) - 1]
+
+
+def _meets_a_constant(requirement: Requirement) -> bool:
+    """Whether it holds a dynamic size against a fixed one."""
+    sides = [requirement.operands.get(side) for side in ("left", "right")]
+    return None not in sides and sum(isinstance(side, int) for side in sides) == 1
+
+
+def _scattered(sizes: Sizes, seed: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+    """A fixed pseudo-random sample that favours small sizes and reaches the largest."""
+    noise = (np.arange(_SEPARATION_SAMPLES) * math.sqrt(2 + 3 * seed + (seed > 0) * 0.1)) % 1
+    return sizes.values[(len(sizes.values) ** noise).astype(int) - 1]

@@ -1,0 +1,166 @@
+"""Ties it all together: load, infer, run if asked, and let each rule have its say."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from onnxlint.context import Context
+from onnxlint.contract import Analysis
+from onnxlint.errors import UnreadableModelError, UsageError
+from onnxlint.findings import Finding, Severity, Skipped
+from onnxlint.graph import Model, ModelSource, load
+from onnxlint.inference import Inference
+from onnxlint.inference.facts import Doubt
+from onnxlint.plugins import Catalog, load_catalog
+from onnxlint.results import Report
+from onnxlint.rule import Rule, UnreadableModel
+from onnxlint.settings import Settings
+from onnxlint.text import counted
+
+if TYPE_CHECKING:
+    from onnxlint.runtime.execution import Execution
+
+
+def lint_model(source: ModelSource, settings: Settings) -> Report:
+    catalog = load_catalog(settings.plugins)
+    rules = catalog.selected(settings)
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    with _without_collector():
+        try:
+            model = load(source)
+        except UnreadableModelError as error:
+            finding = UnreadableModel().finding(str(error), help=error.remedy)
+            return Report(path=path, findings=(finding,), skipped=tuple(catalog.failures))
+        return replace(_lint(model, settings, catalog, rules), path=path)
+
+
+def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Rule]) -> Report:
+    found: dict[tuple[Any, ...], Finding] = {}
+    skipped, contracts, runs = list(catalog.failures), {}, []
+    for position, (name, scenario) in enumerate(settings.effective_scenarios().items()):
+        try:
+            analysis = Analysis(model, catalog.registry, scenario)
+        except UsageError as error:
+            raise UsageError(f"scenario `{name}`: {error}" if name else str(error)) from error
+        execution = _execute(analysis, settings)
+        context = Context(analysis, settings, catalog.worded_kinds, execution)
+        findings = []
+        for rule in rules:
+            if rule.per_scenario or not position:
+                label = (name,) if name and rule.per_scenario else ()
+                findings += [replace(item, scenarios=label) for item in _check(rule, context)]
+        for finding in _adjusted(findings, settings, catalog):
+            if execution is not None and finding.witness is not None and finding.witness_fails:
+                finding = replace(
+                    finding, confirmed=execution.fails_at(finding.witness, finding.witness_values)
+                )
+            _merge(found, finding)
+        with _reporting_crashes("contract", context):
+            contracts[name] = analysis.contract.to_dict()
+            context.skipped += [Skipped("contract", reason) for reason in analysis.contract.limitations()]
+        skipped += [*_inference_gaps(analysis.inference), *context.skipped]
+        if execution is not None:
+            skipped += [Skipped(*item) for item in execution.skipped]
+            runs.append({"scenario": name or None, **execution.to_dict()})
+    ordered = tuple(sorted(found.values(), key=_reading_order))
+    return Report(
+        path=None,
+        findings=ordered,
+        skipped=tuple(dict.fromkeys(skipped)),
+        contracts=contracts,
+        runs=tuple(runs),
+    )
+
+
+def _execute(analysis: Analysis, settings: Settings) -> Execution | None:
+    if settings.run is None:
+        return None
+    from onnxlint.runtime.execution import execute
+
+    return execute(analysis, settings.run)
+
+
+def _check(rule: Rule, context: Context) -> list[Finding]:
+    findings = []
+    with _reporting_crashes(rule.name, context):
+        for finding in rule.check(context):
+            if not isinstance(finding, Finding):
+                raise TypeError(f"`check` must yield findings, not {type(finding).__name__}")
+            findings.append(finding)
+    return findings
+
+
+@contextmanager
+def _reporting_crashes(check: str, context: Context) -> Iterator[None]:
+    """A check that raises fails the gate, and the other checks still run."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        import traceback
+
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+        context.skipped.append(
+            Skipped(check, f"it raised {type(error).__name__} at {where}: {error}", blocking=True)
+        )
+
+
+def _adjusted(findings: Sequence[Finding], settings: Settings, catalog: Catalog) -> Iterator[Finding]:
+    for finding in findings:
+        category = catalog.rules[finding.rule].category if finding.rule in catalog.rules else ""
+        if not any(exemption.covers(finding, category) for exemption in settings.exemptions):
+            severity = settings.severities.get(finding.rule) or settings.severities.get(category)
+            yield replace(finding, severity=Severity(severity)) if severity else finding
+
+
+def _merge(found: dict[tuple[Any, ...], Finding], finding: Finding) -> None:
+    """One finding stands for every scenario that shows it."""
+    key = finding.rule, finding.severity, finding.message, finding.place, finding.tensor
+    first = found.setdefault(key, finding)
+    found[key] = replace(first, scenarios=tuple(dict.fromkeys(first.scenarios + finding.scenarios)))
+
+
+def _reading_order(finding: Finding) -> tuple[int, int]:
+    index = finding.place.main_index if finding.place else None
+    return finding.severity.rank, -1 if index is None else index
+
+
+def _inference_gaps(inference: Inference) -> Iterator[Skipped]:
+    by_operator: dict[tuple[str, str], list[str]] = {}
+    for gap in inference.gaps:
+        by_operator.setdefault((gap.step.operator, gap.kind), []).append(gap.reason)
+    if not by_operator:
+        return
+    tensors = [facts for step in inference.steps for facts in step.outputs]
+    unknown = [
+        facts
+        for facts in tensors
+        if facts.shape is None or any(not isinstance(d, int) and "unknown_" in d.text for d in facts.shape)
+    ]
+    for (operator, kind), reasons in list(by_operator.items())[:100]:
+        hidden = sum(Doubt("unknown-operator", operator) in facts.doubts for facts in unknown)
+        reason = f"`{operator}` ({counted(len(reasons), 'node')}): {reasons[0]}"
+        yield Skipped(
+            "shape-inference",
+            f"{reason}; it hides the shapes of {hidden:,} of {counted(len(tensors), 'tensor')}",
+            blocking=kind != "unknown-operator",
+        )
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Facts live to the end of the run, so the cycle collector would only scan them over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,92 @@
+"""All that a rule or a shape function may import. The built-in rules use nothing else."""
+
+from onnxlint.context import Context
+from onnxlint.contract import Clause, Fault, Witness
+from onnxlint.errors import UsageError
+from onnxlint.findings import Finding, Fix, Severity
+from onnxlint.graph import (
+    AttributeReference,
+    Function,
+    Graph,
+    Model,
+    Node,
+    Tensor,
+    ValueInfo,
+    ValueType,
+    dtypes,
+    source_of,
+)
+from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import (
+    Condition,
+    all_of,
+    any_of,
+    at_least,
+    at_most,
+    divisible,
+    equal,
+    unequal,
+)
+from onnxlint.inference.dims import Dim, Shape, depends_on_inputs_only, product, symbols_of
+from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.origins import Origin, is_batch, origin_of
+from onnxlint.inference.registry import operator
+from onnxlint.inference.requirements import Requirement
+from onnxlint.inference.schemas import newest_opset, newest_schema, schema_for
+from onnxlint.rule import Example, RequirementRule, Rule, Wording
+from onnxlint.text import closest, counted, format_bytes, format_shape, listed, quoted
+
+__all__ = [
+    "AttributeReference",
+    "Call",
+    "Clause",
+    "Condition",
+    "Context",
+    "Dim",
+    "Example",
+    "Facts",
+    "Fault",
+    "Finding",
+    "Fix",
+    "Function",
+    "Graph",
+    "Model",
+    "Node",
+    "Origin",
+    "Requirement",
+    "RequirementRule",
+    "Rule",
+    "Severity",
+    "Shape",
+    "Step",
+    "Tensor",
+    "UsageError",
+    "ValueInfo",
+    "ValueType",
+    "Witness",
+    "Wording",
+    "all_of",
+    "any_of",
+    "at_least",
+    "at_most",
+    "closest",
+    "counted",
+    "depends_on_inputs_only",
+    "divisible",
+    "dtypes",
+    "equal",
+    "format_bytes",
+    "format_shape",
+    "is_batch",
+    "listed",
+    "newest_opset",
+    "newest_schema",
+    "operator",
+    "origin_of",
+    "product",
+    "quoted",
+    "schema_for",
+    "source_of",
+    "symbols_of",
+    "unequal",
+]

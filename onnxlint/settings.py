@@ -1,0 +1,71 @@
+"""All that decides how one model is linted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from onnxlint.errors import UsageError
+from onnxlint.findings import Finding, Severity
+from onnxlint.inference import Scenario
+from onnxlint.runtime.options import RunOptions
+from onnxlint.text import unknown_name
+
+
+class Exemption(NamedTuple):
+    """Leaves out the findings of some rules or categories at the nodes or tensors that match a glob."""
+
+    rules: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def covers(self, finding: Finding, category: str) -> bool:
+        if self.rules and finding.rule not in self.rules and category not in self.rules:
+            return False
+        found = [name for name in (finding.node, finding.tensor) if name is not None]
+        return any(name == glob or fnmatchcase(name, glob) for name in found for glob in self.names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    sizes: Scenario = field(default_factory=Scenario)
+    """What holds in every scenario."""
+    scenarios: Mapping[str, Scenario] = field(default_factory=dict)
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()
+    severities: Mapping[str, Severity] = field(default_factory=dict)
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    target: str | None = None
+    """cuda or cpu; None for the default, which is CUDA with the CPU to fall back on."""
+    runtime_version: str | None = None
+    custom_domains: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    weights: bool = True
+    run: RunOptions | None = None
+
+    def __post_init__(self) -> None:
+        if self.target not in (None, "cuda", "cpu"):
+            raise UsageError(unknown_name("target", str(self.target), ("cuda", "cpu")))
+        if self.run is not None and self.run.provider not in ("cuda", "cpu", "auto"):
+            raise UsageError(unknown_name("provider", str(self.run.provider), ("cuda", "cpu", "auto")))
+        if self.runtime_version is not None and not re.fullmatch(
+            r"\d+\.\d+(\.\d+)?", str(self.runtime_version)
+        ):
+            raise UsageError(f"the runtime version must look like 1.20, not `{self.runtime_version}`")
+        if self.runtime_version is not None and not isinstance(self.runtime_version, str):
+            raise UsageError(
+                'give the runtime version as a string: as numbers, "1.20" and "1.2" are the same'
+            )
+
+    def effective_scenarios(self) -> dict[str, Scenario]:
+        """Each named scenario on top of the common sizes; without any, one with an empty name."""
+        common = self.sizes
+        return {
+            name: Scenario(
+                {**common.shapes, **own.shapes}, {**common.dims, **own.dims}, {**common.values, **own.values}
+            )
+            for name, own in (self.scenarios or {"": Scenario()}).items()
+        }

@@ -1,0 +1,1 @@
+"""What calls the linter: baseline, diff, fix and reduce."""

@@ -1,0 +1,106 @@
+"""Says where a size came from, for the notes of any rule."""
+
+from collections.abc import Iterator
+
+from onnxlint.plugin import (
+    Context,
+    Node,
+    Origin,
+    Requirement,
+    Step,
+    Wording,
+    format_shape,
+    origin_of,
+    quoted,
+)
+
+_SIZE_OPERANDS = ("left", "right", "size", "index", "count", "new_count", "rest")
+_LONGEST_TRAIL = 8
+
+
+def describe_inputs(step: Step, limit: int = 3) -> str:
+    """`x is [batch, 8]; w is [4, 4]`."""
+    known = [(name, facts) for name, facts in zip(step.node.inputs, step.inputs, strict=True) if facts]
+    return "; ".join(f"`{name}` is {format_shape(facts.shape)}" for name, facts in known[:limit])
+
+
+def trail(context: Context, size: object, noun: str = "size") -> str | None:
+    """Where a size began, and the nodes that changed it since."""
+    origin = origin_of(size)
+    if origin is None:
+        return None
+    first, *later = origin.trail()
+    start = _beginning(context, first)
+    if start is None:
+        return None
+    changes = [step for step, before in zip(later, (first, *later), strict=False) if step.size != before.size]
+    if not changes:
+        passed = list(dict.fromkeys(step.node.label for step in later if step.node))
+        return f"{noun} {size} comes from {start}" + (
+            f", unchanged through {quoted(passed)}" if passed else ""
+        )
+    shown = [f"{step.size} (`{step.node.label}`)" for step in changes if step.node]
+    if len(shown) > _LONGEST_TRAIL:
+        shown[2 : 2 - _LONGEST_TRAIL] = ["..."]
+    return f"{noun} {size} comes from {start}: {' -> '.join([str(first.size), *shown])}"
+
+
+def sizes_in(requirement: Requirement) -> list[object]:
+    """The sizes that a requirement holds against each other."""
+    return [
+        requirement.operands[name] for name in _SIZE_OPERANDS if origin_of(requirement.operands.get(name))
+    ]
+
+
+def cause_of(*sizes: object) -> Node | None:
+    """The earliest node that had a hand in these sizes."""
+    origins = (step for origin in map(origin_of, sizes) if origin for step in origin.trail())
+    return next((origin.node for origin in origins if origin.node), None)
+
+
+def evidence(context: Context, requirement: Requirement, help: str | None = None) -> Wording:
+    """The usual wording: the inputs' shapes, the trails of the sizes, and the sizes that would work."""
+    sizes = sizes_in(requirement)
+    trails = dict.fromkeys(filter(None, (trail(context, size) for size in sizes[:2])))
+    notes = [describe_inputs(requirement.step), *trails, *working_sizes(context, requirement)]
+    return Wording(notes=filter(None, notes), help=help, cause=cause_of(*sizes))
+
+
+def working_sizes(context: Context, requirement: Requirement) -> Iterator[str]:
+    """Where the sizes that the user named are at fault, the ones that work."""
+    if requirement.at_load or not (context.scenario.shapes or context.scenario.dims):
+        return
+    contract = context.unrestricted_contract
+    clauses = [clause for clause in contract.clauses if clause.requirement.step.node is requirement.step.node]
+    for clause in clauses[:2]:
+        if clause.sizes is None:
+            yield f"the model needs {clause.text}"
+            continue
+        name = clause.axes[0]
+        place, sizes = contract.axes[name].places[0], contract.sizes(name, clause.choices)
+        given = (context.inference.inputs.shapes[place.input] or ())[place.axis]
+        if not isinstance(given, int):
+            yield f"the model needs {sizes.describe(name)}"
+        elif not sizes.admits(given):
+            nearest = f"; the nearest to {given}: {' or '.join(map(str, sizes.nearest(given)))}"
+            yield f"the model needs {sizes.describe(name)}{nearest if sizes.has_gaps else ''}"
+
+
+def _beginning(context: Context, origin: Origin) -> str | None:
+    if origin.kind == "input":
+        shape = context.inference.inputs.shapes.get(origin.tensor)
+        return f"axis {origin.axis} of input `{origin.tensor}` {format_shape(shape)}"
+    if origin.kind == "weight" and origin.stored is not None:
+        kind = "constant" if origin.node else "weight"
+        return f"axis {origin.axis} of the {kind} `{origin.tensor}` {format_shape(origin.stored.shape)}"
+    if origin.kind == "contents":
+        return f"the constant `{origin.tensor}`"
+    roots = [root for root in origin.ancestors() if root.kind != "node" and root.size not in (1, -1, 0)]
+    if len(roots) == 1 and roots[0].size == origin.size:
+        return _beginning(context, roots[0])
+    if origin.node is None:
+        return None
+    names = dict.fromkeys(root.tensor for root in roots)
+    return f"`{origin.node.label}` ({origin.node.op_type})" + (
+        f", computed from {quoted(names)}" if names else ""
+    )
