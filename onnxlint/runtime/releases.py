@@ -1,0 +1,124 @@
+"""What each release of onnxruntime knows: its version limits, its operators and their kernels.
+
+`scripts/generate_kernel_table.py` writes kernels.json from the releases' own registries:
+
+- `releases`: for each minor version, its limits.
+- `operators`: rows of [since opset, first release, last release, CPU kernels, CUDA kernels]. The last two
+  index `kernels`, and are absent where the operator is deprecated.
+- `kernels`: lists of kernels. Each maps slots (`i0 i1 o0`: inputs and outputs) to an index of `types`.
+"""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnxlint.errors import UsageError
+from onnxlint.inference.schemas import newest_opset, schema_for
+
+TABLE = Path(__file__).with_name("kernels.json")
+
+_UNLIMITED = 2**31 - 1
+
+
+class Constraint(NamedTuple):
+    slots: tuple[tuple[bool, int], ...]
+    """Whether each is an output, and its position. The first that a node fills decides."""
+    types: frozenset[str]
+
+
+Kernel = tuple[Constraint, ...]
+
+
+class Registration(NamedTuple):
+    """One version of an operator, and the kernels for it."""
+
+    since: int
+    deprecated: bool
+    cpu: tuple[Kernel, ...] = ()
+    cuda: tuple[Kernel, ...] = ()
+
+
+class Runtime:
+    """One release of onnxruntime. One that is newer than the table is given the benefit of every doubt."""
+
+    def __init__(self, version: str, minor: int, is_known: bool) -> None:
+        self.version = version
+        """Such as "1.20"."""
+        self.is_known = is_known
+        """False for a release newer than the table: its limits are unknown, its kernels the newest known."""
+        self._minor = minor
+        self._limits = _table()["releases"][str(minor)]
+        self.max_opset: int = self._limits["opsets"][""] if is_known else _UNLIMITED
+        self.max_ir_version: int = self._limits["ir_version"] if is_known else _UNLIMITED
+
+    def __repr__(self) -> str:
+        return f"Runtime({self.version!r})"
+
+    def max_opset_of(self, domain: str) -> int | None:
+        """The newest version of a domain that it loads; None where it sets no limit, as for a custom one."""
+        return self._limits["opsets"].get(domain) if self.is_known else None
+
+    def knows(self, domain: str, op_type: str, opset: int) -> bool:
+        """Whether it has a schema for the operator at this opset, be it deprecated or without a kernel."""
+        if self.registration(domain, op_type, opset) is not None:
+            return True
+        if self.is_known:
+            return False
+        is_beyond_onnx = opset > (newest_opset(domain) or _UNLIMITED)
+        return domain == "com.microsoft" or is_beyond_onnx or schema_for(domain, op_type, opset) is not None
+
+    def registration(self, domain: str, op_type: str, opset: int) -> Registration | None:
+        """The version of an operator that holds at this opset."""
+        return _registration(self._minor, domain, op_type, opset)
+
+
+@cache
+def runtime_for(version: str | None = None) -> Runtime:
+    """The release that a version such as "1.20" or "1.20.1" names; by default the newest in the table."""
+    known = known_versions()
+    numbers = re.fullmatch(r"(\d{1,9})\.(\d{1,9})(\.\d+)?", version or known[-1])
+    if numbers is None:
+        raise UsageError(f"the runtime version must look like 1.20, not `{version}`")
+    major, minor = int(numbers[1]), int(numbers[2])
+    minors = sorted(map(int, _table()["releases"]))
+    if (major, minor) < (1, minors[0]):
+        raise UsageError(f"onnxruntime {version} is too old: onnxlint knows {known[0]} to {known[-1]}")
+    if (major, minor) > (1, minors[-1]):
+        return Runtime(f"{major}.{minor}", minors[-1], is_known=False)
+    if minor not in minors:
+        raise UsageError(f"onnxlint does not know onnxruntime {version}; it knows {', '.join(known)}")
+    return Runtime(f"1.{minor}", minor, is_known=True)
+
+
+def known_versions() -> list[str]:
+    """The releases in the table, oldest first."""
+    return [f"1.{minor}" for minor in _table()["releases"]]
+
+
+@cache
+def _table() -> Any:
+    return json.loads(TABLE.read_bytes())
+
+
+@cache
+def _registration(minor: int, domain: str, op_type: str, opset: int) -> Registration | None:
+    if "." in op_type:
+        return None
+    rows = _table()["operators"].get(f"{domain}.{op_type}" if domain else op_type, ())
+    row = max((row for row in rows if row[0] <= opset and row[1] <= minor <= row[2]), default=None)
+    return None if row is None else Registration(row[0], len(row) == 3, *map(_kernels, row[3:]))
+
+
+def _kernels(index: int) -> tuple[Kernel, ...]:
+    return tuple(
+        tuple(_constraint(slots, types) for slots, types in kernel.items())
+        for kernel in _table()["kernels"][index]
+    )
+
+
+@cache
+def _constraint(slots: str, types: int) -> Constraint:
+    places = tuple((slot[0] == "o", int(slot[1:])) for slot in slots.split())
+    return Constraint(places, frozenset(_table()["types"][types].split("|")))
