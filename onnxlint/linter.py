@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from onnxlint.arguments import path_of
 from onnxlint.context import Context
 from onnxlint.contract import Analysis
 from onnxlint.errors import UnreadableModelError, UsageError
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def lint_model(source: ModelSource, settings: Settings) -> Report:
     catalog = load_catalog(settings.plugins)
     rules = catalog.selected(settings)
-    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    path = path_of(source)
     with _without_collector():
         try:
             model = load(source)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxlint.api import PathLike, settings_from
+from onnxlint.arguments import PathLike, settings_from
 from onnxlint.findings import Finding
 from onnxlint.linter import lint_model
 from onnxlint.plugins import load_catalog

@@ -1,0 +1,48 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from onnxlint import __version__
+from onnxlint.cli import catalog, check, inspection
+
+app = typer.Typer(
+    help="Says where an ONNX model will fail, at which input sizes, and why. `onnxlint PATH` runs `check`.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+_COMMANDS = {
+    "check": check.check,
+    "shapes": inspection.shapes,
+    "contract": inspection.contract,
+    "rules": catalog.rules,
+    "explain": catalog.explain,
+}
+for _name, _function in _COMMANDS.items():
+    app.command(_name)(_function)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"onnxlint {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", "-V", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def with_default_command(arguments: list[str]) -> list[str]:
+    if not arguments or arguments[0] in (*_COMMANDS, "-h", "--help", "-V", "--version"):
+        return arguments
+    return ["check", *arguments]

@@ -1,0 +1,53 @@
+"""`onnxlint rules` and `onnxlint explain`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onnxlint.cli import common
+from onnxlint.cli.common import Request, TextOrJson, emit
+from onnxlint.errors import UsageError
+
+if TYPE_CHECKING:
+    from onnxlint.plugins import Catalog
+
+
+def rules(
+    format: common.TextOrJsonFlag = TextOrJson.text,
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """List the rules."""
+    catalog = _catalog(plugin, config, isolated)
+    from onnxlint.report import rule_pages
+
+    listing = rule_pages.listing(catalog.rules.values())
+    emit(json.dumps({"rules": listing}, indent=2) if format == "json" else rule_pages.listing_text(listing))
+
+
+def explain(
+    rule: Annotated[str, typer.Argument(metavar="RULE", help="A rule's name, as `onnxlint rules` lists it.")],
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """Explain a rule: why it matters, an example, and how to mend the fault."""
+    catalog = _catalog(plugin, config, isolated)
+    from onnxlint.report import rule_pages
+
+    emit(rule_pages.page(catalog.rule(rule)))
+
+
+def _catalog(plugins: list[str] | None, config: Path | None, isolated: bool) -> Catalog:
+    settings = Request(config, isolated, plugins=plugins).settings()
+    from onnxlint.plugins import load_catalog
+
+    catalog = load_catalog(settings.plugins)
+    if catalog.failures:
+        raise UsageError(catalog.failures[0].reason)
+    return catalog

@@ -1,0 +1,214 @@
+"""`onnxlint check`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from onnxlint import files, notation
+from onnxlint.cli import common
+from onnxlint.cli.common import Provider, Request, Target, emit, size_flags
+from onnxlint.cli.destinations import Destination, destinations, refuse_to_overwrite
+from onnxlint.errors import UsageError
+from onnxlint.findings import Severity
+from onnxlint.text import counted, printable
+
+if TYPE_CHECKING:
+    from onnxlint.batches import Job
+    from onnxlint.report import Presentation
+    from onnxlint.results import Report
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+    sarif = "sarif"
+    junit = "junit"
+    github = "github"
+    markdown = "markdown"
+    html = "html"
+
+
+Names = list[str] | None
+
+
+def check(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Models, or folders that hold some.")],
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    value: common.ValueFlag = None,
+    select: Annotated[Names, Option(metavar="RULES", help="Run only these rules or categories.")] = None,
+    ignore: Annotated[Names, Option(metavar="RULES", help="Leave out these rules or categories.")] = None,
+    target: Annotated[Target | None, Option(help="What must be able to load the model.")] = None,
+    runtime_version: Annotated[
+        str | None, Option(metavar="1.20", help="The onnxruntime that you deploy.")
+    ] = None,
+    no_weights: Annotated[bool, Option("--no-weights", help="Skip the checks that read weights.")] = False,
+    run: Annotated[Provider | None, Option(help="Also execute the model.")] = None,
+    feed: Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs for --run.")] = None,
+    expect: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="The outputs that --feed should give.")
+    ] = None,
+    atol: Annotated[float | None, Option(min=0, metavar="X", help="Absolute tolerance for outputs.")] = None,
+    rtol: Annotated[float | None, Option(min=0, metavar="X", help="Relative tolerance for outputs.")] = None,
+    timeout: Annotated[float | None, Option(min=0, metavar="SECONDS", help="For each load and run.")] = None,
+    device_id: Annotated[int | None, Option(min=0, metavar="N", help="The GPU to run on.")] = None,
+    custom_op_library: Annotated[Names, Option(metavar="FILE", help="Load this library for --run.")] = None,
+    format: Annotated[list[Format] | None, Option(help="The report's format; repeat for several.")] = None,
+    output: Annotated[
+        list[Path] | None, Option("--output", "-o", metavar="FILE", help="One for each format.")
+    ] = None,
+    fail_on: Annotated[
+        Severity | None, Option(help="The least severity that exits 1; error by default.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Report only what is not in this file.")
+    ] = None,
+    write_baseline: Annotated[Path | None, Option(metavar="FILE", help="Accept today's findings.")] = None,
+    jobs: Annotated[int, Option("--jobs", "-j", min=0, metavar="N", help="Processes; 0 for one a core.")] = 1,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Show infos and repeats in full.")] = False,
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """Check models. Exits 0 if they pass, 1 on findings, and 2 if a check could not run."""
+    if run is None:
+        _refuse_without_run(
+            feed=feed, expect=expect, atol=atol, rtol=rtol, timeout=timeout, device_id=device_id
+        )
+        _refuse_without_run(custom_op_library=custom_op_library)
+    models = files.find_models(paths)
+    request = Request(
+        config,
+        isolated,
+        **size_flags(shape, dim, value),
+        select=notation.parse_names(select) if select else None,
+        ignore=notation.parse_names(ignore or ()),
+        target=target and target.value,
+        runtime_version=runtime_version,
+        weights=False if no_weights else None,
+        plugins=plugin,
+        run=run and run.value,
+        feed=_arrays(feed),
+        expect=_arrays(expect),
+        atol=atol,
+        rtol=rtol,
+        timeout=timeout,
+        device_id=device_id,
+        custom_op_libraries=custom_op_library,
+    )
+    models = [model for model in models if model in paths or not request.configuration(model).excludes(model)]
+    if not models:
+        raise UsageError("no model found: the configuration excludes them all")
+    configurations = [request.configuration(model) for model in models]
+    baselines = [baseline or configuration.baseline for configuration in configurations]
+    protected: list[str | Path] = [*models, *{item.path for item in configurations if item.path}]
+    if write_baseline is not None:
+        refuse_to_overwrite(write_baseline, protected)
+    targets = destinations(
+        format or (), output or (), [*protected, *set(filter(None, [*baselines, write_baseline]))]
+    )
+    work = [(model, request.settings(model)) for model in models]
+    reports = _baselined(_lint(work, jobs), baselines, write_baseline)
+    thresholds = [fail_on or configuration.fail_on or Severity.ERROR for configuration in configurations]
+    for destination in targets:
+        _write(
+            destination,
+            reports,
+            _presentation(work, destination, max(thresholds, key=lambda s: s.rank), verbose),
+        )
+    _summarise_on_stderr(reports, targets)
+    raise typer.Exit(_status(reports, thresholds))
+
+
+def _refuse_without_run(**flags: object) -> None:
+    for name, value in flags.items():
+        if value is not None:
+            raise UsageError(f"--{name.replace('_', '-')} has no effect without --run")
+
+
+def _arrays(file: Path | None) -> object:
+    if file is None:
+        return None
+    from onnxlint.runtime.arrays import read_arrays
+
+    return read_arrays(file)
+
+
+def _lint(work: Sequence[Job], jobs: int) -> list[Report]:
+    from onnxlint.batches import lint_all
+    from onnxlint.cli.progress import progress
+    from onnxlint.cli.workers import workers
+
+    with workers(min(jobs or os.cpu_count() or 1, len(work))) as executor, progress(len(work)) as advance:
+        return lint_all(work, executor, advance)
+
+
+def _baselined(
+    reports: list[Report], baselines: Sequence[Path | None], to_write: Path | None
+) -> list[Report]:
+    if to_write is None and not any(baselines):
+        return reports
+    from onnxlint.workflows.baseline import read_baseline, write_baseline
+
+    if to_write is not None:
+        if not all(report.complete for report in reports):
+            print("onnxlint: no baseline was written, since some checks could not run", file=sys.stderr)
+            return reports
+        count = write_baseline(to_write, reports)
+        print(f"onnxlint: wrote {counted(count, 'finding')} to {printable(str(to_write))}", file=sys.stderr)
+        baselines = [to_write] * len(reports)
+    loaded = {file: read_baseline(file) for file in set(baselines) if file is not None}
+    return [
+        loaded[file].apply(report) if file else report
+        for report, file in zip(reports, baselines, strict=True)
+    ]
+
+
+def _presentation(
+    work: Sequence[Job], destination: Destination, fail_on: Severity, verbose: bool
+) -> Presentation:
+    from onnxlint.plugins import load_catalog
+    from onnxlint.report import Presentation
+
+    catalogs = [load_catalog(plugins) for plugins in dict.fromkeys(settings.plugins for _, settings in work)]
+    rules = {name: rule for catalog in catalogs for name, rule in catalog.rules.items()}
+    return Presentation(fail_on=fail_on, verbose=verbose, color=destination.color, rules=rules)
+
+
+def _write(destination: Destination, reports: Sequence[Report], presentation: Presentation) -> None:
+    from onnxlint.report import render
+
+    text = render(destination.format, reports, presentation)
+    if destination.file is None:
+        emit(text)
+    else:
+        with files.replacing(destination.file) as stream:
+            stream.write(text.encode(errors="backslashreplace"))
+
+
+def _summarise_on_stderr(reports: Sequence[Report], targets: Sequence[Destination]) -> None:
+    """Whatever the format, the person who reads the log learns why the status is 2."""
+    from onnxlint.plain_text import tally
+
+    if all(destination.file is not None for destination in targets):
+        print(f"onnxlint: {counted(len(reports), 'model')}: {tally(reports)}", file=sys.stderr)
+    blocked = dict.fromkeys((s.check, s.reason) for report in reports for s in report.skipped if s.blocking)
+    for check, reason in list(blocked)[:5]:
+        print(f"onnxlint: error: could not check {printable(f'{check}: {reason}')}", file=sys.stderr)
+
+
+def _status(reports: Sequence[Report], thresholds: Sequence[Severity]) -> int:
+    if not all(report.complete for report in reports):
+        return 2
+    pairs = zip(reports, thresholds, strict=True)
+    return int(
+        any(finding.severity.at_least(least) for report, least in pairs for finding in report.findings)
+    )

@@ -1,0 +1,97 @@
+"""The flags that several commands share, and how they combine with the configuration."""
+
+from __future__ import annotations
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from onnxlint import notation
+from onnxlint.cli.startup import prepare
+
+if TYPE_CHECKING:
+    from onnxlint.configuration import Configuration
+    from onnxlint.settings import Settings
+
+
+class TextOrJson(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class Target(StrEnum):
+    cuda = "cuda"
+    cpu = "cpu"
+
+
+class Provider(StrEnum):
+    cuda = "cuda"
+    cpu = "cpu"
+    auto = "auto"
+
+
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX model.")]
+ShapeFlag = Annotated[
+    list[str] | None, typer.Option("--shape", metavar="NAME=1x3x224x224", help="An input's shape.")
+]
+DimFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--dim", metavar="NAME=1..64", help="A size, or a range of sizes, that a dynamic axis must take."
+    ),
+]
+ValueFlag = Annotated[
+    list[str] | None, typer.Option("--value", metavar="NAME=true", help="A small input's contents.")
+]
+PluginFlag = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="PATH", help="A Python file or folder with more rules."),
+]
+ConfigFlag = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Use this configuration file.")
+]
+IsolatedFlag = Annotated[bool, typer.Option("--isolated", help="Ignore all configuration files.")]
+TextOrJsonFlag = Annotated[TextOrJson, typer.Option("--format", help="The output format.")]
+
+
+class Request:
+    """The flags of one invocation, as arguments of `lint`, on top of each model's configuration."""
+
+    def __init__(self, config: Path | None, isolated: bool, **flags: Any) -> None:
+        prepare()
+        from onnxlint.configuration import Configuration, Finder, read_configuration
+
+        self._flags = flags
+        self._finder = Finder()
+        self._fixed = read_configuration(config) if config else Configuration() if isolated else None
+
+    def configuration(self, model: str | None = None) -> Configuration:
+        return self._fixed or (
+            self._finder.for_model(model) if model else self._finder.for_working_directory()
+        )
+
+    def settings(self, model: str | None = None) -> Settings:
+        from onnxlint.arguments import settings_from
+
+        return settings_from(self.configuration(model).arguments_for(model, self._flags))
+
+
+def size_flags(shape: list[str] | None, dim: list[str] | None, value: list[str] | None) -> dict[str, Any]:
+    return {
+        "shapes": notation.parse_shapes(shape or ()),
+        "dims": notation.parse_dims(dim or ()),
+        "values": notation.parse_values(value or ()),
+    }
+
+
+def emit(text: str) -> None:
+    """Write to stdout. A reader that has gone away, such as `head`, must not change the exit status."""
+    try:
+        sys.stdout.write(text if text.endswith("\n") or not text else text + "\n")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,61 @@
+"""`onnxlint shapes` and `onnxlint contract`."""
+
+import json
+import sys
+from dataclasses import replace
+
+import typer
+
+from onnxlint.cli import common
+from onnxlint.cli.common import Request, TextOrJson, emit, size_flags
+from onnxlint.text import printable
+
+
+def shapes(
+    model: common.ModelArgument,
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    value: common.ValueFlag = None,
+    format: common.TextOrJsonFlag = TextOrJson.text,
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """Show the type and shape of every tensor."""
+    settings = Request(config, isolated, plugins=plugin, **size_flags(shape, dim, value)).settings(model)
+    from onnxlint.api import Shapes, analyse
+
+    analysis = analyse(model, settings)
+    result = Shapes(analysis)
+    emit(json.dumps(result.to_dict(), indent=2) if format == "json" else str(result))
+    inference = analysis.inference
+    notes = [
+        f"`{item.step.node.label}` fails: {item.message}"
+        for item in inference.violations
+        if not item.advisory
+    ]
+    notes += dict.fromkeys(f"`{gap.step.operator}` is not inferred: {gap.reason}" for gap in inference.gaps)
+    for note in notes[:10]:
+        print(f"note: {printable(note)}", file=sys.stderr)
+    raise typer.Exit(2 if any(gap.kind != "unknown-operator" for gap in inference.gaps) else 0)
+
+
+def contract(
+    model: common.ModelArgument,
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    value: common.ValueFlag = None,
+    format: common.TextOrJsonFlag = TextOrJson.text,
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """Show which input sizes work, and which node sets each limit."""
+    flags = size_flags(shape, dim, value)
+    settings = Request(config, isolated, plugins=plugin, **flags).settings(model)
+    from onnxlint.api import InputContract, analyse
+    from onnxlint.inference import Scenario
+
+    # The contract is the model's own; only flags narrow it, not the sizes that a configuration gates on.
+    result = InputContract(analyse(model, replace(settings, sizes=Scenario(**flags))))
+    emit(json.dumps(result.to_dict(), indent=2) if format == "json" else str(result))
