@@ -43,6 +43,35 @@ int cudaGetDevice(int *device) {
 
 int cudaSetDevice(int device) { return device == 0 ? SUCCESS : INVALID_DEVICE; }
 
+/* The start of cudaDeviceProp in CUDA 13. Kernels size their launches by it, and refuse zeros. */
+struct properties {
+    char name[256], identifiers[32];
+    size_t memory, shared_memory_per_block;
+    int registers_per_block, warp_size;
+    size_t pitch;
+    int threads_per_block, block_size[3], grid_size[3];
+    size_t constant_memory;
+    int major, minor;
+    size_t texture_alignments[2];
+    int multiprocessors;
+};
+
+int cudaGetDeviceProperties(struct properties *device) {
+    *device = (struct properties){
+        .name = "stand-in",
+        .memory = 16ul << 30,
+        .shared_memory_per_block = 48 << 10,
+        .warp_size = 32,
+        .threads_per_block = 1024,
+        .block_size = {1024, 1024, 64},
+        .grid_size = {0x7fffffff, 65535, 65535},
+        .major = 7,
+        .minor = 5,
+        .multiprocessors = 1,
+    };
+    return SUCCESS;
+}
+
 /* The provider prints these, so they must not be null. */
 
 const char *cudaGetErrorName(int code) { return "cudaErrorStandIn"; }
@@ -57,4 +86,28 @@ int cudnnCreate(void **handle) {
     static char context;
     *handle = &context;
     return SUCCESS;
+}
+
+/* Recurrent layers copy their weights into cuDNN's layout at load. Here that layout is empty. */
+
+int cudnnGetTensorNdDescriptor(void *tensor, int wanted, int *type, int *rank, int *sizes, int *strides) {
+    *rank = wanted;
+    memset(sizes, 0, wanted * sizeof(int));
+    memset(strides, 0, wanted * sizeof(int));
+    return SUCCESS;
+}
+
+int cudnnGetRNNTempSpaceSizes(void *handle, void *layer, int mode, void *input, size_t *work, size_t *reserve) {
+    *work = *reserve = 0;
+    return SUCCESS;
+}
+
+/* TensorRT: listing the kernels starts its provider too, which calls methods of this C++ object. */
+
+static long nothing(void) { return 0; }
+
+void *getPluginRegistry(void) {
+    static long (*methods[64])(void) = {[0 ... 63] = nothing};
+    static void *registry = methods;
+    return &registry;
 }

@@ -14,7 +14,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 BEHAVIOUR = Path(__file__).with_name("cuda_stand_in.c")
@@ -66,7 +65,7 @@ def build(folder: Path, package: Path) -> Path:
 
 def _wanted(package: Path) -> dict[str, list[str]]:
     """The functions that the providers expect of each library."""
-    functions: dict[str, set[str]] = defaultdict(set)
+    functions: dict[str, set[str]] = {"libcuda.so.1": set()}
     homeless: set[str] = set()
     for name in ("cuda", "tensorrt"):
         provider = package / f"capi/libonnxruntime_providers_{name}.so"
@@ -76,9 +75,9 @@ def _wanted(package: Path) -> dict[str, list[str]]:
             ["objdump", "--private-headers", "--dynamic-syms", provider], text=True
         )
         for library in re.findall(r"NEEDED\s+(lib(?:cu|nv)\S+)", listing):
-            functions[library] |= set()
+            functions.setdefault(library, set())
         for version, function in re.findall(r"\*UND\*\s+0+\s+\(?([\w.]*)\)?\s+(\w+)$", listing, re.MULTILINE):
-            (functions[version] if version in functions else homeless).add(function)
+            functions.get(version, homeless).add(function)
         homeless |= _looked_up_late(provider)
     if not any(library.startswith("libcudnn") for library in functions):
         functions["libcudnn.so.9"] = set()
@@ -91,9 +90,9 @@ def _wanted(package: Path) -> dict[str, list[str]]:
 
 
 def _looked_up_late(provider: Path) -> set[str]:
-    """cuDNN is opened at run time, so only the provider's strings name its functions."""
+    """cuDNN and the driver may be opened at run time; then only strings name their functions."""
     with provider.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-        return {name.decode() for name in re.findall(rb"cudnn[A-Z]\w+(?=\0)", contents)}
+        return {name.decode() for name in re.findall(rb"cu(?:dnn)?[A-Z]\w{3,}(?=\0)", contents)}
 
 
 def main() -> None:

@@ -20,6 +20,8 @@ from onnxlint.inference.schemas import newest_opset, schema_for
 TABLE = Path(__file__).with_name("kernels.json")
 
 _UNLIMITED = 2**31 - 1
+# Its wheels cannot list their registry. It has the limits of 1.16, whose kernels stand in for its own.
+_OLDEST = 1, 15
 
 
 class Constraint(NamedTuple):
@@ -43,15 +45,17 @@ class Registration(NamedTuple):
 class Runtime:
     """One release of onnxruntime. One that is newer than the table is given the benefit of every doubt."""
 
-    def __init__(self, version: str, minor: int, is_known: bool) -> None:
-        self.version = version
+    def __init__(self, release: tuple[int, int], minor: int) -> None:
+        self.version = "{}.{}".format(*release)
         """Such as "1.20"."""
-        self.is_known = is_known
-        """False for a release newer than the table: its limits are unknown, its kernels the newest known."""
+        self.described_by = f"1.{minor}"
+        """The release whose operators and kernels stand for its own: itself, if the table has it."""
+        self.is_known = release <= (1, minor)
+        """False for a release newer than the table, whose limits are unknown."""
         self._minor = minor
         self._limits = _table()["releases"][str(minor)]
-        self.max_opset: int = self._limits["opsets"][""] if is_known else _UNLIMITED
-        self.max_ir_version: int = self._limits["ir_version"] if is_known else _UNLIMITED
+        self.max_opset: int = self._limits["opsets"][""] if self.is_known else _UNLIMITED
+        self.max_ir_version: int = self._limits["ir_version"] if self.is_known else _UNLIMITED
 
     def __repr__(self) -> str:
         return f"Runtime({self.version!r})"
@@ -81,15 +85,13 @@ def runtime_for(version: str | None = None) -> Runtime:
     numbers = re.fullmatch(r"(\d{1,9})\.(\d{1,9})(\.\d+)?", version or known[-1])
     if numbers is None:
         raise UsageError(f"the runtime version must look like 1.20, not `{version}`")
-    major, minor = int(numbers[1]), int(numbers[2])
-    minors = sorted(map(int, _table()["releases"]))
-    if (major, minor) < (1, minors[0]):
-        raise UsageError(f"onnxruntime {version} is too old: onnxlint knows {known[0]} to {known[-1]}")
-    if (major, minor) > (1, minors[-1]):
-        return Runtime(f"{major}.{minor}", minors[-1], is_known=False)
-    if minor not in minors:
-        raise UsageError(f"onnxlint does not know onnxruntime {version}; it knows {', '.join(known)}")
-    return Runtime(f"1.{minor}", minor, is_known=True)
+    release = int(numbers[1]), int(numbers[2])
+    if release < _OLDEST:
+        raise UsageError(
+            f"onnxruntime {version} is too old: onnxlint knows {_OLDEST[0]}.{_OLDEST[1]} to {known[-1]}"
+        )
+    minors = list(map(int, _table()["releases"]))
+    return Runtime(release, next((minor for minor in minors if (1, minor) >= release), minors[-1]))
 
 
 def known_versions() -> list[str]:
