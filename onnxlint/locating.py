@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from onnxlint.findings import ExcerptNode, Place
 from onnxlint.graph import Graph, Node
@@ -17,7 +18,7 @@ def place_of(at: Node | Step) -> Place:
     node = at.node if isinstance(at, Step) else at
     owners = list(at.scope.path) if isinstance(at, Step) else _owners(node)
     chain = [*owners, node]
-    path = [_entry(owner, inner.graph) for owner, inner in zip(chain, chain[1:], strict=False)]
+    path = [_entry(owner, inner.graph) for owner, inner in pairwise(chain)]
     root = chain[0].graph
     if root.role != "main":
         path.insert(

@@ -66,7 +66,8 @@ def _findings(rule: type[Rule], example: Example, plugins: Sequence[PathLike]) -
 
 
 def _names(finding: Finding, name: str | None) -> bool:
-    return name is None or name in (finding.node, finding.tensor)
+    is_unnamed_node = finding.place is not None and finding.place.label.endswith(f" -> {name}")
+    return name is None or name in (finding.node, finding.tensor) or is_unnamed_node
 
 
 def _complaint(problem: str, example: Example, findings: Sequence[Finding]) -> str:

@@ -88,7 +88,7 @@ def working_sizes(context: Context, requirement: Requirement) -> Iterator[str]:
 
 def _beginning(context: Context, origin: Origin) -> str | None:
     if origin.kind == "input":
-        shape = context.inference.inputs.shapes.get(origin.tensor)
+        shape = context.inference.inputs.infos[origin.tensor].shape
         return f"axis {origin.axis} of input `{origin.tensor}` {format_shape(shape)}"
     if origin.kind == "weight" and origin.stored is not None:
         kind = "constant" if origin.node else "weight"

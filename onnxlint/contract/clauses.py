@@ -41,3 +41,11 @@ class Clause:
     @property
     def choices(self) -> tuple[Choice, ...]:
         return self.requirement.choices
+
+
+class Proof(NamedTuple):
+    witness: Witness
+    violation: Requirement
+    """How the node fails there, in numbers."""
+    is_certain: bool
+    """No other branch takes these sizes, and nothing rests on an unchecked claim of the file."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from onnxlint.contract.clauses import Clause, Witness
+from onnxlint.contract.clauses import Clause, Proof, Witness
 from onnxlint.contract.constraints import Collected, Constraint
 from onnxlint.contract.derivation import Derivation
 from onnxlint.contract.search import Point
 from onnxlint.contract.sizes import Sizes
+from onnxlint.contract.ways import Way, fails_every_way, way_of
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition, Predicate
 from onnxlint.inference.evaluation import Evaluator
@@ -19,14 +20,8 @@ from onnxlint.inference.requirements import Requirement
 from onnxlint.text import counted
 
 Shapes = dict[str, tuple[int, ...]]
-Way = tuple[Hashable, ...]
 
 _MOST_WAYS = 16
-
-
-def way_of(choices: tuple[Choice, ...]) -> Way:
-    """Two `If` nodes on one input go the same way."""
-    return tuple(choice.switch or (choice.node, choice.taken) for choice in choices)
 
 
 class Contract:
@@ -38,6 +33,7 @@ class Contract:
         self._inference = inference
         self._collected = collected
         self._infer_at = infer_at
+        self._proofs: dict[Clause, Proof | None] = {}
         self._natural = {name: self._natural_size(axis) for name, axis in self.axes.items()}
         self._base = self._derive(lambda way: not way)
         ways = {way_of(item.requirement.choices): item.requirement.choices for item in collected.constraints}
@@ -96,20 +92,21 @@ class Contract:
     def witness_at(self, point: Point, choices: tuple[Choice, ...] = ()) -> Witness:
         return Witness(self.shapes_at(point), dict(choice.switch for choice in choices if choice.switch))
 
+    def proof(self, clause: Clause) -> Proof | None:
+        """Inputs at which the clause's node fails, confirmed by inferring again at those very sizes."""
+        if clause not in self._proofs:
+            self._proofs[clause] = self._prove(clause)
+        return self._proofs[clause]
+
     def witness(self, clause: Clause) -> tuple[Witness, Requirement] | None:
-        """Inputs at which the clause's node fails, and how it fails there. Confirmed by inferring again."""
-        if clause.failing is None:
-            return None
-        witness = self.witness_at(clause.failing, clause.choices)
-        violations = [item for item in self._infer_at(witness).violations if not item.advisory]
-        at_node = [item for item in violations if item.step.node is clause.requirement.step.node]
-        return (witness, at_node[0]) if at_node else None
+        proof = self.proof(clause)
+        return proof and proof[:2]
 
     def limitations(self) -> Iterator[str]:
         """Where the search was cut short in a way that matters to what the user asked."""
         if unexplored := self._collected.unexplored:
             first = unexplored[0].step.node.label
-            yield f"{counted(len(unexplored), 'special size')} at which a rank changes went unchecked, from `{first}` on"
+            yield f"{counted(len(unexplored), 'special size')} went unchecked, from `{first}` on"
         if self._ways_left_out:
             yield f"sizes were not checked in {counted(self._ways_left_out, 'more branch', 'more branches')}"
         for name, sizes in self._base.sizes.items():
@@ -139,6 +136,18 @@ class Contract:
             if valid is None or any(not item.choices for item in failing)
             else {name: list(shape) for name, shape in valid.items()},
         }
+
+    def _prove(self, clause: Clause) -> Proof | None:
+        if clause.failing is None:
+            return None
+        witness = self.witness_at(clause.failing, clause.choices)
+        # With the switches left open, one run also shows whether another branch would take these sizes.
+        violations = [
+            item for item in self._infer_at(Witness(witness.shapes, {})).violations if not item.advisory
+        ]
+        at_node = [item for item in violations if item.step.node is clause.requirement.step.node]
+        is_certain = fails_every_way([item.choices for item in violations if not item.rests_on_declared])
+        return Proof(witness, at_node[0], is_certain) if at_node else None
 
     def _describe(self, derivation: Derivation, way: Way) -> dict[str, Any]:
         clauses = [clause for clause in derivation.clauses if way_of(clause.choices) == way]

@@ -12,10 +12,11 @@ from onnxlint import limits
 from onnxlint.contract.clauses import Clause
 from onnxlint.contract.constraints import Constraint
 from onnxlint.contract.horizon import horizon
+from onnxlint.contract.rewriting import in_words, plainest
 from onnxlint.contract.search import Point, Search, names_in
 from onnxlint.contract.sizes import Mask, Sizes
 from onnxlint.inference.bounds import Bounds
-from onnxlint.inference.conditions import Junction, Predicate, any_of, negate
+from onnxlint.inference.conditions import Junction, Predicate, all_of, any_of, negate
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.inputs import Axis
 from onnxlint.inference.requirements import Requirement
@@ -47,6 +48,7 @@ class Derivation:
             else:
                 self._add_relation(constraint)
         self._choose_natural_failures()
+        self._drop_weaker_relations()
         self._check_named_ranges()
 
     def solve(self, *extra: Predicate, wanted: Point | None = None) -> Point | None:
@@ -110,10 +112,14 @@ class Derivation:
 
     def _relation_text(self, condition: Predicate) -> str:
         """The condition without the alternatives that earlier clauses have closed."""
+        bounds = self._bounds({})
+        bounds.learn(all_of(*self.relations), equalities=False)
+        simpler = plainest(condition, bounds)
+        condition = simpler if isinstance(simpler, Predicate) else condition
         if not isinstance(condition, Junction) or condition.word != "or" or len(condition.parts) > 4:
-            return condition.text
+            return in_words(condition)
         parts = [part for part in condition.parts if self.solve(part) is not None]
-        return str(any_of(*parts) if parts else condition)
+        return in_words(any_of(*parts) if parts else condition)
 
     def _line(self, condition: Predicate, point: Point, name: str) -> Sizes:
         """The sizes of one axis that work while the others stay where they are."""
@@ -144,6 +150,19 @@ class Derivation:
             self.clauses[index] = replace(clause, failing=point)
         renewed = {clause.requirement: clause for clause in self.clauses}
         self.unsolved = [renewed[clause.requirement] for clause in self.unsolved]
+
+    def _drop_weaker_relations(self) -> None:
+        """Of two relations on the same axes, the later often says all that the earlier did."""
+        related = list(self._related.items())
+        for position, (condition, clause) in enumerate(related):
+            later = [other for other, item in related[position + 1 :] if item.axes == clause.axes]
+            failing = negate(condition)
+            assert isinstance(failing, Predicate)
+            if later and Search(self.sizes, self.wanted).solve([*later, failing]) is None:
+                del self._related[condition]
+                self.clauses = [
+                    c for c in self.clauses if (c.requirement, c.text) != (clause.requirement, clause.text)
+                ]
 
     def _bounds(self, fixed: Point) -> Bounds:
         bounds = Bounds()

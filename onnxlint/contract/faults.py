@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from onnxlint.contract.clauses import Clause, Witness
-from onnxlint.contract.contract import Contract, Way, way_of
+from onnxlint.contract.contract import Contract
+from onnxlint.contract.ways import fails_every_way, way_of
 from onnxlint.graph import Node
 from onnxlint.inference import Inference
-from onnxlint.inference.facts import Choice
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.requirements import Requirement
 
@@ -24,22 +24,6 @@ class Fault:
     """proven; likely (the notes say what is in doubt); or avoidable (another branch takes these sizes)."""
     notes: tuple[str, ...] = ()
     witness: Witness | None = None
-
-
-def fails_every_way(failing: Sequence[tuple[Choice, ...]], way: Way = ()) -> bool:
-    """Whether every way through control flow that starts with `way` meets one of the failing ones."""
-    below = [choices for choices in failing if way_of(choices)[: len(way)] == way]
-    if any(len(choices) == len(way) for choices in below):
-        return True
-    forks: dict[object, set[Way]] = {}
-    for choices in below:
-        choice = choices[len(way)]
-        forks.setdefault(choice.switch[0] if choice.switch else choice.node, set()).add(
-            way_of(choices[: len(way) + 1])
-        )
-    return any(
-        len(sides) == 2 and all(fails_every_way(below, side) for side in sides) for sides in forks.values()
-    )
 
 
 class Judge:
@@ -101,10 +85,10 @@ class Judge:
             if set(other.axes) & set(clause.axes)
         ]
         note = f"no size meets {clause.text}" + (f", since {others[-1]}" if others else "")
-        confirmed = self._contract.witness(clause)
+        confirmed = self._contract.proof(clause)
         certainty = fault.certainty if confirmed or fault.certainty != "proven" else "likely"
-        requirement = confirmed[1] if confirmed else clause.requirement
-        return Fault(requirement, certainty, (note, *fault.notes), confirmed[0] if confirmed else None)
+        requirement = confirmed.violation if confirmed else clause.requirement
+        return Fault(requirement, certainty, (note, *fault.notes), confirmed.witness if confirmed else None)
 
     def _is_due_to_shared_names(self, requirement: Requirement) -> bool:
         """Exports often give a cache or mask the name of another axis, and the runtime does not mind."""

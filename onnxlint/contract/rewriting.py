@@ -12,7 +12,7 @@ from onnxlint.inference.conditions import (
     equal,
     negate,
 )
-from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Symbol
+from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol
 
 _MOST_REWRITES = 4
 
@@ -65,17 +65,20 @@ def plainest(condition: Condition, bounds: Bounds) -> Condition:
     for term in condition.expression.terms:
         atom = term[0]
         if isinstance(atom, Extreme) and len(atom.arguments) == 2 and len(term) == 1:
-            opened = bounds.simplify(_opened(condition, atom))
+            opened = bounds.simplify(_opened(condition, atom, bounds))
             if len(str(opened)) < len(condition.text):
                 return plainest(opened, bounds)
     return condition
 
 
-def _opened(condition: Comparison, atom: Extreme) -> Condition:
+def _opened(condition: Comparison, atom: Extreme, bounds: Bounds) -> Condition:
     coefficient, rest = linear_in(condition.expression, atom) or (0, 0)
     first, second = (coefficient * argument + rest for argument in atom.arguments)
     # The expression is now the smaller of these two, or the larger.
     is_smaller = (atom.function == "min") == (coefficient > 0)
+    decided = (bounds.minimum if is_smaller else bounds.maximum)(first, second)
+    if decided in (first, second):
+        return at_least(decided, 0) if condition.relation == ">=" else equal(decided, 0)
     if condition.relation == ">=":
         return (all_of if is_smaller else any_of)(at_least(first, 0), at_least(second, 0))
     if not is_smaller:
@@ -83,3 +86,17 @@ def _opened(condition: Comparison, atom: Extreme) -> Condition:
     if 0 in (first, second):
         return at_least(first + second, 0)
     return any_of(all_of(equal(first, 0), at_least(second, 0)), all_of(equal(second, 0), at_least(first, 0)))
+
+
+def in_words(condition: Condition) -> str:
+    """The condition's text, with remainders written as such."""
+    if isinstance(condition, Junction):
+        parts = (f"({in_words(p)})" if isinstance(p, Junction) else in_words(p) for p in condition.parts)
+        return f" {condition.word} ".join(parts)
+    if isinstance(condition, Comparison) and condition.relation != ">=":
+        for atom in (atom for term in condition.expression.terms for atom in term):
+            if isinstance(atom, Quotient) and isinstance(atom.denominator, int):
+                remainder = atom.numerator - atom.denominator * dims.of_atom(atom)
+                if remainder in (condition.expression, -condition.expression):
+                    return f"{atom.text.rpartition(' // ')[0]} % {atom.denominator} {condition.relation} 0"
+    return str(condition)

@@ -1,0 +1,44 @@
+from onnxlint.plugin import Example
+from onnxlint_rules.shapes._base import ShapeRule
+
+
+class InvalidPads(ShapeRule):
+    """A Pad has the wrong number of pads, removes too much, or reflects more than its axis holds.
+
+    ONNX lists all the leading pads and then all the trailing ones, two for every axis. Reflection needs
+    an axis longer than the pad.
+
+    Negative pads crop, and are fine while something is left.
+    """
+
+    name = "invalid-pads"
+    kinds = ("invalid-pads", "reflect-pad-exceeds-input")
+    remedy = (
+        "give two pads for every axis, all leading ones first; with `reflect`, keep them below the size "
+        "of the axis"
+    )
+    failing = (
+        Example(
+            """
+            g (float[N, 8] x) => (float[N, L] y) <int64[2] pads = {1, 1}> {
+                y = Pad<mode = "reflect">(x, pads)
+            }
+            """,
+            at="y",
+        ),
+        Example(
+            """
+            g (float[N, 2] x) => (float[N, L] y) <int64[4] pads = {0, 3, 0, 3}> {
+                y = Pad<mode = "reflect">(x, pads)
+            }
+            """,
+            at="y",
+        ),
+    )
+    passing = (
+        Example("""
+            g (float[N, 4] x) => (float[N, L] y) <int64[4] pads = {0, 3, 0, 3}> {
+                y = Pad<mode = "reflect">(x, pads)
+            }
+            """),
+    )

@@ -1,0 +1,81 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onnxlint.plugin import Context, Example, Finding, Requirement, Severity, Wording
+from onnxlint_rules._trails import cause_of, trail
+from onnxlint_rules.shapes._base import ShapeRule, axis_name
+
+
+class StrideDropsInput(ShapeRule):
+    """A stride does not divide its input, so the last rows or columns are never read.
+
+    Kernel 4 with stride 4 on 11 pixels ignores three of them. Pick an input size that the windows tile,
+    pad the layer, or set `ceil_mode` on a pool. It is a warning where at least two positions and a tenth
+    of the axis are lost, and otherwise an info.
+
+    Left alone: the ordinary padded stride-2 layer, a 1x1 shortcut that skips positions on purpose, the
+    single odd row that a halving layer drops, and dynamic axes.
+    """
+
+    name = "stride-drops-input"
+    severity = Severity.WARNING
+    failing = (
+        Example(
+            "g (float[N, 3, 11, 11] x) => (float[N, 4, 2, 2] y) { y = Conv<strides = [4, 4]>(x, w) }",
+            at="y",
+            weights={"w": (4, 3, 4, 4)},
+        ),
+        Example(
+            """
+            g (float[N, 3, 102] x) => (float[N, 3, 20] y) {
+                y = MaxPool<kernel_shape = [5], strides = [5]>(x)
+            }
+            """,
+            at="y",
+            severity="info",
+        ),
+    )
+    passing = (
+        Example(
+            """
+            g (float[N, 4, 16, 16] x) => (float[N, 4, 8, 8] y) {
+                y = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w)
+            }
+            """,
+            weights={"w": (4, 4, 3, 3)},
+        ),
+        Example(
+            "g (float[N, 4, 16] x) => (float[N, 4, 8] y) { y = Conv<strides = [2]>(x, w) }",
+            weights={"w": (4, 4, 1)},
+        ),
+        Example("""
+            g (float[N, 3, 25] x) => (float[N, 3, 12] y) {
+                y = MaxPool<kernel_shape = [2], strides = [2]>(x)
+            }
+            """),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        for fault in context.faults:
+            if self.accepts(context, fault.requirement):
+                operands = fault.requirement.operands
+                unread, size = operands["unread"], operands["size"]
+                if not isinstance(unread, int) or (operands["stride"] == 2 and size > 5):
+                    continue
+                finding = self.report(context, fault)
+                yield (
+                    finding
+                    if unread >= 2 and 10 * unread >= size
+                    else replace(finding, severity=Severity.INFO)
+                )
+
+    def word(self, context: Context, requirement: Requirement) -> Wording:
+        size, unread, stride = (requirement.operands[name] for name in ("size", "unread", "stride"))
+        name = axis_name(requirement)
+        fitting = f"{size - unread} or {size - unread + stride}"
+        return Wording(
+            f"stride {stride} never reads the last {unread} of the {size} positions of its input's {name}",
+            filter(None, [trail(context, size, name)]),
+            f"give this layer a {name} of {fitting}, or pad it",
+            cause=cause_of(size),
+        )

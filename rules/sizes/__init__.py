@@ -1,0 +1,1 @@
+"""Input sizes that the signature admits and the model does not."""

@@ -1,0 +1,129 @@
+"""Tells a size that the export baked in from one that a learned weight has."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnxlint.plugin import (
+    Context,
+    Dim,
+    Node,
+    Origin,
+    Requirement,
+    Step,
+    dtypes,
+    format_shape,
+    is_batch,
+    origin_of,
+    source_of,
+    symbols_of,
+)
+
+_LAYER_KINDS = ("conv-channel-mismatch", "matmul-inner-mismatch", "parameter-shape-mismatch")
+# The names that exporters give to tensors that were computed while tracing.
+_TRACED_NAME = re.compile(
+    r"^(val_\d+|onnx::|/|const_fold|(expand|zeros|ones|full|new_\w+|clone)(_\d+)?$)|lifted_tensor"
+)
+_LARGEST_INSPECTED = 1 << 22
+
+
+class Culprit(NamedTuple):
+    """What holds the fixed size."""
+
+    is_baked: bool
+    note: str | None = None
+    tensor: str | None = None
+    node: Node | None = None
+    reshape: Step | None = None
+    """The Reshape whose constant target it is."""
+
+
+def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Culprit:
+    step, operands = requirement.step, requirement.operands
+    if step.operator == "Reshape" and not symbols_of(operands.get("right", 0)):
+        if found := _constant_target(step):
+            return found
+        sizes: list[Dim] = list(operands.get("target", ()))
+    elif step.operator == "Reshape":
+        sizes = list(operands.get("source", ()))
+    else:
+        sizes = [operands[name] for name in ("left", "right", "size", "count") if name in operands]
+    if on_batch and (found := next(_batch_folding_reshapes(context, sizes), None)):
+        return found
+    roots = [root for size in sizes if isinstance(size, int) for root in _roots(size)]
+    culprits = [_from_root(context, requirement, root, on_batch) for root in roots]
+    # A learned weight anywhere among them means that the architecture itself fixes the size.
+    found = next((item for item in culprits if not item.is_baked), culprits[0] if culprits else None)
+    return found or Culprit(step.operator in ("Split", "Squeeze", "Reshape"))
+
+
+def _roots(size: Dim) -> list[Origin]:
+    origin = origin_of(size)
+    if origin is None:
+        return []
+    first = origin.trail()[0]
+    return [first] if first.kind != "node" else [root for root in first.ancestors() if root.kind != "node"]
+
+
+def _constant_target(reshape: Step) -> Culprit | None:
+    target = reshape.input(1)
+    entries = [value for value in target.values or () if isinstance(value, int) and value > 0]
+    roots = [root for entry in entries for root in _roots(entry) if root.kind == "contents"]
+    if not roots:
+        return None
+    shown = format_shape(target.values)
+    if target.stored is None and not all(isinstance(value, int) for value in target.values or ()):
+        root = max(roots, key=lambda root: (root.size != 1, -roots.index(root)))
+        note = f"the target shape {shown} of `{reshape.node.label}` holds constants"
+        return Culprit(True, note, root.tensor, root.node)
+    note = f"the target shape {shown} of `{reshape.node.label}` is the constant `{target.name}`"
+    return Culprit(True, note, target.name, target.step.node if target.step else reshape.node, reshape)
+
+
+def _batch_folding_reshapes(context: Context, sizes: list[Dim]) -> Iterator[Culprit]:
+    """A target such as [1, -1] runs at any batch size, and a later node trips on what it made."""
+    for size in sizes:
+        origin = origin_of(size)
+        if origin is None or isinstance(size, int) or is_batch(size):
+            continue
+        node = origin.trail()[0].node
+        step = context.step_of(node) if node is not None and node.op_type == "Reshape" else None
+        if step is not None and (found := _constant_target(step)):
+            yield found
+
+
+def _from_root(context: Context, requirement: Requirement, root: Origin, on_batch: bool) -> Culprit:
+    name, stored = root.tensor, root.stored
+    if root.kind == "input":
+        return Culprit(on_batch, f"axis {root.axis} of the input `{name}` is fixed at {root.size}", name)
+    source = source_of(root.node) if root.node else None
+    where = f", from {source}" if source and source.file else ""
+    if stored is None:
+        return Culprit(True, f"the size {root.size} is the constant `{name}`{where}", name, root.node)
+    is_baked = requirement.kind not in _LAYER_KINDS and _was_traced(context, root)
+    what = "constant" if is_baked else "weight"
+    note = (
+        f"the size {root.size} is axis {root.axis} of the {what} `{name}` {format_shape(stored.shape)}{where}"
+    )
+    return Culprit(is_baked, note, name, root.node)
+
+
+def _was_traced(context: Context, root: Origin) -> bool:
+    stored = root.stored
+    assert stored is not None
+    if stored.dtype in ("bool", "int32", "int64"):
+        return True
+    if stored.dtype not in dtypes.FLOATS:
+        return False
+    if root.node is not None and any(t.dtype in dtypes.FLOATS for t in context.model.graph.tensors):
+        # This exporter stores what is learned as initializers, so a Constant node is something else.
+        return True
+    if (
+        stored.problem
+        or stored.size > _LARGEST_INSPECTED
+        or not (root.node or _TRACED_NAME.search(root.tensor))
+    ):
+        return False
+    values = stored.array().reshape(-1)
+    is_mask = bool(((values == values.min()) | (values == values.max())).all()) if values.size else True
+    return is_mask and values.size > 2

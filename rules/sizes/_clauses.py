@@ -1,0 +1,103 @@
+"""What the rules about input sizes share: a clause's severity, its witness, and its evidence."""
+
+from collections.abc import Iterable, Sequence
+
+from onnxlint.plugin import Clause, Context, Finding, Fix, Node, Rule, Severity, quoted
+from onnxlint_rules._trails import cause_of, sizes_in, trail
+
+
+class ClauseRule(Rule):
+    category = "sizes"
+
+    def report(
+        self,
+        context: Context,
+        clause: Clause,
+        message: str,
+        *,
+        severity: Severity,
+        help: str,
+        notes: Iterable[str] = (),
+        tensor: str | None = None,
+        cause: Node | None = None,
+        fix: Fix | None = None,
+    ) -> Finding:
+        """A finding at the clause's node. It is an error only with a confirmed witness that no branch takes."""
+        proof = context.contract.proof(clause)
+        notes = list(notes)
+        if clause.breaks_intent:
+            severity = Severity.ERROR
+            notes.insert(0, f"it is meant to work for {_intent(context, clause)}")
+        if proof is not None:
+            notes.append(f"at the sizes below, {proof.violation.message}")
+        if clause.choices:
+            message += f" when {' and '.join(map(str, clause.choices))}"
+        if severity == Severity.ERROR and not (proof and proof.is_certain):
+            severity = Severity.WARNING
+        return self.finding(
+            message,
+            clause.requirement.step,
+            tensor=tensor,
+            notes=[*_axis_places(context, clause), *notes],
+            help=help,
+            severity=severity,
+            witness=proof.witness if proof else None,
+            cause=cause or cause_of(*sizes_in(clause.requirement)),
+            fix=fix,
+        )
+
+
+def reportable(context: Context) -> list[Clause]:
+    """The clauses, less those on axes for which no size works at all: a shape rule reports that."""
+    clauses = context.contract.clauses
+    hopeless = {
+        axis
+        for clause in clauses
+        if clause.kind == "impossible" and not clause.choices
+        for axis in clause.axes
+    }
+    return [clause for clause in clauses if clause.kind != "impossible" and hopeless.isdisjoint(clause.axes)]
+
+
+def changes_rank(clause: Clause) -> bool:
+    return clause.assumption is not None and clause.assumption.changes_rank
+
+
+def pinned_axes(context: Context) -> dict[tuple[object, str], Clause]:
+    """For each branch and axis, the first clause that pins it."""
+    pins: dict[tuple[object, str], Clause] = {}
+    for clause in reportable(context):
+        if clause.kind == "pinned" and not changes_rank(clause):
+            for axis in clause.axes:
+                if ((), axis) not in pins:
+                    pins.setdefault((clause.choices, axis), clause)
+    return pins
+
+
+def axes_of(clauses: Sequence[Clause]) -> list[str]:
+    return list(dict.fromkeys(axis for clause in clauses for axis in clause.axes))
+
+
+def trails(context: Context, clause: Clause) -> list[str]:
+    """Where the two sizes that clash come from, as numbers if there is a witness."""
+    proof = context.contract.proof(clause)
+    sizes = sizes_in(proof.violation if proof else clause.requirement)
+    return list(dict.fromkeys(filter(None, (trail(context, size) for size in sizes[:2]))))
+
+
+def _intent(context: Context, clause: Clause) -> str:
+    axes = [context.contract.axes[name] for name in clause.axes]
+    ranges = [
+        f"{a.name} = {a.lowest}..{'' if a.highest is None else a.highest}" for a in axes if a.named_by_user
+    ]
+    return " and ".join(ranges)
+
+
+def _axis_places(context: Context, clause: Clause) -> list[str]:
+    """Says which axis a name stands for, where the file does not name it."""
+    axes = [context.contract.axes[name] for name in clause.axes]
+    return [
+        f"`{axis.name}` is axis {axis.places[0].axis} of {quoted(place.input for place in axis.places)}"
+        for axis in axes
+        if axis.declared_name != axis.name or axis.name.startswith("unk__")
+    ]

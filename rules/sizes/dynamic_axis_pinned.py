@@ -1,0 +1,173 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import (
+    Clause,
+    Context,
+    Example,
+    Finding,
+    Fix,
+    Node,
+    Severity,
+    Step,
+    is_batch,
+    quoted,
+    symbols_of,
+)
+from onnxlint_rules._layout import channels_last_advice
+from onnxlint_rules.sizes._baking import Culprit, culprit_of
+from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, pinned_axes, trails
+
+
+class DynamicAxisPinned(ClauseRule):
+    """An axis is declared dynamic, but only one size works.
+
+    The model runs at the example size and fails in production. Tracing stores whatever passes through
+    Python as a constant: `int(x.shape[0])`, `len(x)`, a numpy mask, a loop over the batch. Keep such
+    sizes as tensor operations and export again, or declare the axis fixed. Renaming an axis in a finished
+    file does not make it dynamic.
+
+    It is an error where the export baked the size in, and a warning where a learned weight sets it, as
+    with the channels of a convolution. With `--dim batch=1`, a model pinned to that size passes.
+    """
+
+    name = "dynamic-axis-pinned"
+    severity = Severity.ERROR
+    failing = (
+        Example(
+            """
+            g (float[batch, 3, 4] x) => (float[A, 12] y)
+            <int64[2] target = {1, 12}> {
+                y = Reshape(x, target)
+            }
+            """,
+            at="y",
+        ),
+        Example(
+            """
+            g (float[batch, 3, 4] x) => (float[1, 2] y)
+            <int64[2] target = {1, -1}> {
+                flat = Reshape(x, target)
+                y = MatMul(flat, w)
+            }
+            """,
+            at="y",
+            weights={"w": (12, 2)},
+        ),
+        Example(
+            """
+            g (float[batch, 4] x) => (float[1, 4] y, float[1, 4] z) {
+                y, z = Split<split = [1, 1]>(x)
+            }
+            """,
+            at="y",
+            opset=11,
+        ),
+        Example(
+            """
+            g (int64[N, seq] x) => (int64[N, seq] y)
+            <int64[4] steps = {0, 1, 2, 3}> {
+                y = Add(x, steps)
+            }
+            """,
+            at="y",
+        ),
+        Example(
+            """
+            g (float[N, H, W] x) => (float[N, 64] y) <int64[2] target = {0, 64}> {
+                y = Reshape(x, target)
+            }
+            """,
+            at="y",
+        ),
+        Example(
+            "g (float[N, seq, 8] x) => (float[N, seq, 8] y) { y = Add(x, table) }",
+            at="y",
+            severity="warning",
+            weights={"table": (16, 8)},
+        ),
+    )
+    passing = (
+        Example("""
+            g (float[batch, 3, 4] x) => (float[A, 12] y)
+            <int64[2] target = {-1, 12}> {
+                y = Reshape(x, target)
+            }
+            """),
+        Example(
+            """
+            g (float[batch, 3, 4] x) => (float[A, 12] y)
+            <int64[2] target = {1, 12}> {
+                y = Reshape(x, target)
+            }
+            """,
+            lint={"dims": {"batch": 1}},
+        ),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        by_node: dict[Node, list[Clause]] = {}
+        for clause in dict.fromkeys(context.shared(pinned_axes).values()):
+            by_node.setdefault(clause.requirement.step.node, []).append(clause)
+        for clauses in by_node.values():
+            yield self._pinned(context, clauses)
+
+    def _pinned(self, context: Context, clauses: list[Clause]) -> Finding:
+        lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
+        on_batch = any(context.contract.axes[name].is_batch for name in axes)
+        culprit = culprit_of(context, lead.requirement, on_batch)
+        working = " and ".join(_working(context, clause) for clause in clauses)
+        return self.report(
+            context,
+            lead,
+            f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {working} works",
+            severity=Severity.ERROR if culprit.is_baked else Severity.WARNING,
+            notes=[culprit.note] if culprit.note else trails(context, lead),
+            help=channels_last_advice(context, lead.requirement) or _help(context, lead, culprit),
+            tensor=culprit.tensor,
+            cause=culprit.node,
+            fix=_free_the_batch(context, lead, culprit.reshape) if on_batch and culprit.reshape else None,
+        )
+
+
+def _working(context: Context, clause: Clause) -> str:
+    if clause.sizes is None:
+        return clause.text.replace("==", "=")
+    (name,) = clause.axes
+    return (
+        context.contract.sizes(name, clause.choices)
+        .describe(name)
+        .replace(f"or {name} == ", "or ")
+        .replace("==", "=")
+    )
+
+
+def _help(context: Context, clause: Clause, culprit: Culprit) -> str:
+    if culprit.tensor in context.inference.inputs.infos:
+        return f"declare that axis of `{culprit.tensor}` dynamic too, under the same name"
+    if not culprit.is_baked:
+        return (
+            "declare this axis fixed; if it has to vary, slice or interpolate the weight to the input's size"
+        )
+    if clause.requirement.step.operator == "Split":
+        return "work on the whole tensor instead of looping over this axis in Python, and export again"
+    return "compute the size from the tensor (`x.shape[0]`) without turning it into a Python int, and export again"
+
+
+def _free_the_batch(context: Context, clause: Clause, reshape: Step) -> Fix | None:
+    source, target = reshape.input(0).shape or (), reshape.input(1).values or ()
+    if clause.sizes is None or len(clause.sizes.values) != 1:
+        return None
+    baked = int(clause.sizes.values[0])
+    copies = [
+        axis
+        for axis, (dim, entry) in enumerate(zip(source, target, strict=False))
+        if is_batch(dim) and entry == baked
+    ]
+    if copies:
+        axis, value = copies[0], 0
+    elif source and target and -1 not in target and clause.axes[0] in map(str, symbols_of(source[0])):
+        axis, value = 0, -1
+    else:
+        return None
+    arguments = {"output": reshape.node.outputs[0], "axis": axis, "value": value}
+    return Fix("set-reshape-size", "let the Reshape follow the batch size", safe=False, arguments=arguments)

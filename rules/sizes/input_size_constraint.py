@@ -1,0 +1,183 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Clause, Context, Example, Finding, Node, Severity, quoted
+from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
+from onnxlint_rules.sizes._wildcards import absorptions
+
+_HELP = {
+    "gaps": "resize or pad to the size that is needed inside the model, or pad the input to a size that works",
+    "minimum": "make callers pad smaller inputs; state the range that you need with --dim to gate on it",
+    "maximum": "make callers cut longer inputs; state the range that you need with --dim to gate on it",
+    "relation": "make callers keep to this; if the axes are always equal, give them one name",
+}
+
+
+class InputSizeConstraint(ClauseRule):
+    """Only some sizes of a dynamic axis work.
+
+    Skip connections line up only at multiples of the total stride, a position table has a last row, a
+    stack of convolutions needs a smallest input, and two inputs may have to agree. `onnxlint contract`
+    prints all of it. Resize to the skip's size or pad the input inside the model, or make callers keep to
+    the sizes that work.
+
+    Gaps among ordinary sizes are a warning, and so is failing at batch 1. A minimum, a maximum, and a
+    relation between two inputs are infos. Any size that fails within a range given with `--dim` is an
+    error.
+    """
+
+    name = "input-size-constraint"
+    severity = Severity.WARNING
+    failing = (
+        Example(
+            """
+            g (float[N, 4, L] x) => (float[N, 8, L] y) {
+                small = MaxPool<kernel_shape = [2], strides = [2]>(x)
+                up = ConvTranspose<strides = [2]>(small, w)
+                y = Concat<axis = 1>(up, x)
+            }
+            """,
+            weights={"w": (4, 4, 2)},
+            at="y",
+        ),
+        Example(
+            "g (float[N, 4, L] x) => (float[N, 4, M] y) { y = Conv(x, w) }",
+            weights={"w": (4, 4, 5)},
+            at="y",
+            severity="info",
+        ),
+        Example(
+            "g (float[N, 4, L] x) => (float[N, 4, M] y) { y = Conv(x, w) }",
+            weights={"w": (4, 4, 5)},
+            at="y",
+            severity="error",
+            lint={"dims": {"L": (1, 64)}},
+        ),
+        Example(
+            "g (float[A, 4] a, float[B, 2] b) => (float[A, 6] y) { y = Concat<axis = 1>(a, b) }",
+            at="y",
+            severity="info",
+        ),
+        Example(
+            "g (float[batch, 4] x) => (float[4] y) <int64 second = {1}> { y = Gather(x, second) }", at="y"
+        ),
+    )
+    passing = (
+        Example(
+            "g (float[N, 4, L] x) => (float[N, 4, M] y) { y = Conv(x, w) }",
+            weights={"w": (4, 4, 5)},
+            lint={"dims": {"L": (5, 4096)}},
+        ),
+        Example(
+            """
+            g (float[N, 4, L] x) => (float[N, 8, L] y) {
+                small = MaxPool<kernel_shape = [2], strides = [2]>(x)
+                up = ConvTranspose<strides = [2]>(small, w)
+                y = Concat<axis = 1>(up, x)
+            }
+            """,
+            weights={"w": (4, 4, 2)},
+            lint={"dims": {"L": 32}},
+        ),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        clauses = _own_clauses(context)
+        for leads in _causes([clause for clause in clauses if clause.sizes is not None]):
+            yield self._on_axes(context, leads, clauses)
+        for related in _related([clause for clause in clauses if clause.sizes is None]):
+            yield self._relation(context, related)
+
+    def _on_axes(self, context: Context, leads: list[Clause], clauses: list[Clause]) -> Finding:
+        lead, axes = max(leads, key=lambda clause: clause.breaks_intent), axes_of(leads)
+        sizes = [context.contract.sizes(name, lead.choices) for name in axes]
+        kind = "gaps" if any(item.has_gaps for item in sizes) and lead.kind != "maximum" else lead.kind
+        edges = {item.values[-1] if kind == "maximum" else item.values[0] for item in sizes}
+        is_plain = all(item.pattern is None or not item.pattern.strays for item in sizes)
+        notes = trails(context, lead)
+        if kind != "gaps" and len(edges) == 1 and is_plain:
+            message = f"{quoted(axes)} must be at {'most' if kind == 'maximum' else 'least'} {edges.pop()}"
+        else:
+            conditions = "; ".join(item.describe(name) for name, item in zip(axes, sizes, strict=True))
+            message = f"only some sizes of {quoted(axes)} work: {conditions}"
+            notes.insert(0, f"`{axes[0]}` may be {sizes[0].examples()}")
+        steps = (
+            item.requirement.step for item in clauses if item.axes == lead.axes and item.kind == lead.kind
+        )
+        if others := dict.fromkeys(
+            step.node.label for step in steps if step.node is not lead.requirement.step.node
+        ):
+            notes.append(f"it is also limited by {quoted(others)}")
+        fails_single_sample = any(context.contract.axes[name].is_batch for name in axes) and kind == "minimum"
+        severity = Severity.WARNING if kind == "gaps" or fails_single_sample else Severity.INFO
+        return self.report(context, lead, message, severity=severity, notes=notes, help=_HELP[kind])
+
+    def _relation(self, context: Context, clauses: list[Clause]) -> Finding:
+        lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
+        inputs = [{place.input for place in context.contract.axes[name].places} for name in axes]
+        within_one_input = bool(set.intersection(*inputs)) and "==" in lead.text and "<=" not in lead.text
+        message = (
+            f"{quoted(axes)} must agree" if _is_agreement(lead) else f"the sizes must satisfy {lead.text}"
+        )
+        notes = trails(context, lead)
+        if unsolved := lead in context.contract.unsolved:
+            notes.append("no sizes were found that satisfy this and the nodes before it")
+        severity = Severity.WARNING if within_one_input or unsolved else Severity.INFO
+        help = (
+            _HELP["relation"]
+            if _is_agreement(lead)
+            else _HELP["gaps" if within_one_input else "relation"].split(";")[0]
+        )
+        return self.report(context, lead, message, severity=severity, notes=notes, help=help)
+
+
+def _own_clauses(context: Context) -> list[Clause]:
+    """Those that no other rule about sizes explains better."""
+    pins, absorbed = context.shared(pinned_axes), context.shared(absorptions)
+
+    def is_covered(clause: Clause) -> bool:
+        found = [pins.get(((), axis)) or pins.get((clause.choices, axis)) for axis in clause.axes]
+        return all(found) and (not clause.breaks_intent or any(pin and pin.breaks_intent for pin in found))
+
+    return [
+        clause
+        for clause in reportable(context)
+        if not (clause.kind == "pinned" or changes_rank(clause) or is_covered(clause))
+        and (clause.breaks_intent or clause.requirement.step.node not in absorbed)
+    ]
+
+
+def _causes(clauses: list[Clause]) -> list[list[Clause]]:
+    """One clause for each cause on each axis, with the axes that one node limits together."""
+    leads: dict[tuple[object, ...], Clause] = {}
+    with_gaps = {(clause.choices, clause.axes) for clause in clauses if clause.kind == "gaps"}
+    for clause in clauses:
+        key = clause.choices, clause.axes
+        if clause.kind == "gaps":
+            leads.setdefault((*key, "gaps"), clause)
+        elif clause.kind == "maximum" or key not in with_gaps:
+            # A later bound is a tighter one.
+            leads[*key, clause.kind] = clause
+    by_node: dict[tuple[Node, str], list[Clause]] = {}
+    for clause in leads.values():
+        by_node.setdefault((clause.requirement.step.node, clause.kind), []).append(clause)
+    return list(by_node.values())
+
+
+def _related(clauses: list[Clause]) -> list[list[Clause]]:
+    """Relations on the same axes are one finding, and so are chains of axes that must all agree."""
+    groups: list[list[Clause]] = []
+    for clause in clauses:
+        for group in groups:
+            shared = set(clause.axes) & set(axes_of(group))
+            chained = shared and _is_agreement(clause) and _is_agreement(group[0])
+            if clause.choices == group[0].choices and (chained or clause.axes == group[0].axes):
+                group.append(clause)
+                break
+        else:
+            groups.append([clause])
+    return groups
+
+
+def _is_agreement(clause: Clause) -> bool:
+    sides = {str(clause.requirement.operands.get(side)) for side in ("left", "right")}
+    return sides == set(clause.axes) and "==" in clause.text

@@ -1,0 +1,1 @@
+"""Gradients, optimizers and the bindings of `training_info`."""
