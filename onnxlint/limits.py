@@ -35,3 +35,9 @@ CONTRACT_SIZES = 1 << 20
 
 CONTRACT_REINFERENCES = 12
 """Special cases (such as batch 1 at a Squeeze) that the contract infers again."""
+
+GENERATED_BYTES = 1 << 30
+"""Inputs that `--run` makes up for one run."""
+
+TRACED_BYTES = 512 << 20
+"""Inner tensors that `--run` fetches at once, by estimate, while it looks for a node."""
