@@ -34,6 +34,7 @@ from onnxlint.inference.registry import operator
 from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.schemas import newest_opset, newest_schema, schema_for
 from onnxlint.rule import Example, RequirementRule, Rule, Wording
+from onnxlint.runtime.observations import Failure
 from onnxlint.runtime.releases import runtime_for
 from onnxlint.text import closest, counted, format_bytes, format_shape, listed, quoted
 
@@ -46,6 +47,7 @@ __all__ = [
     "Dim",
     "Example",
     "Facts",
+    "Failure",
     "Fault",
     "Finding",
     "Fix",

@@ -1,0 +1,99 @@
+"""Carries a trial through, or works out where it failed and whether the model is to blame."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from onnxlint.contract import Witness
+from onnxlint.graph import Node
+from onnxlint.runtime import programs
+from onnxlint.runtime.generation import inputs_for
+from onnxlint.runtime.made_up import MadeUp
+from onnxlint.runtime.observations import Failure
+from onnxlint.runtime.process import RuntimeFailure
+from onnxlint.runtime.runner import Values
+from onnxlint.runtime.subject import Run, Subject
+from onnxlint.runtime.trials import Trial
+
+_LONGEST_REASON = 300
+_PREAMBLES = re.compile(
+    r"^\w+: |\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during \w+: "
+    r"|Non-zero status code returned while running .*? Status Message: "
+    # A place in the runtime's source, and the C++ signature that follows it.
+    r"|\S+\.(?:cc|h|cpp|cu):\d+ (?:[^()]{0,200}\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) ",
+    re.DOTALL,
+)
+_UNKNOWN_OPERATOR = re.compile(r"(\w+)\(-?\d+\) is not a registered function|No Op registered for (\w+)")
+
+
+def witness_of(trial: Trial) -> Witness:
+    return Witness(trial.shapes, trial.switches)
+
+
+def load_failure(subject: Subject, provider: str) -> Failure | None:
+    try:
+        subject.runner.load(subject.program, provider)
+    except RuntimeFailure as error:
+        return _located(subject, provider, error, None)
+    return None
+
+
+def attempt(subject: Subject, trial: Trial, provider: str) -> tuple[Run | None, Failure | None]:
+    """Where made-up values may be the cause of a failure, plainer ones get a second try."""
+    inputs = inputs_for(trial)
+    try:
+        return subject.run(trial, provider, inputs), None
+    except RuntimeFailure as error:
+        failure = explained(subject, trial, provider, inputs, error)
+    if failure.doubt != "values":
+        return None, failure
+    try:
+        return subject.run(trial, provider, inputs_for(trial, plain=True)), replace(failure, avoided=True)
+    except RuntimeFailure as error:
+        # No values excuse a crash that two quite different sets of them lead to.
+        return None, replace(failure, doubt=None) if error.kind == failure.kind == "crash" else failure
+
+
+def explained(
+    subject: Subject, trial: Trial, provider: str, inputs: Values, error: RuntimeFailure
+) -> Failure:
+    failure = replace(_located(subject, provider, error, inputs), inputs=witness_of(trial))
+    made_up = MadeUp(trial)
+    if failure.node is not None:
+        suspect = made_up.may_break(failure.node)
+    else:
+        suspect = made_up.may_break_any(*(("Loop",) if failure.kind == "hang" else ()))
+    return replace(failure, doubt="values") if suspect else failure
+
+
+def _located(subject: Subject, provider: str, error: RuntimeFailure, inputs: Values | None) -> Failure:
+    """Node names can be missing, repeated or fused away, so the failure is repeated on a labelled copy."""
+    failure = Failure(
+        provider=provider, stage=error.stage, kind=error.kind, reason=_gist(error.text), text=error.text
+    )
+    if error.kind in ("crash", "hang") or "was killed" in error.text:
+        return failure
+    try:
+        subject.runner.load(subject.unoptimized, provider)
+        if inputs is not None:
+            subject.runner.run(subject.unoptimized, provider, inputs)
+    except RuntimeFailure as again:
+        node = programs.labelled_node(subject.model, again.text) if again.stage == error.stage else None
+        return replace(failure, node=node or _mentioned(subject, error.text))
+    node = _mentioned(subject, error.text)
+    return replace(failure, node=node, only_optimized="same node name" not in error.text)
+
+
+def _mentioned(subject: Subject, text: str) -> Node | None:
+    if found := _UNKNOWN_OPERATOR.search(text):
+        return next((node for node in subject.model.nodes if node.op_type in found.groups()), None)
+    names = re.findall(r"Name:'(.+?)' Status|[Nn]ode(?: name)? \((.+?)\)|with name '(.+?)'", text)
+    mentioned = {name for groups in names for name in groups if name}
+    return next((node for node in reversed(subject.model.nodes) if node.name in mentioned), None)
+
+
+def _gist(text: str) -> str:
+    gist = " ".join(_PREAMBLES.sub("", text[: 20 * _LONGEST_REASON]).split())
+    gist = (gist.rpartition(" was false. ")[2] or gist).rstrip(".")
+    return gist if len(gist) <= _LONGEST_REASON else f"{gist[:_LONGEST_REASON]}..."

@@ -1,0 +1,135 @@
+"""The model as the runtime is given it: as it stands, or as a copy that shows what happens inside."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from onnx.onnx_ml_pb2 import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto
+
+from onnxlint.graph import Graph, Model, Node, Tensor, text_formats
+from onnxlint.graph.storage import Storage
+from onnxlint.runtime.process import CannotRun
+
+_LABEL = re.compile(r"onnxlint_node_(\d+)_")
+_HEAD_BYTES = 4096
+# Protobuf cannot hold 2 GiB, so beyond this the weights travel beside the graph.
+_INLINE_BYTES = 1 << 30
+_SMALLEST_SET_ASIDE = 1 << 12
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    source: str | bytes
+    """A path, or a serialized model."""
+    folder: str | None = None
+    """Where a serialized model's external data lies."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """External data that exists only in memory."""
+    optimize: bool = True
+
+
+def check_external_data(model: Model) -> None:
+    """Refuse a model that would make the runtime open a file that the linter may not or cannot."""
+    storage = Storage(model.path)
+    for proto in _external_tensors(model.skeleton):
+        tensor = Tensor(proto, storage)
+        if tensor.problem:
+            reason = tensor.problem.reason
+            raise CannotRun(
+                f"the model was not run, because of the external data of `{tensor.name}`: {reason}"
+            )
+
+
+def as_written(model: Model) -> Program:
+    if model.path is not None and str(model.path).isprintable() and model.path.suffix != ".ort":
+        with model.path.open("rb") as file:
+            if not text_formats.text_format_of(file.read(_HEAD_BYTES), model.path.suffix):
+                return Program(str(model.path))
+    return _serialized(model, model.full_proto(), optimize=True)
+
+
+def labelled(model: Model, *, optimize: bool = False, exposing: Sequence[str] = ()) -> Program:
+    """A copy whose node names `labelled_node` can read, with more tensors of the main graph as outputs."""
+    proto = model.full_proto()
+    positions = {node: position for position, node in enumerate(model.nodes)}
+    pending: list[tuple[Graph, GraphProto | FunctionProto]] = [(model.graph, proto.graph)]
+    pending += zip((function.body for function in model.functions), proto.functions, strict=True)
+    while pending:
+        graph, twin = pending.pop()
+        for node, copy in zip(graph.nodes, twin.node, strict=True):
+            copy.name = f"onnxlint_node_{positions[node]}_"
+            if node.subgraphs:
+                inner = [item for attribute in copy.attribute for item in _graphs_in(attribute)]
+                pending += zip(node.subgraphs, inner, strict=False)
+    outputs = {info.name for info in model.graph.outputs}
+    for name in exposing:
+        if name not in outputs:
+            proto.graph.output.add().name = name
+    return _serialized(model, proto, optimize=optimize)
+
+
+def labelled_node(model: Model, text: str) -> Node | None:
+    """The node that a message or a node name of a labelled copy speaks of; the innermost, if several."""
+    positions = [int(found) for found in _LABEL.findall(text)]
+    return model.nodes[positions[-1]] if positions and positions[-1] < len(model.nodes) else None
+
+
+def _serialized(model: Model, proto: ModelProto, *, optimize: bool) -> Program:
+    folder = _resolve_external_data(model, proto)
+    inline = sum(tensor.nbytes for tensor in model.graph.tensors if tensor.location is None)
+    files = _set_weights_aside(proto) if inline > _INLINE_BYTES and folder is None else {}
+    return Program(proto.SerializeToString(), folder, files, optimize)
+
+
+def _resolve_external_data(model: Model, proto: ModelProto) -> str | None:
+    """The runtime follows no link out of the folder that it is given, so name the real files."""
+    tensors = _external_tensors(proto)
+    entries = [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]
+    if not entries or model.path is None:
+        return None
+    real = {name: os.path.realpath(model.path.parent / name) for name in {entry.value for entry in entries}}
+    folder = os.path.commonpath([os.path.dirname(path) for path in real.values()])
+    for entry in entries:
+        entry.value = os.path.relpath(real[entry.value], folder)
+    return folder
+
+
+def _set_weights_aside(proto: ModelProto) -> dict[str, bytes]:
+    files = {}
+    for position, tensor in enumerate(proto.graph.initializer):
+        if len(data := tensor.raw_data) >= _SMALLEST_SET_ASIDE:
+            name = f"weight_{position}"
+            files[name] = data
+            tensor.ClearField("raw_data")
+            tensor.data_location = TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value=name)
+    return files
+
+
+def _graphs_in(attribute: AttributeProto) -> list[GraphProto]:
+    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else list(attribute.graphs)
+
+
+def _external_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Walks the protos, since the graph hides what a repeated or mistyped attribute holds."""
+    graphs = [
+        model.graph,
+        *(g for info in model.training_info for g in (info.initialization, info.algorithm)),
+    ]
+    attributes = [item for function in model.functions for item in function.attribute_proto]
+    attributes += [item for function in model.functions for node in function.node for item in node.attribute]
+    while graphs or attributes:
+        if graphs:
+            graph = graphs.pop()
+            attributes += [item for node in graph.node for item in node.attribute]
+            dense, sparse = list(graph.initializer), list(graph.sparse_initializer)
+        else:
+            attribute = attributes.pop()
+            graphs += _graphs_in(attribute)
+            dense = [attribute.t, *attribute.tensors]
+            sparse = [attribute.sparse_tensor, *attribute.sparse_tensors]
+        dense += [part for tensor in sparse for part in (tensor.values, tensor.indices)]
+        yield from (tensor for tensor in dense if tensor.data_location == TensorProto.EXTERNAL)

@@ -1,0 +1,190 @@
+"""The child process, and the only code that executes a model. It is run by path and never imported.
+
+Each request is a pickled (method of `Worker`, arguments); each reply is (succeeded, result or error text).
+"""
+
+import contextlib
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from typing import Any
+
+_CUDA = "CUDAExecutionProvider"
+_CPU = "CPUExecutionProvider"
+_PR_SET_PDEATHSIG = 1
+_TYPES_BEYOND_NUMPY = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._session: Any = None
+
+    def extend_path(self, folders: list[str]) -> None:
+        sys.path += [folder for folder in folders if folder not in sys.path]
+
+    def installation(self) -> tuple[str, bool]:
+        """The runtime's version, and whether it was built with CUDA."""
+        import onnxruntime
+
+        return onnxruntime.__version__, _CUDA in onnxruntime.get_available_providers()
+
+    def wheels(self) -> list[str]:
+        from importlib import metadata
+
+        names = ("onnxruntime", "onnxruntime-gpu")
+        return [name for name in names if any(metadata.distributions(name=name))]
+
+    def has_driver(self) -> bool:
+        try:
+            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        except OSError:
+            return False
+        return True
+
+    def preload_cuda(self) -> None:
+        """The CUDA libraries that pip installs are found only this way."""
+        import onnxruntime
+
+        if hasattr(onnxruntime, "preload_dlls"):
+            onnxruntime.preload_dlls()
+
+    def register(self, library: str) -> None:
+        import onnxruntime
+
+        onnxruntime.SessionOptions().register_custom_ops_library(library)
+
+    def load(
+        self,
+        model: str | bytes,
+        folder: str | None,
+        files: dict[str, bytes],
+        optimize: bool,
+        device_id: int | None,
+        libraries: tuple[str, ...],
+    ) -> bool:
+        """Whether the session has the provider that was asked for: CUDA, or without a device the CPU."""
+        import onnxruntime
+
+        self._session = None
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        options.use_deterministic_compute = True
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if not optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if folder is not None:
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        if files:
+            blocks = list(files.values())
+            options.add_external_initializers_from_files_in_memory(list(files), blocks, [*map(len, blocks)])
+        for library in libraries:
+            options.register_custom_ops_library(library)
+        cuda = [] if device_id is None else [(_CUDA, {"device_id": device_id, "use_tf32": 0})]
+        self._session = onnxruntime.InferenceSession(model, options, [*cuda, _CPU], enable_fallback=0)
+        self._session.disable_fallback()
+        return device_id is None or _CUDA in self._session.get_providers()
+
+    def placement(self) -> list[tuple[str, str]] | None:
+        """The name and the provider of each node; None where the runtime is too old to tell."""
+        if not hasattr(self._session, "get_provider_graph_assignment_info"):
+            return None
+        return [
+            (node.name, "cuda" if group.ep_name == _CUDA else "cpu")
+            for group in self._session.get_provider_graph_assignment_info()
+            for node in group.get_nodes()
+        ]
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = self._session.get_outputs()
+        unusual = [item.name for item in outputs if any(name in item.type for name in _TYPES_BEYOND_NUMPY)]
+        usual = [item.name for item in outputs if item.name not in unusual]
+        results: dict[str, Any] = {}
+        if usual or not unusual:
+            feed = {name: _wrapped(v) if _is_beyond_numpy(v) else v for name, v in inputs.items()}
+            results.update(zip(usual, self._session.run(usual, feed), strict=True))
+        if unusual:
+            values = self._session.run_with_ort_values(unusual, {n: _wrapped(v) for n, v in inputs.items()})
+            results.update(zip(unusual, map(_unwrapped, values), strict=True))
+        return {name: value for name, value in results.items() if _is_plain(value)}
+
+
+def _is_beyond_numpy(value: Any) -> bool:
+    return hasattr(value, "dtype") and value.dtype.type.__module__.startswith("ml_dtypes")
+
+
+def _is_plain(value: Any) -> bool:
+    return hasattr(value, "__array__") or isinstance(value, list | dict | None)
+
+
+def _wrapped(array: Any) -> Any:
+    from onnxruntime import OrtValue
+
+    if not _is_beyond_numpy(array):
+        return OrtValue.ortvalue_from_numpy(array)
+    from onnx import helper
+
+    code = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), code)
+
+
+def _unwrapped(value: Any) -> Any:
+    from onnx import TensorProto, numpy_helper
+
+    if not value.is_tensor():
+        return value
+    data = ctypes.string_at(value.data_ptr(), size) if (size := value.tensor_size_in_bytes()) else b""
+    return numpy_helper.to_array(
+        TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
+    )
+
+
+def _leave_nothing_behind(parent: int) -> None:
+    """Die with the parent, dump no core, and be the first to go when memory runs out."""
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+            file.write("1000")
+    elif sys.platform != "win32":
+        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def _exit_after(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _serve(greeting: str, parent: str) -> None:
+    _leave_nothing_behind(int(parent))
+    # The runtime prints to stdout, so the replies move to a descriptor of their own.
+    sys.stdout.flush()
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    replies.write(f"\n{greeting}\n".encode())
+    worker = Worker()
+    while True:
+        replies.flush()
+        try:
+            method, arguments = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)
+        try:
+            reply = True, getattr(worker, method)(*arguments)
+        except Exception as error:
+            reply = False, f"{type(error).__name__}: {error}"
+        pickle.dump(reply, replies, protocol=5)
+        del arguments, reply
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

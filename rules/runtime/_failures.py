@@ -1,0 +1,44 @@
+"""What the rules about failed loads and runs have in common."""
+
+from onnxlint.plugin import Context, Failure, Finding, Node, Rule, Severity, Step
+
+_DOUBTS = {
+    "values": "the input values were made up and may be the cause; check with real ones through `--feed`",
+    "sizes": "these inputs were chosen by onnxlint; name the sizes that must work with `--dim` or `--shape`",
+    "provider": "this is the CPU's doing, and CUDA may behave otherwise",
+}
+_AVOIDED = "the input values were made up and are the likely cause: plainer ones ran at the same sizes"
+_ONLY_OPTIMIZED = "it does not happen with graph optimizations turned off, so onnxruntime may be at fault"
+
+
+def place(context: Context, node: Node | None) -> Step | Node | None:
+    return (context.step_of(node) or node) if node else None
+
+
+def failures(context: Context, *kinds: str) -> list[Failure]:
+    return [item for item in context.execution.failures if item.kind in kinds] if context.execution else []
+
+
+def report(rule: Rule, context: Context, failure: Failure, message: str, help: str | None) -> Finding:
+    notes = [f"observed {failure.setting}"]
+    severity = Severity.ERROR
+    if failure.doubt:
+        severity = Severity.INFO if failure.avoided else Severity.WARNING
+        notes.append(_AVOIDED if failure.avoided else _DOUBTS[failure.doubt])
+    if failure.only_optimized:
+        notes.append(_ONLY_OPTIMIZED)
+    if _is_foreseen(context, failure):
+        severity, help = Severity.INFO, None
+        notes = [notes[0], "this confirms what was found without running the model"]
+    elif failure.kind == "error":
+        notes.append(f"onnxruntime says: {' '.join(failure.text.split())[:1000]}")
+    witness = failure.inputs if failure.doubt == "sizes" and failure.kind == "error" else None
+    at = place(context, failure.node)
+    return rule.finding(message, at, notes=notes, help=help, severity=severity, witness=witness)
+
+
+def _is_foreseen(context: Context, failure: Failure) -> bool:
+    proven = [fault.requirement.step for fault in context.faults if fault.certainty == "proven"]
+    if failure.node is None:
+        return failure.kind == "error" and bool(proven)
+    return any(failure.node in (step.node, *step.scope.path) for step in proven)

@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint_rules.runtime._failures import place
+
+
+class NonFiniteOutput(Rule):
+    """An output holds NaN or Inf.
+
+    With `--run`, the values are followed back to the first node that produces them. Typical causes are a
+    division by zero, the logarithm or root of a negative number, a row that a mask hides completely, and
+    overflow in float16. Add an epsilon, clamp the argument, or keep that layer in float32.
+
+    NaN is an error if it comes of your own `--feed`, or of the weights alone. It is a warning if generated
+    values reach the node, and an `info` if plainer ones give finite results. Inf is at most a warning, and
+    a stored -inf that masks part of an output is left alone, as is whatever `--expect` holds too.
+    """
+
+    name = "non-finite-output"
+    category = "runtime"
+    severity = Severity.ERROR
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        inputs = {info.name for info in context.model.graph.required_inputs}
+        for item in context.execution.non_finite if context.execution else ():
+            if item.value == "Inf" and item.stored_in is not None and item.count < item.size:
+                continue
+            notes = [f"{item.count:,} of {item.size:,} elements, observed {item.setting}"]
+            severity = Severity.ERROR if item.value == "NaN" and not item.made_up else Severity.WARNING
+            remedy = "add an epsilon or clamp the argument here, or keep this layer in float32"
+            if item.stored_in is not None:
+                origin = f", which `{item.stored_in}` holds from the start"
+                remedy = f"mend `{item.stored_in}` at its source"
+                severity = Severity.INFO if item.stored_in in inputs else severity
+            else:
+                origin = f", first produced by {item.node.op_type}" if item.node else ""
+            if item.overflow is not None:
+                notes.append(f"it is made from the Inf that `{item.overflow.label}` produces")
+            if item.avoided:
+                severity = Severity.INFO
+                notes.append("the input values were made up, and small positive ones give finite results")
+            elif item.made_up:
+                notes.append("the input values were made up and may be the cause; check with `--feed`")
+            yield self.finding(
+                f"`{item.output}` holds {item.value}{origin}",
+                place(context, item.node),
+                tensor=None if item.node else item.output,
+                notes=notes,
+                help=remedy,
+                severity=severity,
+                cause=item.overflow,
+            )
