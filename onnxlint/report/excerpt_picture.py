@@ -6,6 +6,7 @@ from html import escape
 
 from onnxlint.findings import ExcerptNode
 from onnxlint.report.escaping import clipped
+from onnxlint.text import format_shape
 
 # Pixels. The font is 12px monospace, so the width of a text is known without measuring it.
 _CHARACTER = 7.3
@@ -35,9 +36,12 @@ def picture(excerpt: Sequence[ExcerptNode]) -> str:
         if index and link is None:
             drawing.gap(arriving[:1])
         others = [tensor for tensor in node.inputs if link is None or tensor[0] != link[0]]
-        drawing.inputs(link, others)
-        drawing.box(node, marked=index == len(excerpt) - 1)
-    drawing.outputs(excerpt[-1].outputs[:_MOST_OUTPUTS])
+        is_last = index == len(excerpt) - 1
+        drawing.inputs(link, others, faint=link is not None and not is_last)
+        drawing.box(node, marked=is_last)
+    # A node that fails gives nothing.
+    known = [tensor for tensor in excerpt[-1].outputs if not tensor[1].endswith(format_shape(None))]
+    drawing.outputs(known[:_MOST_OUTPUTS])
     return drawing.svg(" to ".join(node.op_type for node in excerpt))
 
 
@@ -47,14 +51,14 @@ class _Drawing:
         self._width, self._y = 0.0, 2
         self._lanes = 0
 
-    def inputs(self, link: Tensor | None, others: Sequence[Tensor]) -> None:
-        """`link` comes down from the box above; the others begin at a dot."""
+    def inputs(self, link: Tensor | None, others: Sequence[Tensor], faint: bool) -> None:
+        """`link` comes down from the box above; the others begin at a dot, and `faint` plays them down."""
         tensors = [link, *others] if link else others
         top, self._lanes = self._y, len(tensors)
         bottom = top + _ROW * len(tensors) + (_ARROW_ROOM if tensors else 0)
         for lane, tensor in enumerate(tensors):
             x = _FIRST_LANE + _LANE * lane
-            middle = self._row(x, tensor)
+            middle = self._row(x, tensor, "name" if faint and lane else "shape")
             if link and not lane:
                 self._arrow(x, top, bottom, "link")
             else:
@@ -96,10 +100,10 @@ class _Drawing:
             f'height="{height}" viewBox="0 0 {width} {height}">{"".join(self._parts)}</svg>'
         )
 
-    def _row(self, x: int, tensor: Tensor) -> int:
+    def _row(self, x: int, tensor: Tensor, style: str = "shape") -> int:
         """Writes a tensor beside its lane, and gives the height of the text's middle."""
         middle = self._y + 13
-        spans = [("name", tensor[0], _LONGEST_NAME), ("shape", tensor[1], _LONGEST_SHAPE)]
+        spans = [("name", tensor[0], _LONGEST_NAME), (style, tensor[1], _LONGEST_SHAPE)]
         self._text(x + _PADDING, middle, spans)
         self._y += _ROW
         return middle

@@ -82,7 +82,11 @@ def _contract(scenario: str, contract: Mapping[str, Any]) -> str:
         f"<tr><th>{_text(name)}</th><td>{_text(_input_type(entry))}</td></tr>"
         for name, entry in contract["inputs"].items()
     )
-    conditions = contract_text({**contract, "inputs": {}}).splitlines()
+    hidden: dict[str, Any] = {"inputs": {}}
+    if any(not failure["when"] for failure in contract["always_fails"]):
+        # Under this heading, `batch any` would say that some size works.
+        hidden |= {"axes": {}, "relations": [], "branches": []}
+    conditions = contract_text({**contract, **hidden}).splitlines()
     if not conditions:
         conditions = ["no axis is declared dynamic"]
     elif conditions[0].startswith("  "):

@@ -95,8 +95,9 @@ class _Layout:
         executed = [(report, lines) for report in self._reports if (lines := list(outcome.run_lines(report)))]
         shown = executed if self._presentation.verbose else executed[:_MOST_RUNS]
         for report, lines in shown:
-            yield f"{self._paint('run', _BOLD)}: {printable(outcome.model_name(report))}"
-            yield from (f"  {printable(line)}" for line in lines)
+            if self._several:
+                yield f"{self._paint('run', _BOLD)}: {printable(outcome.model_name(report))}"
+            yield from (("  " if self._several else "") + printable(line) for line in lines)
         if left := len(executed) - len(shown):
             self._shortened = True
             yield f"{self._paint('run', _BOLD)}: {counted(left, 'more model')}"
