@@ -228,10 +228,8 @@ class Bounds:
         if lower >= 0 or upper < 0 or self._steps_left <= 0 or isinstance(dim, int):
             return lower >= 0
         atom = max((atom for term in dim.terms for atom in term), key=_opening_order)
-        if any(term.count(atom) > 1 for term in dim.terms):
-            return False
         rest = dims.polynomial({term: c for term, c in dim.terms.items() if atom not in term}, dim.constant)
-        cofactors = {tuple(a for a in term if a != atom): c for term, c in dim.terms.items() if atom in term}
+        cofactors = {_without_one(term, atom): c for term, c in dim.terms.items() if atom in term}
         factor = dims.polynomial(cofactors, cofactors.pop((), 0))
         if self._prove(factor):
             return self._prove_opened(atom, factor, rest, rising=True)
@@ -279,6 +277,11 @@ def _opening_order(atom: Atom) -> tuple[int, int, str]:
     """Outer atoms first, so that inner ones can cancel; input symbols last."""
     depth = 2 if not isinstance(atom, Symbol) else int(atom.kind != "input")
     return depth, len(atom.text), atom.text
+
+
+def _without_one(term: tuple[Atom, ...], atom: Atom) -> tuple[Atom, ...]:
+    index = term.index(atom)
+    return term[:index] + term[index + 1 :]
 
 
 def _infinite(number: float) -> bool:

@@ -10,7 +10,7 @@ from onnxlint import limits
 from onnxlint.inference.call import Call
 from onnxlint.inference.constants import index_ranges
 from onnxlint.inference.dims import Shape
-from onnxlint.inference.facts import Facts, Value, ValueRange
+from onnxlint.inference.facts import Facts, Step, Value, ValueRange
 
 ObjectArray = NDArray[Any]
 
@@ -60,6 +60,8 @@ def whole_range(op: Call, facts: Facts) -> ValueRange | None:
 
 def identity(facts: Facts, depth: int = _IDENTITY_DEPTH) -> Hashable:
     """Equal for two tensors that are computed in the same way from the same tensors."""
+    while facts.values is None and facts.step is not None and _changes_nothing(facts.step):
+        facts = facts.step.input(0)
     if facts.values is not None:
         return facts.dtype, facts.shape, facts.values
     step = facts.step
@@ -69,6 +71,12 @@ def identity(facts: Facts, depth: int = _IDENTITY_DEPTH) -> Hashable:
         return facts
     inputs = tuple(None if item is None else identity(item, depth - 1) for item in step.inputs)
     return step.operator, step.outputs.index(facts), tuple(sorted(step.attributes.items())), inputs
+
+
+def _changes_nothing(step: Step) -> bool:
+    before, after = step.input(0), step.output()
+    is_alike = before.shape is not None and (before.shape, before.dtype) == (after.shape, after.dtype)
+    return is_alike and step.operator in ("Cast", "Expand", "Identity", "Reshape")
 
 
 def _keeps_last_axis(op: Call, shape: Shape) -> bool:

@@ -14,6 +14,8 @@ def merged(first: Facts, second: Facts, either: Either, either_value: Either | N
     def size(left: Dim, right: Dim) -> Dim:
         return left if left == right else either(left, right)
 
+    if first.kind and second.kind and first.kind != second.kind:
+        return Facts(kind=None).copy(doubts=first.doubts | second.doubts)
     result = Facts(None, first.dtype or second.dtype, kind=first.kind or second.kind)
     result.doubts = first.doubts | second.doubts
     if first.shape is not None and second.shape is not None and len(first.shape) == len(second.shape):

@@ -52,6 +52,19 @@ def require_scalar(op: Call, index: int, what: str, kind: str = MISMATCH) -> Non
         require_shape(op, index, (1,), what, kind)
 
 
+def rank_is_evident(op: Call, index: int) -> bool:
+    """Whether the runtime surely knows an input's rank on loading, when it checks more than its kernels."""
+    facts = op.input(index)
+    return not op.step.scope.path and (facts.step is None or facts.step.operator == "Constant")
+
+
+def distinct_axes(op: Call, axes: Sequence[int], rank: int) -> list[int]:
+    positions = [op.axis(axis, rank) for axis in axes]
+    if len(set(positions)) < len(positions):
+        op.fail("invalid-argument", "the axes {axes} of {op} name one axis twice", axes=tuple(axes))
+    return positions
+
+
 def positive_attribute(op: Call, name: str, default: int | None = None) -> int:
     value = op.int_attribute(name, default)
     if value < 1:

@@ -29,7 +29,12 @@ def read_windows(op: Call, kernel: Shape) -> list[Window]:
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         op.fail("invalid-attribute", "`auto_pad` of {op} is `{mode}`", at_load=True, mode=mode)
     strides, dilations = per_axis(op, "strides", rank, 1), per_axis(op, "dilations", rank, 1)
-    pads = per_axis(op, "pads", 2 * rank, 0) if mode == "NOTSET" else (0,) * 2 * rank
+    pads = op.ints_attribute("pads", ())
+    if mode != "NOTSET":
+        pads = (0,) * 2 * rank
+    elif op.node.op_type != "ConvTranspose" or len(pads) != 2 * rank:
+        # A transposed convolution runs with negative pads too.
+        pads = per_axis(op, "pads", 2 * rank, 0)
     same = mode.startswith("SAME")
     return [Window(kernel[i], strides[i], dilations[i], pads[i], pads[rank + i], same) for i in range(rank)]
 
@@ -51,7 +56,7 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
     result = []
     for axis, (size, window) in enumerate(zip(space, windows, strict=True)):
         if window.same:
-            result.append(op.resized(size, ceil_div(size, window.stride)))
+            result.append(op.resized(size, _same_size(op, size, window, what)))
             continue
         room = size + window.before + window.after - window.extent
         overhang = window.stride - 1 if ceil_mode else 0
@@ -70,6 +75,16 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
             _require_full_coverage(op, size, window, axis + 2, (count - 1) * window.stride)
         result.append(op.resized(size, count))
     return tuple(result)
+
+
+def _same_size(op: Call, size: Dim, window: Window, what: str) -> Dim:
+    if window.dilation == 1:
+        return ceil_div(size, window.stride)
+    if what == "convolution":
+        template = "onnxruntime cannot combine `auto_pad` {mode} of {op} with dilations"
+        op.fail("invalid-attribute", template, mode=op.attribute("auto_pad"))
+    # onnxruntime pads a pool as if it were not dilated, so its size differs from the specification's.
+    return op.unknown_size()
 
 
 def _require_full_coverage(op: Call, size: Dim, window: Window, axis: int, last_start: Dim) -> None:

@@ -54,7 +54,7 @@ def flex_attention(op: Call) -> Shape:
 def _operands(op: Call, is_packed: bool) -> tuple[Shape, Shape, Shape]:
     """Query, key and value as [batch, heads, length, width]."""
     query, key, value = (
-        by_head(op, index, positive_attribute(op, name)) if is_packed else op.shape(index, rank=4)
+        by_head(op, index, positive_attribute(op, name, 0)) if is_packed else op.shape(index, rank=4)
         for index, name in enumerate(("q_num_heads", "kv_num_heads", "kv_num_heads"))
     )
     require_compatible(op, query, key, value)
@@ -105,7 +105,7 @@ def rotary_embedding(op: Call) -> Shape:
     )
     table = (None, rotated // 2) if op.has(3) else (batch, length, rotated // 2)
     require_shape(op, 1, table, "the cosine table", KIND)
-    require_shape(op, 2, table, "the sine table", KIND)
+    require_shape(op, 2, op.input(1).shape or table, "the sine table", KIND)
     if op.has(3):
         require_shape(op, 3, (batch, length), "`position_ids`", KIND)
         require_in_range(op, op.input(3), op.shape(1, rank=2)[0], 0)

@@ -1,9 +1,10 @@
 """Convolutions and pools."""
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import at_least, divisible
+from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
 from onnxlint.inference.dims import Dim, Shape
-from onnxlint.inference.ops._windows import per_axis, read_windows, slide
+from onnxlint.inference.ops._parameters import share
+from onnxlint.inference.ops._windows import Window, per_axis, read_windows, slide
 from onnxlint.inference.registry import operator
 
 _CHANNELS = "{op} gets {left} input channels, but its weight is made for {right}"
@@ -31,7 +32,9 @@ def pooled(op: Call, source: Shape | None) -> Shape:
     kernel = op.ints_attribute("kernel_shape")
     per_axis(op, "kernel_shape", len(kernel), 1)
     source = _of_rank(op, source, len(kernel) + 2)
-    return *source[:2], *slide(op, source[2:], kernel, "pooling")
+    shape = *source[:2], *slide(op, source[2:], kernel, "pooling")
+    _require_elements(op, source)
+    return shape
 
 
 @operator("Conv")
@@ -45,26 +48,39 @@ def conv_transpose(op: Call) -> Shape:
     op.equal(source[1], weight[0], "conv-channel-mismatch", _CHANNELS, groups=groups)
     channels = op.derived(weight[1] * groups, weight[1])
     _require_bias(op, 2, channels)
-    space = source[2:]
-    if fixed := op.ints_attribute("output_shape", ()):
-        if len(fixed) < len(space):
-            op.fail("invalid-attribute", "`output_shape` of {op} is {fixed}, which is too short", fixed=fixed)
-        return (
-            source[0],
-            channels,
-            *(op.resized(*pair) for pair in zip(space, fixed[-len(space) :], strict=True)),
-        )
-    extras = per_axis(op, "output_padding", len(space), 0)
-    sizes = []
-    for size, window, extra in zip(space, read_windows(op, weight[2:]), extras, strict=True):
-        grown = (size - 1) * window.stride + window.extent + extra - window.before - window.after
-        if window.same:
-            # onnxruntime never pads negatively, so a kernel narrower than its stride falls short.
-            grown = op.bounds.minimum(grown, size * window.stride)
-        template = "the pads of {op} leave nothing of an axis of size {size}"
-        op.require(at_least(grown, 1), "conv-kernel-exceeds-input", template, size=size)
-        sizes.append(op.resized(size, grown))
-    return source[0], channels, *sizes
+    share(op, weight[0], groups, "groups of channels", "conv-channel-mismatch")
+    space, fixed = source[2:], op.ints_attribute("output_shape", ())
+    if fixed and len(fixed) not in (len(space), len(source)):
+        template = "`output_shape` of {op} is {fixed}, but there are {count} spatial axes"
+        op.fail("invalid-attribute", template, fixed=fixed, count=len(space))
+    targets = fixed[-len(space) :] or (None,) * len(space)
+    axes = zip(
+        space,
+        read_windows(op, weight[2:]),
+        per_axis(op, "output_padding", len(space), 0),
+        targets,
+        strict=True,
+    )
+    return source[0], channels, *(op.resized(axis[0], _grown(op, *axis)) for axis in axes)
+
+
+def _grown(op: Call, size: Dim, window: Window, extra: int, target: int | None) -> Dim:
+    if extra >= max(window.stride, window.dilation):
+        template = "`output_padding` of {op} is {extra}, but must be less than its stride or dilation"
+        op.fail("invalid-attribute", template, extra=extra)
+    reach = (size - 1) * window.stride + window.extent
+    if target is not None:
+        template = "`output_shape` of {op} asks for {left}, which an axis of size {right} cannot grow to"
+        fits = target > 0 and at_most(target, reach + window.stride - 1)
+        op.require(fits, "shape-mismatch", template, left=op.derived(target), right=size)
+        return target
+    grown = reach + extra - window.before - window.after
+    if window.same:
+        # onnxruntime never pads negatively, so a kernel narrower than its stride falls short.
+        grown = op.bounds.minimum(grown, size * window.stride)
+    template = "the pads of {op} leave nothing of an axis of size {size}"
+    op.require(at_least(grown, 1), "conv-kernel-exceeds-input", template, size=size)
+    return grown
 
 
 @operator("MaxPool", "AveragePool", "LpPool")
@@ -75,7 +91,15 @@ def pool(op: Call) -> list[Shape]:
 @operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def global_pool(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 3)
+    _require_elements(op, source)
     return *source[:2], *(1 for _ in source[2:])
+
+
+def _require_elements(op: Call, source: Shape) -> None:
+    for axis, size in enumerate(source[1:], start=1):
+        if not op.bounds.is_at_least(size, 1):
+            fits = any_of(at_least(size, 1), equal(source[0], 0))
+            op.require(fits, "empty-input", "{op} has nothing to pool on axis {axis}", axis=axis, size=size)
 
 
 def _operands(op: Call, source: Shape | None, weight: Shape | None) -> tuple[Shape, Shape, int]:

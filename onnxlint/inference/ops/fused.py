@@ -248,6 +248,12 @@ def expand_dims(op: Call) -> Shape:
     return *source[:axis], 1, *source[axis:]
 
 
+# Retired from the specification, but onnxruntime still runs them.
+@operator("Affine", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh")
+def retired(op: Call) -> Shape:
+    return op.shape(0)
+
+
 @operator("MemcpyFromHost", "MemcpyToHost")
 def copy(op: Call) -> Facts:
     return op.input(0)

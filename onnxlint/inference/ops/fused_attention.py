@@ -1,8 +1,9 @@
 """The attention and embedding operators of `com.microsoft`."""
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import at_most
+from onnxlint.inference.conditions import all_of, any_of, at_most, equal
 from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.ops._broadcasting import broadcast_to
 from onnxlint.inference.ops._parameters import positive_attribute, require_shape, share
 from onnxlint.inference.ops.attention import KIND, agree, by_head, cached, require_compatible
 from onnxlint.inference.ops.fused import DOMAIN
@@ -29,9 +30,31 @@ def attention(op: Call) -> list[Shape]:
         shares_buffer = op.attribute("past_present_share_buffer")
         present = (2, batch, heads, past if shares_buffer else op.resized(past, past + length, length), width)
     mask = op.input(mask_index).shape
-    if mask is not None and len(mask) == 3 and not op.attribute("past_present_share_buffer"):
-        require_shape(op, mask_index, (batch, length, present[3]), "the mask", KIND)
+    if not op.attribute("past_present_share_buffer"):
+        if mask and len(mask) == 2:
+            # A mask of one column is ignored.
+            fits = any_of(equal(mask[1], 1), all_of(equal(mask[0], batch), equal(mask[1], present[3])))
+            template = "the mask of {op} is {found}, but must be {expected}"
+            op.require(
+                fits, KIND, template, found=mask, expected=(batch, present[3]), left=mask[1], right=present[3]
+            )
+        else:
+            _require_mask(op, mask_index, batch, length, present[3])
+        if not is_quantized:
+            _require_bias(op, (batch, heads, length, present[3]))
     return [(batch, length, value_hidden), present]
+
+
+def _require_mask(op: Call, index: int, batch: Dim, queries: Dim, keys: Dim) -> None:
+    rank = len(op.input(index).shape or ())
+    if rank in (2, 3):
+        require_shape(op, index, (batch, keys) if rank == 2 else (batch, queries, keys), "the mask", KIND)
+
+
+def _require_bias(op: Call, scores: Shape) -> None:
+    require_shape(op, 5, (None, None, *scores[2:]), "the attention bias", KIND)
+    if bias := op.input(5).shape:
+        broadcast_to(op, bias, scores, KIND, "the attention bias")
 
 
 def _hidden_sizes(op: Call, merged: Dim) -> tuple[Dim, Dim]:
@@ -58,10 +81,14 @@ def multi_head_attention(op: Call) -> list[Shape]:
     if op.has(8):
         # The cache is a buffer of fixed size, and this input says how much of it is filled.
         return [output, op.shape(6, rank=4), op.shape(7, rank=4)]
-    if len(op.input(1).shape or ()) == 4 or (op.input(6).shape is None and op.has(6)):
+    if len(op.input(1).shape or ()) == 4:
         return [output]
-    keys, values = cached(op, 6, key, "the past key"), cached(op, 7, value, "the past value")
-    return [output, keys, values, (batch, heads, length, keys[2])]
+    keys = cached(op, 6, key, "the past key")
+    values = cached(op, 7, (*value[:3], key[3]), "the past value") if op.has(7) else value
+    scores = (batch, heads, length, keys[2])
+    _require_mask(op, 4, batch, length, keys[2])
+    _require_bias(op, scores)
+    return [output, keys, (*values[:3], value[3]), scores]
 
 
 def _unpacked(op: Call, heads: int) -> tuple[Shape, Shape, Shape]:
@@ -92,8 +119,9 @@ def group_query_attention(op: Call) -> Outputs:
     heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
     share(op, heads, groups, "groups of query heads", KIND)
     batch, _, length, width = by_head(op, 0, heads if op.has(1) else heads + 2 * groups)
-    for index, what in ((1, "the key"), (2, "the value")):
-        require_shape(op, index, (batch, None, groups * width), what, KIND)
+    require_shape(op, 1, (batch, None, groups * width), "the key", KIND)
+    if key := op.input(1).shape:
+        require_shape(op, 2, key, "the value", KIND)
     output = (batch, length, heads * width)
     if op.node.op_type == "SparseAttention" or op.attribute("sliding_window_cache"):
         return [output, op.input(3).shape, op.input(4).shape]
@@ -103,8 +131,8 @@ def group_query_attention(op: Call) -> Outputs:
         # A quantized cache may pack two values into a byte.
         expected = (batch, groups, None, None if op.attribute("kv_cache_bit_width") else width)
         require_shape(op, 3, expected, "the past key", KIND)
-        require_shape(op, 4, expected, "the past value", KIND)
-        _, _, past, stored_width = op.shape(3, rank=4)
+        _, _, past, stored_width = cache = op.shape(3, rank=4)
+        require_shape(op, 4, cache, "the past value", KIND)
         present = op.resized(past, op.bounds.maximum(past, total), total)
     return [output, *[(batch, groups, present, stored_width)] * 2, (batch, heads, length, total)]
 
@@ -156,7 +184,7 @@ def same_shape(op: Call) -> Shape:
 def _require_rotary_tables(op: Call) -> None:
     source, table = op.shape_of_rank_at_least(0, 3), op.shape(2, rank=2)
     require_shape(op, 3, table, "the sine table", KIND)
-    if len(op.input(1).shape or ()) == 2 and not op.attribute("is_packed_batching"):
+    if len(op.input(1).shape or ()) >= 2 and not op.attribute("is_packed_batching"):
         require_shape(op, 1, (source[0], source[-2]), "`position_ids`", KIND)
         require_in_range(op, op.input(1), table[0], 0)
 

@@ -1,9 +1,11 @@
 """Operators that read or write by index, and those whose output size depends on data."""
 
+from typing import Any
+
 import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, equal
+from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, divisible, equal
 from onnxlint.inference.constants import index_ranges
 from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, ValueRange
@@ -95,7 +97,13 @@ def _addressed(op: Call, batch_dims: int) -> Shape:
         op.fail("index-shape-mismatch", template, depth=depth, data=data)
     for axis in range(batch_dims):
         template = "batch axis {axis} of {op} is {left} in its indices and {right} in its data"
-        op.equal(indices[axis], data[axis], "index-shape-mismatch", template, axis=axis)
+        operands: dict[str, Any] = {"axis": axis, "left": indices[axis], "right": data[axis]}
+        # onnxruntime only needs to share the index tuples out evenly.
+        is_even = divisible(product(indices[:-1]), product(data[:batch_dims]))
+        op.require(is_even, "index-shape-mismatch", template, **operands)
+        op.require(
+            equal(indices[axis], data[axis]), "index-shape-mismatch", template, advisory=True, **operands
+        )
     for position, spans in enumerate(_component_ranges(op.input(1), depth)):
         for span in spans:
             _require_span(op, span, indices, data[batch_dims + position], batch_dims + position)
@@ -127,6 +135,8 @@ def require_in_range(op: Call, indices: Facts, size: Dim, axis: int) -> None:
     """Require that every index, which may count from the end, lies on an axis of this size."""
     if indices.shape is None:
         return
+    if size == 0:
+        _require_span(op, ValueRange(0, 0), indices.shape, size, axis)
     if (
         indices.ranges is None
         and indices.values
@@ -202,7 +212,7 @@ def _true_count(op: Call, mask: Facts) -> Dim:
 
 @operator("Compress")
 def compress(op: Call) -> Shape:
-    source, (length,) = op.shape(0), op.shape(1, rank=1)
+    source, length = op.shape(0), product(op.shape(1))
     axis = op.attribute("axis")
     size = product(source) if axis is None else source[op.axis(axis, len(source))]
     if op.holds(at_most(length, size)):

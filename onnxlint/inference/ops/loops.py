@@ -10,12 +10,14 @@ from onnxlint.inference.facts import FAILED, Facts, ValueRange
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.ops.branches import choice_of, subgraph
 from onnxlint.inference.registry import operator
+from onnxlint.inference.requirements import Requirement
 
 _MOST_PASSES = 5
 # `while` loops are exported with the largest int64 as their trip count.
 _ENDLESS = 2**31 - 1
 
-Body = Callable[[Sequence[Facts]], list[Facts]]
+Body = Callable[[Sequence[Facts], int | None], list[Facts]]
+"""Runs a loop body on carried values, for one iteration by its number or else for any."""
 
 
 @operator("Loop")
@@ -26,21 +28,29 @@ def loop(op: Call) -> list[Facts]:
     _require_declared_types(op, body, initial, offset=2, ranks=False)
     limit = op.bounds.maximum(op.scalar(0), 0) if op.has(0) else None
     starts = op.bounds.simplify(nonzero(op.scalar(1))) if op.has(1) else True
+    entered: Condition = op.bounds.simplify(all_of(starts, True if limit is None else at_least(limit, 1)))
     if limit is not None and starts is True and _never_breaks(op, body):
         trips = limit
     else:
-        trips = op.data_size(None if isinstance(limit, int) and limit >= _ENDLESS else limit)
-    entered: Condition = op.bounds.simplify(all_of(starts, True if limit is None else at_least(limit, 1)))
+        most = None if isinstance(limit, int) and limit >= _ENDLESS else limit
+        trips = op.data_size(most, lower=int(entered is True))
     counter = Facts(_declared_scalar(body, 0), "int64", values=(op.data_size(),))
-    if trips is limit:
+    # Under an If, a node may see only some of the counter's values.
+    if trips is limit and not any(node.subgraphs for node in body.nodes):
         counter.ranges = (ValueRange(0, op.derived(trips - 1, trips)),)
     running = Facts(_declared_scalar(body, 1), "bool", values=(1,) if op.has(1) else None)
 
-    def run(state: Sequence[Facts]) -> list[Facts]:
-        return op.run(body, [counter, running, *state], when=entered, choice=choice_of(op, entered, True))[1:]
+    def run(state: Sequence[Facts], iteration: int | None) -> list[Facts]:
+        when = op.bounds.simplify(all_of(entered, at_least(trips, iteration + 1))) if iteration else entered
+        index = counter if iteration is None else counter.copy(values=(iteration,), ranges=None)
+        return op.run(body, [index, running, *state], when=when, choice=choice_of(op, when, True))[1:]
 
     finals, results = _iterate(op, run, initial, trips)
-    return [*finals, *(_stacked(op, facts, 0, trips) for facts in results[carried:])]
+    scans = results[carried:]
+    if trips == 0:
+        # What onnxruntime gives then depends on what the body declares.
+        return [*finals, *(Facts(None, facts.dtype) for facts in scans)]
+    return [*finals, *(_stacked(op, facts, 0, trips) for facts in scans)]
 
 
 @operator("Scan", since=9)
@@ -181,6 +191,7 @@ def _iterate(op: Call, run: Body, initial: list[Facts], trips: Dim) -> tuple[lis
     """The carried values after the loop, and the body's results for a state that covers every iteration."""
     state = [facts.copy(ranges=None, stored=None, items=None) for facts in initial]
     starts: dict[Dim, Dim] = {}
+    first_requirement = len(op.ledger.requirements)
 
     def widened(before: Dim, _: Dim) -> Dim:
         if before in starts:
@@ -191,21 +202,51 @@ def _iterate(op: Call, run: Body, initial: list[Facts], trips: Dim) -> tuple[lis
 
     for passes_left in range(_MOST_PASSES, -1, -1):
         mark = op.ledger.mark()
-        results = run(state)
+        results = run(state, None)
         if any(FAILED in facts.doubts for facts in results):
             # A fault in an iteration that really happens is worth more than a fixed point.
             return [facts.copy(shape=None, values=None) for facts in results[: len(state)]], results
-        wider = [merged(before, after, widened) for before, after in zip(state, results, strict=False)]
+        wider = [
+            merged(before, after, widened) if before.kind else before
+            for before, after in zip(state, results, strict=False)
+        ]
         if not passes_left or all(map(_same, state, wider)):
             break
         op.ledger.roll_back(mark)
         state = wider if passes_left > 1 else [Facts(None, facts.dtype, kind=facts.kind) for facts in wider]
+    if passes_left < _MOST_PASSES:
+        _check_first_iterations(op, run, initial, trips, op.ledger.requirements[first_requirement:])
     finals = [_final(op, before, after, starts, trips) for before, after in zip(state, results, strict=False)]
     return finals, results
 
 
+def _check_first_iterations(
+    op: Call, run: Body, state: list[Facts], trips: Dim, general: list[Requirement]
+) -> None:
+    """Keep what the first two iterations need, which a state that covers them all is too vague to show."""
+    stated = {(item.step.node, item.kind) for item in general if _is_on_inputs(item)}
+    for iteration in range(2 if depends_on_inputs_only(trips) else 1):
+        mark, count = op.ledger.mark(), len(op.ledger.requirements)
+        # A body may return bare what it takes as an optional.
+        state = [
+            after if after.kind == before.kind else Facts(kind=None)
+            for before, after in zip(state, run(state, iteration), strict=False)
+        ]
+        found = op.ledger.requirements[count:]
+        op.ledger.roll_back(mark)
+        for item in found:
+            if _is_on_inputs(item) and not item.advisory and (item.step.node, item.kind) not in stated:
+                op.ledger.requirements.append(item)
+                stated.add((item.step.node, item.kind))
+
+
+def _is_on_inputs(requirement: Requirement) -> bool:
+    condition = requirement.guarded
+    return isinstance(condition, bool) or all(symbol.kind == "input" for symbol in condition.symbols)
+
+
 def _same(first: Facts, second: Facts) -> bool:
-    if (first.shape, first.values, first.length) != (second.shape, second.values, second.length):
+    if any(getattr(first, name) != getattr(second, name) for name in ("kind", "shape", "values", "length")):
         return False
     if first.element is None or second.element is None:
         return first.element is second.element
@@ -221,6 +262,10 @@ def _final(op: Call, state: Facts, result: Facts, starts: dict[Dim, Dim], trips:
             return op.bounds.select(at_least(trips, 1), after, starts[before])
         return op.data_size()
 
+    if state.kind is None:
+        return Facts(None, result.dtype, kind="tensor" if result.dtype else None).copy(
+            doubts=state.doubts | result.doubts
+        )
     if state.shape is None and state.kind == "tensor" and op.bounds.is_at_least(trips, 1):
         return result.copy(values=None, ranges=None, stored=None)
     return merged(state, result, after_loop)

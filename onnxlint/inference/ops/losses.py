@@ -1,7 +1,10 @@
 """Classification losses."""
 
+from typing import Any
+
 from onnxlint.inference.call import Call
-from onnxlint.inference.ops._parameters import require_shape
+from onnxlint.inference.conditions import at_most, equal
+from onnxlint.inference.ops._parameters import MISMATCH
 from onnxlint.inference.registry import Outputs, operator
 
 
@@ -11,6 +14,21 @@ def loss(op: Call) -> Outputs:
     if op.input(0).shape is None:
         return [() if is_reduced else op.input(1).shape, None]
     batch, classes, *space = scores = op.shape_of_rank_at_least(0, 2)
-    require_shape(op, 1, (batch, *space), "the target", "shape-mismatch")
-    require_shape(op, 2, (classes,), "the class weight")
-    return [() if is_reduced else (batch, *space), scores]
+    target = op.shape(1, rank=len(scores) - 1)
+    # onnxruntime runs the function body, which gathers from as much as the target covers.
+    template = "the target of {op} is {found}, but its scores call for {expected}"
+    for left, right in zip(target, (batch, *space), strict=True):
+        operands: dict[str, Any] = {
+            "found": target,
+            "expected": (batch, *space),
+            "left": left,
+            "right": right,
+        }
+        op.require(at_most(left, right), "shape-mismatch", template, **operands)
+        op.require(equal(left, right), "shape-mismatch", template, advisory=True, **operands)
+    if weights := op.input(2).shape:
+        template = "{op} has {left} weights for {right} classes"
+        op.require(
+            equal(weights[0], classes), MISMATCH, template, advisory=True, left=weights[0], right=classes
+        )
+    return [() if is_reduced else target, scores]

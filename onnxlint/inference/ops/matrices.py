@@ -3,7 +3,7 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
-from onnxlint.inference.ops._parameters import require_shape
+from onnxlint.inference.ops._parameters import rank_is_evident, require_shape
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 
@@ -29,17 +29,19 @@ def matrix_product(op: Call, left: Shape, right: Shape) -> Shape:
 def general_product(op: Call, left: int, right: int, addend: int) -> Shape:
     """The shape of Gemm, given the positions of its three inputs."""
     a, b = op.input(left).shape, op.shape(right, rank=2)
-    if op.opset >= 29 and not op.node.domain:
+    if op.opset >= 29:
         a = op.shape(left)
-    elif a is not None and len(a) == 1:
-        # onnxruntime reads a vector as one row.
+    elif a is not None and len(a) == 1 and not rank_is_evident(op, left):
+        # onnxruntime's kernel reads a vector as one row.
         a = (1, *a)
     else:
         a = op.shape(left, rank=2)
     shape = matrix_product(
-        op, a[::-1] if op.attribute("transA") else a, b[::-1] if op.attribute("transB") else b
+        op,
+        (*a[:-2], *a[-2:][::-1]) if op.attribute("transA") else a,
+        b[::-1] if op.attribute("transB") else b,
     )
-    if (bias := op.input(addend).shape) is not None and op.attribute("beta") != 0:
+    if (bias := op.input(addend).shape) is not None:
         broadcast_to(op, bias, shape, "parameter-shape-mismatch", "the bias")
     return shape
 

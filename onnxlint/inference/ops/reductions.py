@@ -8,6 +8,7 @@ from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Shape, product, total
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._contents import whole_range
+from onnxlint.inference.ops._parameters import rank_is_evident, require_shape
 from onnxlint.inference.registry import operator
 
 _REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
@@ -16,6 +17,8 @@ _REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 @operator(*(f"Reduce{name}" for name in _REDUCTIONS))
 def reduce(op: Call) -> Facts:
     keep = op.int_attribute("keepdims", 1)
+    if op.input(1).static_size != 0:
+        require_shape(op, 1, (None,), "`axes`", "rank-mismatch")
     try:
         axes = op.optional_ints("axes", 1)
     except Unknown:
@@ -26,6 +29,9 @@ def reduce(op: Call) -> Facts:
     if not axes and op.attribute("noop_with_empty_axes"):
         return Facts(op.shape(0))
     source = op.shape(0) if axes or keep else op.input(0).shape or ()
+    if not source and set(axes or ()) <= {0, -1} and not rank_is_evident(op, 0):
+        # The kernel reduces a scalar as if it had one axis.
+        axes = ()
     reduced = {op.axis(axis, len(source)) for axis in axes} if axes else set(range(len(source)))
     facts = Facts(_without(source, reduced, keep))
     if (
@@ -55,6 +61,8 @@ def _reduced_value(op: Call) -> Dim | None:
 @operator("ArgMax", "ArgMin")
 def arg_extreme(op: Call) -> Shape:
     source = op.shape(0)
+    if not source and not rank_is_evident(op, 0):
+        raise Unknown
     axis = op.axis(op.int_attribute("axis", 0), len(source))
     if op.bounds.is_at_least(product(_without(source, {axis}, 0)), 1):
         op.require(

@@ -8,6 +8,7 @@ from onnxlint.inference.dims import Dim, Shape, cancel, common_factor, exact_quo
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.ops._contents import moved, rearranged
+from onnxlint.inference.ops._parameters import distinct_axes, require_shape
 from onnxlint.inference.ops.generators import shape_input
 from onnxlint.inference.registry import operator
 
@@ -26,6 +27,9 @@ def reshape(op: Call) -> Facts:
     wildcards = [axis for axis, size in enumerate(sizes) if size == -1]
     if len(wildcards) > 1:
         op.fail("invalid-reshape-target", "the target shape {target} has more than one -1", target=target)
+    if wildcards and op.attribute("allowzero") and 0 in target:
+        template = "the target shape {target} has a size of 0, so its -1 could be anything"
+        op.fail("invalid-reshape-target", template, target=target)
     lost = [axis for axis, size in enumerate(sizes) if size is None]
     shape = [1 if size is None or size == -1 else size for size in sizes]
     if source is None or len(lost) + len(wildcards) > 1:
@@ -136,6 +140,7 @@ def flatten(op: Call) -> Facts:
 
 @operator("Squeeze")
 def squeeze(op: Call) -> Facts:
+    require_shape(op, 1, (None,), "`axes`", "rank-mismatch")
     source, axes = op.shape(0), op.optional_ints("axes", 1)
     if axes:
         dropped = {op.axis(axis, len(source)) for axis in axes}
@@ -162,9 +167,7 @@ def squeeze(op: Call) -> Facts:
 def unsqueeze(op: Call) -> Facts:
     source, axes = op.shape(0), op.optional_ints("axes", 1) or ()
     rank = len(source) + len(axes)
-    added = {op.axis(axis, rank) for axis in axes}
-    if len(added) < len(axes):
-        op.fail("invalid-argument", "the axes {axes} of {op} name one axis twice", axes=axes)
+    added = distinct_axes(op, axes, rank)
     kept = iter(source)
     return rearranged(op, tuple(1 if axis in added else next(kept) for axis in range(rank)), op.values(0))
 

@@ -9,13 +9,14 @@ from onnxlint.inference.conditions import at_least
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.facts import Value
 from onnxlint.inference.ops._folding import scaled_size
+from onnxlint.inference.ops._parameters import distinct_axes
 from onnxlint.inference.registry import operator
 
 
 @operator("Resize", "Upsample")
 def resize(op: Call) -> Shape:
     source = op.shape(0)
-    axes = [op.axis(axis, len(source)) for axis in op.ints_attribute("axes", ())] or list(range(len(source)))
+    axes = distinct_axes(op, op.ints_attribute("axes", ()), len(source)) or list(range(len(source)))
     old = [source[axis] for axis in axes]
     scales_index = 2 if op.node.op_type == "Resize" and op.opset >= 11 else 1
     if "scales" in op.step.attributes:
@@ -65,10 +66,13 @@ def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[
 
 
 def _sized(op: Call, old: list[Dim], sizes: Shape) -> list[Dim]:
-    for size, before in zip(sizes, old, strict=True):
-        least = 1 if op.bounds.is_at_least(before, 1) else 0
-        op.require(at_least(size, least), "invalid-resize", "{op} cannot resize an axis to {size}", size=size)
     policy = op.attribute("keep_aspect_ratio_policy", "stretch")
+    if policy != "stretch" and any(axis < 0 for axis in op.ints_attribute("axes", ())):
+        # onnxruntime overlooks these axes, and the specification does not.
+        return [op.unknown_size() for _ in old]
+    for size, before in zip(sizes, old, strict=True):
+        least = 1 if policy != "not_smaller" and op.bounds.is_at_least(before, 1) else 0
+        op.require(at_least(size, least), "invalid-resize", "{op} cannot resize an axis to {size}", size=size)
     if policy == "stretch":
         return list(sizes)
     try:

@@ -29,6 +29,9 @@ def dft(op: Call) -> Shape:
     _require_components(op, source[-1])
     one_sided, inverse = op.attribute("onesided"), op.attribute("inverse")
     components = 1 if one_sided and inverse else 2
+    if components == 1:
+        template = "the last axis of {op}'s input is {left}, but a one-sided inverse needs {right}"
+        op.equal(source[-1], 2, "shape-mismatch", template)
     given = op.scalar(2) if op.has(2) else op.int_attribute("axis", 1 if op.opset < 20 else -2)
     if not isinstance(given, int):
         return *(op.data_size() if op.has(1) or one_sided else dim for dim in source[:-1]), components
@@ -50,7 +53,7 @@ def stft(op: Call) -> Shape:
     _require_components(op, components)
     step, frame = op.scalar(1), op.scalar(3) if op.has(3) else samples
     if op.has(2):
-        (width,) = op.shape(2, rank=1)
+        width = op.shape_of_rank_at_least(2, 1)[0]
         template = "the window of {op} has {left} entries for frames of {right}"
         frame = op.equal(width, frame, "parameter-shape-mismatch", template) if op.has(3) else width
     op.require(at_least(step, 1), "invalid-argument", "the frame step of {op} is {size}", size=step)

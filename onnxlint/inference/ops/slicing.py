@@ -3,11 +3,12 @@
 import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal, unequal
+from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, unequal
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Shape, ceil_div, product, symbols_of, total
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import as_array, moved, whole_range
+from onnxlint.inference.ops._parameters import distinct_axes, rank_is_evident, require_shape
 from onnxlint.inference.registry import operator
 
 # Exporters spell "to the end" as the largest int32 or int64, or as 10^9.
@@ -122,6 +123,10 @@ def concat(op: Call) -> Facts:
     known = [facts.shape for facts in op.inputs if facts is not None and facts.shape is not None]
     if not known:
         raise Unknown
+    has_odd_empty = len({len(shape) for shape in known}) > 1 and any(0 in shape for shape in known)
+    if has_odd_empty and not all(rank_is_evident(op, index) for index in range(len(op.inputs))):
+        # The kernel takes an empty tensor of any rank.
+        raise Unknown
     shape, axis = concatenated(op, known, op.int_attribute("axis", 1))
     if len(known) < len(op.inputs):
         return Facts((*shape[:axis], op.unknown_size(), *shape[axis + 1 :]))
@@ -147,12 +152,14 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
             template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
             op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
     axis = op.axis(axis, len(first))
+    # onnxruntime does not look at the other sizes of an empty tensor.
+    first, *others = [shape for shape in shapes if 0 not in shape] or shapes
     result = list(first)
     template = (
         "{op} cannot join {left_shape} with {right_shape}: "
         "axis {axis} is {left} in one and {right} in the other"
     )
-    for other in shapes[1:]:
+    for other in others:
         for index, dim in enumerate(other):
             if index != axis:
                 operands = {"axis": index, "left_shape": first, "right_shape": other}
@@ -205,16 +212,17 @@ def _split_sizes(op: Call, size: Dim, count: int) -> Shape:
         op.fail("split-mismatch", "{op} has {count} outputs, but another `num_outputs`", count=count)
     chunk = ceil_div(size, count)
     last = size - chunk * (count - 1)
-    op.require(at_least(last, 1), "split-mismatch", template, size=size, count=count)
+    op.require(at_least(last, 0), "split-mismatch", template, size=size, count=count)
     return (*(chunk,) * (count - 1), last)
 
 
 @operator("Pad")
 def pad(op: Call) -> Facts:
+    require_shape(op, 3, (None,), "`axes`", "invalid-pads")
     source = op.shape(0)
     try:
         pads = op.ints_attribute("pads" if op.opset > 1 else "paddings") if op.opset < 11 else op.sizes(1)
-        axes = [op.axis(axis, len(source)) for axis in op.ints(3)] if op.has(3) else list(range(len(source)))
+        axes = distinct_axes(op, op.ints(3), len(source)) if op.has(3) else list(range(len(source)))
     except Unknown:
         return Facts(tuple(op.data_size() for _ in source))
     if len(pads) != 2 * len(axes):
@@ -228,6 +236,8 @@ def pad(op: Call) -> Facts:
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         if before != 0 or after != 0:
             shape[axis] = _padded(op, source[axis], before, after)
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        _require_enough_to_copy(op, source[axis], before, after, is_empty=0 in shape)
     facts = Facts(tuple(shape))
     values, fill = op.values(0), (op.values(2) if op.has(2) else (0,))
     if values is not None and fill and len(source) == 1 and op.attribute("mode", "constant") == "constant":
@@ -248,9 +258,17 @@ def _padded(op: Call, size: Dim, before: Dim, after: Dim) -> Dim:
     operands = {"size": size, "before": before, "after": after}
     template = "pads {before} and {after} remove more than the {size} elements of their axis"
     op.require(at_least(padded, 0), "invalid-pads", template, advisory=False, **operands)
-    if op.attribute("mode") == "reflect":
-        template = "reflect pads {before} and {after} need a longer axis than {size}"
-        for amount in (before, after):
-            fits = any_of(at_most(amount, size - 1), equal(amount, 0))
-            op.require(fits, "reflect-pad-exceeds-input", template, advisory=False, **operands)
     return op.resized(size, padded, before, after)
+
+
+def _require_enough_to_copy(op: Call, size: Dim, before: Dim, after: Dim, *, is_empty: bool) -> None:
+    """Every mode but `constant` copies from what the negative pads have left."""
+    mode = op.attribute("mode", "constant")
+    if mode == "constant" or is_empty:
+        return
+    kept = size + op.bounds.minimum(before, 0) + op.bounds.minimum(after, 0)
+    template = "{mode} pads {before} and {after} need a longer axis than {size}"
+    for amount in (before, after):
+        fits = any_of(at_least(kept, amount + 1 if mode == "reflect" else 1), at_most(amount, 0))
+        kind = "reflect-pad-exceeds-input" if mode == "reflect" else "invalid-pads"
+        op.require(fits, kind, template, mode=mode, size=size, before=before, after=after)

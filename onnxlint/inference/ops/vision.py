@@ -67,6 +67,7 @@ def deform_conv(op: Call) -> Shape:
 @operator("MaxUnpool")
 def max_unpool(op: Call) -> Shape:
     kernel = op.ints_attribute("kernel_shape")
+    per_axis(op, "kernel_shape", len(kernel), 1)
     source = op.shape(0, rank=len(kernel) + 2)
     require_shape(op, 1, source, "the indices", "index-shape-mismatch")
     if op.has(2):
@@ -99,7 +100,7 @@ def center_crop_pad(op: Call) -> Shape:
     axes = [op.axis(axis, len(shape)) for axis in op.ints_attribute("axes", ())]
     axes = axes or list(range(len(shape)))
     require_count(op, 1, len(axes), "the shape", "invalid-argument")
-    for axis, size in zip(axes, shape_input(op, 1), strict=True):
+    for axis, size in zip(axes, op.sizes(1), strict=True):
         shape[axis] = op.resized(shape[axis], size, size)
     return tuple(shape)
 

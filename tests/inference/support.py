@@ -1,0 +1,24 @@
+"""Shared by the inference tests."""
+
+import onnx.parser
+
+from onnxlint.graph import load
+from onnxlint.inference import Registry, Scenario, infer
+from onnxlint.inference.ops import builtin_operators
+
+HEADER = '<ir_version: 10, opset_import: ["": 21, "local": 1, "com.microsoft": 1]>'
+REGISTRY = Registry(builtin_operators())
+
+
+def inferred(model, **scenario):
+    """Infer a model, or a graph in ONNX's text format. No shape function may crash."""
+    if isinstance(model, str):
+        model = onnx.parser.parse_model(model if model.lstrip().startswith("<") else HEADER + model)
+    result = infer(load(model), REGISTRY, Scenario(**scenario))
+    assert [gap.reason for gap in result.gaps if gap.kind == "crash"] == []
+    return result
+
+
+def faults(result):
+    """The kinds of the violations that stop a model."""
+    return [violation.kind for violation in result.violations if not violation.advisory]
