@@ -18,14 +18,17 @@ from onnxlint.report.excerpt_picture import picture
 from onnxlint.results import Report
 from onnxlint.text import counted, format_shape, printable
 
+# A picture takes a few kilobytes, and a browser must still be able to open the page.
+MOST_PICTURES = 1000
+
 
 def render(reports: Sequence[Report], presentation: Presentation) -> str:
     style, script = _asset("page.css"), _asset("page.js")
     status = outcome.status(reports, presentation.fail_on)
     rules = Counter(finding.rule for report in reports for finding in report.findings)
-    models = (
-        _model(report, presentation, alone=len(reports) == 1) for report in outcome.worst_first(reports)
-    )
+    drawable = [finding for _, finding in outcome.alerts(reports) if finding.excerpt]
+    drawn = {id(finding) for finding in drawable[:MOST_PICTURES]}
+    models = (_model(r, presentation, drawn, alone=len(reports) == 1) for r in outcome.worst_first(reports))
     page = Template(_asset("page.html")).substitute(
         style=style,
         style_hash=_hash(style),
@@ -54,13 +57,16 @@ def _severity_switches(reports: Sequence[Report]) -> Iterator[str]:
             yield f'<label class="{severity}">{switch}{counted(count, severity)}</label>'
 
 
-def _model(report: Report, presentation: Presentation, alone: bool) -> str:
+def _model(report: Report, presentation: Presentation, drawn: set[int], alone: bool) -> str:
     status = outcome.status([report], presentation.fail_on)
     is_open = alone or status != "passed" or report.count(Severity.WARNING) + report.count(Severity.ERROR)
+    summary = outcome.summary([report], named=False)
+    if skipped := sum(not item.blocking for item in report.skipped):
+        summary += f"; {counted(skipped, 'check')} skipped"
     parts = [
         f'<details class="model"{" open" if is_open else ""}><summary>',
         f'<h2>{_text(outcome.model_name(report))}</h2><span class="badge {status}">{status}</span>',
-        f'<span class="muted">{_text(outcome.summary([report], named=False))}</span></summary>',
+        f'<span class="muted">{_text(summary)}</span></summary>',
     ]
     for item in sorted(report.skipped, key=lambda item: not item.blocking):
         tone = "error" if item.blocking else "warning"
@@ -73,7 +79,10 @@ def _model(report: Report, presentation: Presentation, alone: bool) -> str:
         parts.append(
             f'<section class="panel"><div><h3>What was run</h3>{_preformatted(lines)}</div></section>'
         )
-    parts += [_finding(finding, finding.rule in presentation.rules) for finding in report.findings]
+    parts += [
+        _finding(finding, finding.rule in presentation.rules, id(finding) in drawn)
+        for finding in report.findings
+    ]
     return "\n".join([*parts, "</details>"])
 
 
@@ -107,7 +116,7 @@ def _input_type(entry: Mapping[str, Any]) -> str:
     return dtype if is_container else dtype + format_shape(entry["shape"])
 
 
-def _finding(finding: Finding, documented: bool) -> str:
+def _finding(finding: Finding, documented: bool, drawn: bool) -> str:
     rule, flags = _text(finding.rule), finding.witness_flags
     rows = [("at", _prose(where))] if (where := location(finding)) else []
     rows += [
@@ -119,7 +128,9 @@ def _finding(finding: Finding, documented: bool) -> str:
         if documented
         else f'<span class="rule">{rule}</span>'
     )
-    figure = f"<figure>{picture(finding.excerpt)}</figure>" if finding.excerpt else ""
+    figure = f"<figure>{picture(finding.excerpt)}</figure>" if drawn else ""
+    if finding.excerpt and not drawn:
+        rows.append(("picture", f"only the gravest {MOST_PICTURES:,} findings of a run get one"))
     return (
         f'<article class="finding {finding.severity}" data-severity="{finding.severity}" data-rule="{rule}">'
         f'<div><span class="badge">{finding.severity}</span> {name} <h3>{_prose(finding.message)}</h3>'

@@ -9,9 +9,10 @@ import pytest
 
 import onnxlint
 from onnxlint.plugins import load_catalog
+from onnxlint.report import html_format
 from onnxlint.testing import build_model
 from tests.report.hostile import NAMES, linted, model_bytes
-from tests.report.samples import CRASH, finding, rendered, report, step
+from tests.report.samples import CRASH, GAP, finding, rendered, report, step
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_chromium = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on the PATH")
@@ -71,6 +72,20 @@ def test_the_page_refers_to_nothing_outside_itself():
     page = rendered("html", linted(model_bytes(b"Harmless")), rules=load_catalog(()).rules)
     assert re.findall(r'(?:href|src)="([^"]*)"|url\(|@import', page) == ["#rule-dynamic-axis-pinned"]
     assert 'id="rule-dynamic-axis-pinned"' in page
+
+
+def test_pictures_go_to_the_gravest_findings(monkeypatch):
+    monkeypatch.setattr(html_format, "MOST_PICTURES", 1)
+    mild, grave = (finding(name, excerpt=(step(name, [], "y"),)) for name in ("info", "error"))
+    page = rendered("html", report(mild), report(grave))
+    assert re.findall(r'class="label"[^>]*>(\w+)', page) == ["error"]
+    assert page.count("<dt>picture</dt>") == 1
+
+
+def test_a_collapsed_model_still_shows_that_a_check_was_skipped():
+    assert "no findings; 1 check skipped</span></summary>" in rendered(
+        "html", report(), report(skipped=(GAP,))
+    )
 
 
 @needs_chromium
