@@ -1,0 +1,1 @@
+"""Limits that a team sets for itself. They are off until they are given options."""

@@ -1,0 +1,1 @@
+"""Work and bytes that a model could do without."""

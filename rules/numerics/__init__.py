@@ -1,0 +1,1 @@
+"""Values that turn into NaN, infinity or nothing."""

@@ -1,0 +1,49 @@
+"""Finds the stored tensors that hold NaN or infinity."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxlint.plugin import Context, Facts, dtypes, format_shape
+from onnxlint_rules.numerics._constants import own_contents
+from onnxlint_rules.numerics._weights import Summary
+
+
+class Source(NamedTuple):
+    facts: Facts
+    summary: Summary
+
+    def describe(self, count: int, what: str) -> str:
+        """`w [4, 4] holds 2 NaN among 16 values, the first at [0, 3]`."""
+        name, shape, summary = self.facts.name, self.facts.static_shape, self.summary
+        if summary.size == 1:
+            return f"`{name}` is {what}"
+        start = f"`{name}` {format_shape(self.facts.shape)} holds {what} in"
+        if count == summary.size:
+            return f"{start} all of its {summary.size:,} values"
+        text = f"{start} {count:,} of its {summary.size:,} values"
+        is_first = count == summary.nans + summary.infinities and self.facts.static_size == summary.size
+        if shape is None or summary.first_nonfinite is None or not is_first:
+            return text
+        return f"{text}, first at {format_shape(np.unravel_index(summary.first_nonfinite, shape))}"
+
+
+def nonfinite_sources(context: Context, check: str) -> Iterator[Source]:
+    for facts in context.shared(_stored_floats):
+        summary = own_contents(context, facts, check)
+        if summary is not None and (summary.nans or summary.infinities):
+            yield Source(facts, summary)
+
+
+def _stored_floats(context: Context) -> list[Facts]:
+    """The initializers, constants and fills that a step reads or the model returns, in the order of use."""
+    used = [facts for step in context.steps() for facts in step.inputs if facts is not None]
+    return [
+        facts
+        for facts in dict.fromkeys((*used, *context.inference.main.results))
+        if facts.dtype in dtypes.FLOATS
+        and (
+            facts.step.operator in ("Constant", "ConstantOfShape") if facts.step else facts.stored is not None
+        )
+    ]

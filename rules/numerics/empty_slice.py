@@ -1,0 +1,110 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, dtypes, format_shape
+from onnxlint_rules.silent._axes import is_trusted, set_by_user
+from onnxlint_rules.silent._flow import ELEMENTWISE, MOVES, downstream, folded, operators, running
+
+_PASSED = ELEMENTWISE | MOVES | {"Slice"}
+# These take an empty piece as "nothing to add".
+_COLLECT = operators("Concat Loop ScatterElements ScatterND SequenceConstruct SequenceInsert")
+
+
+def _sliced(start: int, end: int, step: int = 1, size: str = "T", rest: str = "y = ReduceSum(s)") -> Example:
+    text = f"""
+        g (float[N, {size}] x) => (float[A, B] y)
+        <int64[1] start = {{{start}}}, int64[1] end = {{{end}}}, int64[1] axis = {{1}}, int64[1] step = {{{step}}}> {{
+            s = Slice(x, start, end, axis, step)
+            {rest}
+        }}"""
+    return Example(text, at="s")
+
+
+class EmptySlice(Rule):
+    """A Slice selects nothing, whatever the input.
+
+    An empty tensor is no error: sums over it are 0, means are NaN, and the layers before it stop
+    mattering. The usual causes are `x[:-n]` with `n = 0`, a start beyond the end of the axis, and a
+    reversing slice that ends at -1, which means the last element and not "before the first".
+
+    Write `x[: x.shape[0] - n]` for a crop that may be 0. To reverse, use `flip`, or an end of
+    -9223372036854775807.
+
+    Left alone are empty slices in arithmetic on shapes, pieces that are only concatenated or assigned,
+    placeholders that a branch returns, and slices that are empty only at the sizes that you named.
+    """
+
+    name = "empty-slice"
+    category = "numerics"
+    severity = Severity.WARNING
+    failing = (
+        _sliced(-1, -1, -1),
+        _sliced(0, 0),
+        _sliced(3, 2),
+        _sliced(0, 5, -1),
+        _sliced(8, 12, size="8", rest="y = Relu(s)"),
+        Example(
+            "g (float[N, 8] x) => (float[N, 0] y) { y = Slice <starts = [4], ends = [4], axes = [1]> (x) }",
+            opset=9,
+        ),
+    )
+    passing = (
+        _sliced(-1, -9223372036854775807, -1),
+        _sliced(1, 9),
+        _sliced(8, 12, size="8", rest="n = Neg(s) y = Concat <axis = 1> (x, n)"),
+        Example(_sliced(1, 9).text, lint={"dims": {"T": 1}}),
+        Example(
+            """
+            g (float[N, 8] x) => (int64[1] y) <int64[1] start = {2}, int64[1] end = {9}> {
+                shape = Shape(x)
+                rest = Slice(shape, start, end)
+                y = ReduceProd(rest)
+            }"""
+        ),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        return folded(self._findings(context))
+
+    def _findings(self, context: Context) -> Iterator[Finding]:
+        for step in running(context, "Slice"):
+            source, result = step.input(0), step.output()
+            before, after = source.shape or (), result.shape or ()
+            if 0 not in after or 0 in before or not is_trusted(source) or step.scope.guard is not True:
+                continue
+            axis = after.index(0)
+            is_shape = source.dtype in dtypes.INTEGERS and len(before) == 1 and source.values is not None
+            if is_shape or set_by_user(context, after[axis]) or not _matters(context, result):
+                continue
+            bounds = _bounds(step, axis)
+            is_reversed = bounds is not None and bounds[1] == -1 and str(bounds[2]).startswith("-")
+            yield self.finding(
+                f"Slice selects nothing from axis {axis} of {format_shape(before)}, whatever the input",
+                step,
+                notes=[f"it runs from {bounds[0]} to {bounds[1]} in steps of {bounds[2]}"] if bounds else [],
+                help="an end of -1 is the last element; to reverse, use `flip` or an end of -9223372036854775807"
+                if is_reversed
+                else "check the bounds in the source model; `x[:-n]` is empty when `n` is 0",
+            )
+
+
+def _matters(context: Context, empty: Facts) -> bool:
+    uses = [step for _, step in downstream(context, empty, _PASSED)]
+    carriers = [empty, *(step.output() for step in uses if step.operator in _PASSED)]
+    return any(facts in context.inference.main.results for facts in carriers) or any(
+        step.operator not in _PASSED and step.operator not in _COLLECT for step in uses
+    )
+
+
+def _bounds(step: Step, axis: int) -> tuple[object, object, object] | None:
+    """The start, end and step along one axis."""
+    starts, ends, axes, steps = (
+        step.attributes.get(name) or step.input(index).values
+        for index, name in enumerate(("starts", "ends", "axes", "steps"), start=1)
+    )
+    if not starts or not ends:
+        return None
+    rank = len(step.input(0).shape or ())
+    for start, end, cut, stride in zip(starts, ends, axes or range(rank), steps or [1] * rank, strict=False):
+        if cut in (axis, axis - rank):
+            return start, end, stride
+    return None

@@ -1,0 +1,1 @@
+"""Models that run without complaint and compute the wrong thing."""
