@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from onnxlint import __version__
-from onnxlint.cli import catalog, check, inspection
+from onnxlint.cli import catalog, check, diff, fix, inspection, reduce
 
 app = typer.Typer(
     help="Says where an ONNX model will fail, at which input sizes, and why. `onnxlint PATH` runs `check`.",
@@ -20,6 +20,9 @@ _COMMANDS = {
     "check": check.check,
     "shapes": inspection.shapes,
     "contract": inspection.contract,
+    "diff": diff.diff,
+    "fix": fix.fix,
+    "reduce": reduce.reduce,
     "rules": catalog.rules,
     "explain": catalog.explain,
 }

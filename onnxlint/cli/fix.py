@@ -1,0 +1,46 @@
+"""`onnxlint fix`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from onnxlint import notation
+from onnxlint.cli import common
+from onnxlint.cli.common import Request, emit, size_flags
+from onnxlint.findings import Severity
+
+Names = list[str] | None
+
+
+def fix(
+    model: common.ModelArgument,
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="Where to write the fixed model.")],
+    unsafe: Annotated[
+        bool, Option("--unsafe", help="Also make fixes that change interface or results.")
+    ] = False,
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    value: common.ValueFlag = None,
+    select: Annotated[Names, Option(metavar="RULES", help="Fix only these rules or categories.")] = None,
+    ignore: Annotated[Names, Option(metavar="RULES", help="Leave out these rules or categories.")] = None,
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """Write a mended copy of a model. Exits 0 if that passes, 1 if findings remain, 2 if none was written."""
+    request = Request(
+        config,
+        isolated,
+        **size_flags(shape, dim, value),
+        select=notation.parse_names(select) if select else None,
+        ignore=notation.parse_names(ignore or ()),
+        plugins=plugin,
+    )
+    from onnxlint.workflows.fix import fix_model
+
+    result = fix_model(model, output, request.settings(model), unsafe=unsafe)
+    emit(str(result))
+    least = request.configuration(model).fail_on or Severity.ERROR
+    raise typer.Exit(int(any(finding.severity.at_least(least) for finding in result.report.findings)))

@@ -1,0 +1,32 @@
+"""`onnxlint reduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from onnxlint.cli import common
+from onnxlint.cli.common import Request, Target, emit, size_flags
+
+
+def reduce(
+    model: common.ModelArgument,
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="Where to write the small model.")],
+    rule: Annotated[str | None, Option("--rule", metavar="RULE", help="Show a finding of this rule.")] = None,
+    node: Annotated[str | None, Option(metavar="NAME", help="Show a finding at this node or tensor.")] = None,
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    value: common.ValueFlag = None,
+    target: Annotated[Target | None, Option(help="What must be able to load the model.")] = None,
+    plugin: common.PluginFlag = None,
+    config: common.ConfigFlag = None,
+    isolated: common.IsolatedFlag = False,
+) -> None:
+    """Cut out a small model that still shows a finding: by default, the gravest."""
+    flags = size_flags(shape, dim, value)
+    settings = Request(config, isolated, plugins=plugin, target=target and target.value, **flags).settings(
+        model
+    )
+    from onnxlint.workflows.reduce import reduce_model
+
+    emit(str(reduce_model(model, output, settings, rule=rule, node=node)))

@@ -1,0 +1,169 @@
+"""Writes a draft beside its destination, where it can be checked before it takes its place."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from google.protobuf.message import EncodeError
+from onnx.onnx_ml_pb2 import ModelProto, TensorProto
+
+from onnxlint.errors import UnreadableModelError, UsageError
+from onnxlint.graph import Model, Tensor, load, text_formats
+from onnxlint.graph.storage import Span, Storage
+from onnxlint.surgery.draft import Draft, remove_where
+from onnxlint.surgery.stored import BLOCK_BYTES, external_span, is_external, tensors_of
+
+# Runtimes map large tensors into memory, which Windows allows only at multiples of this.
+_MAPPING_GRANULE = 1 << 16
+_SMALLEST_MAPPED = 1 << 20
+_ALIGNMENT = 64
+
+
+class Output:
+    """Where a new model goes. Its external data, if it has any, goes to the same name with `.data` added."""
+
+    def __init__(self, path: Path, original: Model) -> None:
+        if not path.name or (path.exists() and not path.is_file()):
+            raise UsageError(f"{path} is not a regular file; name the file to write")
+        self.path = path
+        self.data_path = path.with_name(f"{path.name}.data")
+        self._protected = [*filter(None, [original.path]), *_weight_files(original)]
+        if path.suffix.lower() in text_formats.SUFFIXES:
+            raise UsageError(f"models are written in binary form, so {path} should end in .onnx")
+        self._refuse_protected(path)
+        self._own_files = self._files_of_earlier_model()
+
+    @contextmanager
+    def staged(self, draft: Draft, *, inline: bool = False) -> Iterator[Path]:
+        """The draft as a hidden file, which is removed again unless it is handed to `publish`.
+
+        With `inline`, external data moves into the model, and a reference that cannot be read stays as it is.
+        """
+        proto = draft.full_proto()
+        external = [tensor for tensor in tensors_of(proto) if is_external(tensor)]
+        if external and not inline:
+            self._refuse_foreign_data()
+        with self._reporting_errors():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            folder = tempfile.TemporaryDirectory(prefix=".onnxlint-", dir=self.path.parent)
+        with folder:
+            staged = Path(folder.name, self.path.name)
+            with self._reporting_errors():
+                if inline:
+                    _move_inline(external, draft.storage)
+                elif external:
+                    _copy_external(external, draft.storage, staged.with_name(self.data_path.name))
+                _write(staged, proto)
+            del proto, external
+            yield staged
+
+    def publish(self, staged: Path) -> list[Path]:
+        """Move a staged model into place, and return the files that it consists of."""
+        data = staged.with_name(self.data_path.name)
+        with self._reporting_errors():
+            if not data.exists():
+                staged.replace(self.path)
+                return [self.path]
+            # Two files cannot be replaced at once. Better no model for a moment than one with wrong weights.
+            self.path.unlink(missing_ok=True)
+            data.replace(self.data_path)
+            staged.replace(self.path)
+        return [self.path, self.data_path]
+
+    def _refuse_protected(self, path: Path) -> None:
+        if any(_is_same(path, other) for other in self._protected):
+            raise UsageError(f"{path} is the original model or holds its weights; choose another name")
+
+    def _refuse_foreign_data(self) -> None:
+        self._refuse_protected(self.data_path)
+        if os.path.lexists(self.data_path) and not any(_is_same(self.data_path, f) for f in self._own_files):
+            raise UsageError(
+                f"{self.data_path} exists and does not belong to {self.path}; remove it or choose another name"
+            )
+
+    def _files_of_earlier_model(self) -> list[Path]:
+        if not self.path.exists() or not self.path.stat().st_size:
+            return []
+        try:
+            return _weight_files(load(self.path))
+        except UnreadableModelError as error:
+            raise UsageError(
+                f"{self.path} is not a model, so it is not overwritten; choose another name"
+            ) from error
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UsageError(f"cannot write {self.path}: {error.strerror or error}") from error
+
+
+def unreadable_external(draft: Draft) -> list[Tensor]:
+    """The external tensors that are missing, cut short or out of bounds."""
+    tensors = (Tensor(proto, draft.storage) for proto in tensors_of(draft.proto) if is_external(proto))
+    return [tensor for tensor in tensors if tensor.problem]
+
+
+def _weight_files(model: Model) -> list[Path]:
+    """All that the model names, even where it must not be opened: that is no reason to overwrite it."""
+    storage = Storage(model.path)
+    locations = {
+        Tensor(proto, storage).location for proto in tensors_of(model.skeleton) if is_external(proto)
+    }
+    folder = model.path.parent if model.path else Path()
+    return [folder / location for location in locations if location and "\0" not in location]
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    if os.path.realpath(path) == os.path.realpath(other):
+        return True
+    return os.path.exists(path) and os.path.exists(other) and path.samefile(other)
+
+
+def _move_inline(tensors: list[TensorProto], storage: Storage) -> None:
+    for tensor in tensors:
+        if (span := external_span(tensor, storage)) is not None:
+            tensor.raw_data = b"".join(span.blocks(BLOCK_BYTES))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+
+
+def _copy_external(tensors: list[TensorProto], storage: Storage, target: Path) -> None:
+    offsets: dict[Span, int] = {}
+    with target.open("xb") as stream:
+        for tensor in tensors:
+            span = external_span(tensor, storage)
+            if span is None:
+                unreadable = Tensor(tensor, storage)
+                reason = unreadable.problem.reason if unreadable.problem else "it has no file"
+                raise UsageError(f"the weight `{unreadable.name}` cannot be copied: {reason}")
+            if span not in offsets:
+                alignment = _MAPPING_GRANULE if span.length >= _SMALLEST_MAPPED else _ALIGNMENT
+                stream.write(bytes(-stream.tell() % alignment))
+                offsets[span] = stream.tell()
+                stream.writelines(span.blocks(BLOCK_BYTES))
+            entries = {"location": target.name, "offset": str(offsets[span]), "length": str(span.length)}
+            # A checksum covers the whole file, which is another now.
+            remove_where(
+                tensor.external_data, lambda e: e.key in ("location", "offset", "length", "checksum")
+            )
+            for key, value in entries.items():
+                tensor.external_data.add(key=key, value=value)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _write(path: Path, proto: ModelProto) -> None:
+    try:
+        data = proto.SerializeToString()
+    except (EncodeError, ValueError) as error:
+        raise UsageError("the model would be larger than 2 GB, the most that one ONNX file holds") from error
+    with path.open("xb") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())

@@ -1,0 +1,177 @@
+"""Compares two releases of a model, for what would break the callers of the old one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from onnxlint.api import analyse
+from onnxlint.contract import Analysis
+from onnxlint.errors import UnreadableModelError, UsageError
+from onnxlint.findings import Finding, Severity, Skipped
+from onnxlint.graph import Model
+from onnxlint.inference import Scenario
+from onnxlint.linter import lint_model
+from onnxlint.plain_text import finding_text
+from onnxlint.runtime.options import RunOptions
+from onnxlint.settings import Settings
+from onnxlint.text import counted, format_bytes, listed, printable, quoted
+from onnxlint.workflows import interface
+from onnxlint.workflows.changes import Change
+from onnxlint.workflows.derived import fitted, load_named
+from onnxlint.workflows.fingerprints import count_findings, unknown_findings
+from onnxlint.workflows.narrowing import Narrowing
+
+# After one of these no call that worked gets as far as the first node.
+_NO_SHAPE_IN_COMMON = frozenset({"input-rank", "input-resized", "input-retyped"})
+
+
+class Summary(NamedTuple):
+    path: str
+    bytes: int
+    """The file and its external data."""
+    nodes: int
+    operators: Mapping[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diff:
+    old: Summary
+    new: Summary
+    changes: tuple[Change, ...]
+    """The breaking ones first."""
+    new_findings: tuple[Finding, ...]
+    gone_findings: int
+    runs: int | None
+    """At how many input shapes the outputs were compared; None if they were not."""
+    skipped: tuple[Skipped, ...]
+
+    @property
+    def breaking(self) -> bool:
+        return any(change.breaking for change in self.changes)
+
+    @property
+    def complete(self) -> bool:
+        return not any(item.blocking for item in self.skipped)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema_version": 1,
+            "breaking": self.breaking,
+            "changes": [change.to_dict() for change in self.changes],
+            "old": self.old._asdict(),
+            "new": self.new._asdict(),
+            "new_findings": [finding.to_dict() for finding in self.new_findings],
+            "gone_findings": self.gone_findings,
+            "runs": self.runs,
+            "skipped": [{"check": s.check, "reason": s.reason, "blocking": s.blocking} for s in self.skipped],
+        }
+
+    def __str__(self) -> str:
+        blocks = ["\n".join(map(printable, _change_lines(change))) for change in self.changes]
+        blocks += [
+            f"new {finding_text(finding, self.new.path)}"
+            for finding in self.new_findings
+            if finding.severity != Severity.INFO
+        ]
+        return "\n\n".join([*blocks, "\n".join(map(printable, self._summary_lines()))])
+
+    def _summary_lines(self) -> Iterator[str]:
+        old, new = self.old, self.new
+        yield f"size: {format_bytes(old.bytes)} -> {format_bytes(new.bytes)}; nodes: {old.nodes:,} -> {new.nodes:,}"
+        gains = Counter(new.operators)
+        gains.subtract(old.operators)
+        moved = sorted((item for item in gains.items() if item[1]), key=lambda item: (-abs(item[1]), item[0]))
+        yield "operators: " + (listed([f"{name} {gain:+,}" for name, gain in moved], limit=12) or "the same")
+        rules = quoted(dict.fromkeys(finding.rule for finding in self.new_findings), limit=8)
+        yield f"findings: {len(self.new_findings)} new{f' ({rules})' if rules else ''}, {self.gone_findings} gone"
+        if self.runs is not None:
+            differ = any(change.kind == "results-differ" for change in self.changes)
+            yield f"results: {'different' if differ else 'the same'} in {counted(self.runs, 'run')}"
+        yield from (f"{'not run' if s.blocking else 'skipped'}[{s.check}]: {s.reason}" for s in self.skipped)
+        count = sum(change.breaking for change in self.changes)
+        yield f"{old.path} -> {new.path}: {counted(count, 'breaking change') if count else 'no breaking change'}"
+
+
+def diff_models(old_path: str, new_path: str, settings: Settings, sizes: Scenario | None = None) -> Diff:
+    """`sizes` are those that callers use, by the old model's names. Without them every size counts."""
+    try:
+        old_model = load_named(old_path)
+    except UnreadableModelError as error:
+        raise UsageError(f"there is nothing to compare with: {error}") from error
+    new_model = load_named(new_path)
+    old = analyse(old_model, replace(settings, sizes=sizes or Scenario()))
+    new = Analysis(new_model, old.registry, Scenario())
+    changes, skipped = _static_changes(old, new)
+    runs = None
+    if settings.run is not None:
+        runs, differences, left_out = _run_both(old, new, settings.run, any(c.breaking for c in changes))
+        changes, skipped = changes + differences, skipped + left_out
+    static = replace(settings, run=None)
+    before, after = (lint_model(model, fitted(static, model)) for model in (old_model, new_model))
+    skipped += [item for report in (before, after) for item in report.skipped if item.blocking]
+    new_findings = unknown_findings(after, count_findings(before))
+    return Diff(
+        old=_summary(old_path, old_model),
+        new=_summary(new_path, new_model),
+        changes=tuple(sorted(changes, key=lambda change: not change.breaking)),
+        new_findings=new_findings,
+        gone_findings=len(before.findings) - len(after.findings) + len(new_findings),
+        runs=runs,
+        skipped=tuple(dict.fromkeys(skipped)),
+    )
+
+
+def _static_changes(old: Analysis, new: Analysis) -> tuple[list[Change], list[Skipped]]:
+    inputs, outputs = (
+        interface.pair_inputs(old.model, new.model),
+        interface.pair_outputs(old.model, new.model),
+    )
+    changes = list(interface.input_changes(old.model, new.model, inputs))
+    comparable = not any(change.kind in _NO_SHAPE_IN_COMMON for change in changes)
+    narrowing = Narrowing(old, new, inputs, outputs)
+    changes += narrowing.fixed_axes()
+    changes += narrowing.narrowings() if comparable else ()
+    changes += interface.output_changes(old, new, outputs)
+    changes += interface.version_changes(old.model, new.model)
+    reasons = list(narrowing.limitations)
+    if not comparable:
+        reasons.append("sizes were not compared, since no input that worked fits the new signature")
+    elif old.always_fails:
+        reasons.append("the old model fails at every size, so nothing can have narrowed")
+    if operators := sorted({gap.step.operator for item in (old, new) for gap in item.inference.gaps}):
+        reasons.append(f"what {quoted(operators)} and later nodes need is unknown")
+    reasons += new.contract.limitations()
+    return changes, [Skipped("contract", reason) for reason in reasons]
+
+
+def _run_both(
+    old: Analysis, new: Analysis, options: RunOptions, is_broken: bool
+) -> tuple[int | None, list[Change], list[Skipped]]:
+    from onnxlint.runtime.model_comparison import compare_models
+
+    result = compare_models(old, new, options)
+    # A changed signature is reason enough why the same inputs cannot be fed, and already fails the gate.
+    blocking = result.environment_problem or not (result.compared or is_broken)
+    return (
+        len(result.shapes) if result.compared else None,
+        [Change("results-differ", difference) for difference in result.differences],
+        [Skipped("run", result.reason, blocking)] if result.reason else [],
+    )
+
+
+def _summary(path: str, model: Model) -> Summary:
+    external = sum(t.nbytes for _, t, _ in model.tensors() if t.location is not None and not t.problem)
+    operators = Counter(f"{n.domain}.{n.op_type}" if n.domain else n.op_type for n in model.nodes)
+    size = model.path.stat().st_size if model.path else 0
+    return Summary(path, size + external, len(model.nodes), dict(sorted(operators.items())))
+
+
+def _change_lines(change: Change) -> Iterator[str]:
+    yield f"{'breaking' if change.breaking else 'changed'}[{change.kind}]: {change.message}"
+    yield from (f"  note: {note}" for note in change.notes)
+    if flags := change.witness_flags:
+        label = "shows with" if change.kind == "output-resized" else "worked before, fails now"
+        yield f"  {label}: {flags}"

@@ -1,0 +1,156 @@
+"""Applies the fixes that findings offer, and writes the result only once it has been checked."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from onnxlint.errors import OnnxlintError, UsageError
+from onnxlint.findings import Finding, Severity
+from onnxlint.graph import Model, load
+from onnxlint.plain_text import finding_text, location, tally
+from onnxlint.results import Report
+from onnxlint.settings import Settings
+from onnxlint.surgery.draft import Draft
+from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits, check_edit
+from onnxlint.surgery.saving import Output
+from onnxlint.text import counted, listed, printable
+from onnxlint.workflows.derived import NodeFinder, fitted, lint_fully, load_named, site_of
+from onnxlint.workflows.equivalence import compare_fixed
+
+# One fix can uncover the next: each layer of a transformer may have baked Reshapes of its own.
+_MOST_ROUNDS = 1000
+
+
+@dataclass(frozen=True)
+class FixResult:
+    applied: tuple[Finding, ...]
+    """The findings whose fixes were made, in that order."""
+    report: Report
+    """On the model that was written."""
+    comparison: tuple[str, ...]
+    """How it compared with the original, or why it was not compared."""
+    files: tuple[Path, ...]
+    unsafe: bool
+
+    def __str__(self) -> str:
+        blocks = [
+            finding_text(finding, self.report.path)
+            for finding in self.report.findings
+            if finding.severity == Severity.ERROR
+        ]
+        return "\n\n".join([*blocks, "\n".join(map(printable, self._lines()))])
+
+    def _lines(self) -> Iterator[str]:
+        alike: dict[tuple[str, str], list[Finding]] = {}
+        for finding in self.applied:
+            if finding.fix:
+                label = "fixed" if _is_safe(finding) else "fixed, unsafely"
+                alike.setdefault((f"{label}[{finding.rule}]", finding.fix.description), []).append(finding)
+        for (label, description), (first, *others) in alike.items():
+            where = location(replace(first, source=None)) + (f" and {len(others)} more" if others else "")
+            yield f"{label}: {description}" + (f"; at {where}" if where else "")
+        offered = [finding for finding in self.report.findings if finding.fix]
+        withheld = [finding for finding in offered if not (self.unsafe or _is_safe(finding))]
+        for rule in dict.fromkeys(finding.rule for finding in offered if self.unsafe or _is_safe(finding)):
+            yield f"not fixed[{rule}]: its fix does not apply here; mend the source model"
+        if withheld:
+            rules = listed(list(dict.fromkeys(finding.rule for finding in withheld)))
+            yield f"--unsafe would fix {counted(len(withheld), 'more finding')}: {rules}"
+        yield from self.comparison
+        yield from (f"skipped[{item.check}]: {item.reason}" for item in self.report.skipped)
+        fixes = counted(len(self.applied), "fix", "fixes") if self.applied else "nothing to fix"
+        yield f"wrote {listed([str(file) for file in self.files])}: {fixes}; {tally([self.report])} left"
+
+
+def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool = False) -> FixResult:
+    """Write a mended copy. Raises, and writes nothing, if that is worse than the original."""
+    original = load_named(path)
+    output = Output(destination, original)
+    static = replace(settings, run=None)
+    before = lint_fully(original, static)
+    draft = Draft.of(original)
+    applied = _fix_until_settled(draft, before, static, unsafe)
+    with output.staged(draft) as staged:
+        fixed = load(staged)
+        after = lint_fully(fixed, fitted(static, fixed))
+        _refuse_new_errors(before, after)
+        # Choosing what to fix must not blind the check of the result.
+        if (
+            applied
+            and (usual := replace(static, select=None, ignore=(), exemptions=(), severities={})) != static
+        ):
+            _refuse_new_errors(lint_fully(original, usual), lint_fully(fixed, fitted(usual, fixed)))
+        changing = list(filter(_may_change_results, applied))
+        comparison = compare_fixed(original, fixed, settings, changing) if applied else ()
+        files = output.publish(staged)
+    return FixResult(tuple(applied), replace(after, path=str(destination)), comparison, tuple(files), unsafe)
+
+
+def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe: bool) -> list[Finding]:
+    applied: list[Finding] = []
+    states = {_state(draft)}
+    view, is_full_report = draft.view(), True
+    for _ in range(_MOST_ROUNDS):
+        offers = [finding for finding in report.findings if finding.fix and (unsafe or _is_safe(finding))]
+        done = _apply(draft, view, offers)
+        if not done and is_full_report:
+            return applied
+        if done and (state := _state(draft)) in states:
+            break
+        if done:
+            states.add(state)
+            view = draft.view()
+        applied += done
+        # While some rules go on finding more, the others, which may scan every weight, can wait.
+        is_full_report = not done
+        busy = replace(settings, select=tuple({finding.rule for finding in done})) if done else settings
+        report = lint_fully(view, fitted(busy, view))
+    rules = listed(sorted({finding.rule for finding in (*applied[-2:], *done)}))
+    raise OnnxlintError(
+        f"nothing was written: the fixes of {rules} never settle; leave them out with --ignore"
+    )
+
+
+def _apply(draft: Draft, view: Model, offers: Sequence[Finding]) -> list[Finding]:
+    if not offers:
+        return []
+    finder, edits = NodeFinder(view), []
+    for finding in offers:
+        assert finding.fix is not None
+        node = finder.find(finding)
+        edits.append(Edit(finding.fix.action, finding.fix.arguments, node.graph if node else None))
+        try:
+            check_edit(edits[-1])
+        except UsageError as error:
+            raise UsageError(f"the rule `{finding.rule}` offers a broken fix: {error}") from error
+    changes = apply_edits(draft, view, edits)
+    return [finding for finding, changed in zip(offers, changes, strict=True) if changed]
+
+
+def _state(draft: Draft) -> bytes:
+    return hashlib.sha256(draft.proto.SerializeToString(deterministic=True)).digest()
+
+
+def _is_safe(finding: Finding) -> bool:
+    return finding.fix is not None and finding.fix.safe and finding.fix.action not in UNSAFE_ACTIONS
+
+
+def _may_change_results(finding: Finding) -> bool:
+    return finding.fix is not None and not _is_safe(finding) and finding.fix.action != "remove-input"
+
+
+def _refuse_new_errors(before: Report, after: Report) -> None:
+    errors = [finding for finding in before.findings if finding.severity == Severity.ERROR]
+    # The same fault may now show at a later node, or at the same node in other words.
+    sites, messages = set(map(site_of, errors)), {(finding.rule, finding.message) for finding in errors}
+    for finding in after.findings:
+        is_known = site_of(finding) in sites or (finding.rule, finding.message) in messages
+        if finding.severity == Severity.ERROR and not is_known:
+            where = f", at {location(finding)}" if location(finding) else ""
+            raise OnnxlintError(
+                "nothing was written: the fixed model has an error that the original lacks: "
+                f"[{finding.rule}] {finding.message}{where}"
+            )
