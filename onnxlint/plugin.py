@@ -16,6 +16,7 @@ from onnxlint.graph import (
     dtypes,
     source_of,
 )
+from onnxlint.inference import Inference
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import (
     Condition,
@@ -53,6 +54,7 @@ __all__ = [
     "Fix",
     "Function",
     "Graph",
+    "Inference",
     "Model",
     "Node",
     "Origin",
