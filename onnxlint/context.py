@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,12 +11,14 @@ from onnxlint.findings import Skipped
 from onnxlint.graph import Node
 from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.requirements import Requirement
 from onnxlint.settings import Settings
 
 if TYPE_CHECKING:
     from onnxlint.runtime.execution import Execution
 
 T = TypeVar("T")
+Claim = Callable[["Context", Requirement], bool]
 
 
 class Context:
@@ -24,7 +26,7 @@ class Context:
         self,
         analysis: Analysis,
         settings: Settings,
-        worded_kinds: Collection[str],
+        wording: Sequence[Claim],
         execution: Execution | None,
     ) -> None:
         self.model = analysis.model
@@ -37,11 +39,10 @@ class Context:
         self.custom_domains: Sequence[str] = settings.custom_domains
         self.execution = execution
         """What happened when the model was run; None without `--run`."""
-        self.worded_kinds = worded_kinds
-        """The kinds of requirement that have a rule of their own."""
         self.skipped: list[Skipped] = []
         self._analysis = analysis
         self._settings = settings
+        self._wording = wording
         self._shared: dict[Callable[[Context], Any], Any] = {}
 
     @property
@@ -57,6 +58,10 @@ class Context:
     def faults(self) -> Sequence[Fault]:
         """The requirements that fail at every size that was asked about."""
         return self._analysis.faults
+
+    def has_own_rule(self, requirement: Requirement) -> bool:
+        """Whether some rule words this requirement, even one that is not selected."""
+        return any(accepts(self, requirement) for accepts in self._wording)
 
     def steps(self, *operators: str) -> Sequence[Step]:
         """The visits to these operators (`Conv`, `com.microsoft.Attention`), or to all, in any subgraph."""

@@ -49,7 +49,7 @@ def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Ru
         except UsageError as error:
             raise UsageError(f"scenario `{name}`: {error}" if name else str(error)) from error
         execution = _execute(analysis, settings)
-        context = Context(analysis, settings, catalog.worded_kinds, execution)
+        context = Context(analysis, settings, catalog.wording, execution)
         findings = []
         for rule in rules:
             if rule.per_scenario or not position:

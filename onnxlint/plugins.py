@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from onnxlint.context import Claim
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity, Skipped
 from onnxlint.inference import Registry
@@ -42,9 +43,10 @@ class Catalog:
         return Registry([*builtin_operators(), *self._operators])
 
     @cached_property
-    def worded_kinds(self) -> frozenset[str]:
+    def wording(self) -> list[Claim]:
+        """For each rule but the catch-all, its test of whether it words a requirement."""
         rules = [rule for rule in self.rules.values() if issubclass(rule, RequirementRule)]
-        return frozenset(kind for rule in rules for kind in rule.worded_kinds())
+        return [rule().accepts for rule in rules if rule.name != "unmet-requirement"]
 
     def rule(self, name: str) -> type[Rule]:
         if name not in self.rules:

@@ -12,6 +12,7 @@ from onnxlint.plugin import (
     format_shape,
     origin_of,
     quoted,
+    symbols_of,
 )
 
 _SIZE_OPERANDS = ("left", "right", "size", "index", "count", "new_count", "rest")
@@ -60,10 +61,24 @@ def cause_of(*sizes: object) -> Node | None:
 
 def evidence(context: Context, requirement: Requirement, help: str | None = None) -> Wording:
     """The usual wording: the inputs' shapes, the trails of the sizes, and the sizes that would work."""
-    sizes = sizes_in(requirement)
-    trails = dict.fromkeys(filter(None, (trail(context, size) for size in sizes[:2])))
-    notes = [describe_inputs(requirement.step), *trails, *working_sizes(context, requirement)]
-    return Wording(notes=filter(None, notes), help=help, cause=cause_of(*sizes))
+    notes = [
+        describe_inputs(requirement.step),
+        *trails(context, requirement),
+        *working_sizes(context, requirement),
+    ]
+    return Wording(notes=filter(None, notes), help=help, cause=cause_of(*sizes_in(requirement)))
+
+
+def trails(context: Context, requirement: Requirement) -> list[str]:
+    """The trails of the two sizes that clash. One that the failing node made up itself has none."""
+    found = []
+    for name in _SIZE_OPERANDS:
+        origin = origin_of(size := requirement.operands.get(name))
+        if origin is not None and (
+            origin.node is not requirement.step.node or origin.parents or origin.continues
+        ):
+            found.append(trail(context, size, "index" if name == "index" else "size"))
+    return list(dict.fromkeys(filter(None, found)))[:2]
 
 
 def working_sizes(context: Context, requirement: Requirement) -> Iterator[str]:
@@ -100,6 +115,8 @@ def _beginning(context: Context, origin: Origin) -> str | None:
         return _beginning(context, roots[0])
     if origin.node is None:
         return None
+    if any(symbol.kind == "data" for symbol in symbols_of(origin.size)):
+        return f"`{origin.node.label}` ({origin.node.op_type}), and depends on the data"
     names = dict.fromkeys(root.tensor for root in roots)
     return f"`{origin.node.label}` ({origin.node.op_type})" + (
         f", computed from {quoted(names)}" if names else ""

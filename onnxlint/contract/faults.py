@@ -44,16 +44,20 @@ class Judge:
         ]
         in_branches = [item.choices for item in fatal if item.choices and not item.rests_on_declared]
         inescapable = fails_every_way(in_branches)
-        seen: set[tuple[Node, str]] = set()
+        seen: set[tuple[object, ...]] = set()
         failed = {item.step.node for item in fatal}
         for requirement in violations:
-            key = requirement.step.node, requirement.kind
+            key = (
+                requirement.step.node,
+                requirement.kind,
+                requirement.advisory and requirement.operands.get("axis"),
+            )
             if key not in seen and not (requirement.advisory and requirement.step.node in failed):
                 seen.add(key)
                 yield self._weigh(requirement, inescapable)
         # What follows the first is its echo: no size gets that far.
         for clause in {way_of(clause.choices): clause for clause in reversed(impossible)}.values():
-            if (clause.requirement.step.node, clause.requirement.kind) not in seen:
+            if (clause.requirement.step.node, clause.requirement.kind, False) not in seen:
                 yield self._weigh_impossible(clause, inescapable)
 
     def _weigh(self, requirement: Requirement, inescapable: bool) -> Fault:

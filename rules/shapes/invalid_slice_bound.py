@@ -1,4 +1,6 @@
-from onnxlint.plugin import Context, Example, Facts, Requirement, Step, Wording, quoted
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Facts, Finding, Requirement, Step, Wording, quoted
 from onnxlint_rules._trails import evidence
 from onnxlint_rules.shapes._base import ShapeRule
 
@@ -87,6 +89,14 @@ class InvalidSliceBound(ShapeRule):
 
     def accepts(self, context: Context, requirement: Requirement) -> bool:
         return super().accepts(context, requirement) or _is_about_types(requirement)
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        # Slices that share one faulty bound have one cause.
+        seen = set()
+        for finding in super().check(context):
+            if finding.tensor is None or finding.tensor not in seen:
+                seen.add(finding.tensor)
+                yield finding
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
         step = requirement.step

@@ -1,4 +1,5 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement, Wording
+from onnxlint_rules._trails import trails
 from onnxlint_rules.shapes._base import ShapeRule
 
 
@@ -54,3 +55,7 @@ class ScanLengthMismatch(ShapeRule):
             }
             """),
     )
+
+    def word(self, context: Context, requirement: Requirement) -> Wording:
+        # The first inputs of a Scan are its states, whose shapes say nothing here.
+        return super().word(context, requirement)._replace(notes=trails(context, requirement))

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxlint.plugin import Context, Example, Finding, Requirement, Severity, Wording
+from onnxlint.plugin import Context, Example, Fault, Finding, Node, Requirement, Severity, Wording
 from onnxlint_rules._trails import cause_of, trail
 from onnxlint_rules.shapes._base import ShapeRule, axis_name
 
@@ -56,18 +56,15 @@ class StrideDropsInput(ShapeRule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
+        worst: dict[Node, Fault] = {}
         for fault in context.faults:
-            if self.accepts(context, fault.requirement):
-                operands = fault.requirement.operands
-                unread, size = operands["unread"], operands["size"]
-                if not isinstance(unread, int) or (operands["stride"] == 2 and size > 5):
-                    continue
-                finding = self.report(context, fault)
-                yield (
-                    finding
-                    if unread >= 2 and 10 * unread >= size
-                    else replace(finding, severity=Severity.INFO)
-                )
+            if self.accepts(context, fault.requirement) and _lost_share(fault):
+                node = fault.requirement.step.node
+                worst[node] = max(worst.get(node, fault), fault, key=_lost_share)
+        for fault in worst.values():
+            finding = self.report(context, fault)
+            is_much = fault.requirement.operands["unread"] >= 2 and _lost_share(fault) >= 0.1
+            yield finding if is_much else replace(finding, severity=Severity.INFO)
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
         size, unread, stride = (requirement.operands[name] for name in ("size", "unread", "stride"))
@@ -79,3 +76,9 @@ class StrideDropsInput(ShapeRule):
             f"give this layer a {name} of {fitting}, or pad it",
             cause=cause_of(size),
         )
+
+
+def _lost_share(fault: Fault) -> float:
+    """How much of the axis goes unread; 0 for the odd row that any halving of a real map drops."""
+    unread, size, stride = (fault.requirement.operands[name] for name in ("unread", "size", "stride"))
+    return 0 if not isinstance(unread, int) or (stride == 2 and size > 5) else float(unread / size)

@@ -1,6 +1,5 @@
 from onnxlint.plugin import Context, Example, Requirement, RequirementRule, Wording
 from onnxlint_rules._trails import evidence
-from onnxlint_rules.shapes._base import is_between_batches
 
 
 class UnmetRequirement(RequirementRule):
@@ -17,7 +16,7 @@ class UnmetRequirement(RequirementRule):
     passing = (Example("g (float[3, 3] x) => (float y) { y = Det(x) }"),)
 
     def accepts(self, context: Context, requirement: Requirement) -> bool:
-        return requirement.kind not in context.worded_kinds and not is_between_batches(requirement)
+        return not context.has_own_rule(requirement)
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
         return evidence(

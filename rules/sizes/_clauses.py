@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from onnxlint.plugin import Clause, Context, Finding, Fix, Node, Rule, Severity, quoted
-from onnxlint_rules._trails import cause_of, sizes_in, trail
+from onnxlint_rules import _trails
 
 
 class ClauseRule(Rule):
@@ -42,7 +42,7 @@ class ClauseRule(Rule):
             help=help,
             severity=severity,
             witness=proof.witness if proof else None,
-            cause=cause or cause_of(*sizes_in(clause.requirement)),
+            cause=cause or _trails.cause_of(*_trails.sizes_in(clause.requirement)),
             fix=fix,
         )
 
@@ -81,8 +81,7 @@ def axes_of(clauses: Sequence[Clause]) -> list[str]:
 def trails(context: Context, clause: Clause) -> list[str]:
     """Where the two sizes that clash come from, as numbers if there is a witness."""
     proof = context.contract.proof(clause)
-    sizes = sizes_in(proof.violation if proof else clause.requirement)
-    return list(dict.fromkeys(filter(None, (trail(context, size) for size in sizes[:2]))))
+    return _trails.trails(context, proof.violation if proof else clause.requirement)
 
 
 def _intent(context: Context, clause: Clause) -> str:
