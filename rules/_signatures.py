@@ -1,0 +1,88 @@
+"""Shared by the rules that word a node's breach of its operator's signature."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+
+from onnxlint.plugin import (
+    Context,
+    Fault,
+    Finding,
+    Requirement,
+    RequirementRule,
+    Severity,
+    Step,
+    newest_opset,
+    schema_for,
+)
+from onnxlint_rules._loading import is_checked, is_constant, tolerance
+from onnxlint_rules._repeats import FEW, grouped, standing_for
+
+
+class _SignatureRule(RequirementRule):
+    """Folds repeats, and knows the breaches that onnxruntime overlooks."""
+
+    def cause(self, context: Context, requirement: Requirement) -> Hashable:
+        """Faults with the same cause are one finding."""
+        return requirement.step.node
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        def gravity(fault: Fault) -> Hashable:
+            return fault.certainty, _is_overlooked(context, fault.requirement)
+
+        faults = [
+            fault
+            for fault in context.faults
+            if self.accepts(context, fault.requirement) and _has_known_signature(fault.requirement.step)
+        ]
+        causes = grouped(faults, lambda fault: (gravity(fault), self.cause(context, fault.requirement)))
+        for alike in grouped(causes, lambda group: (gravity(group[0]), group[0].requirement.message)):
+            merged = alike if len(alike) <= FEW else [[fault for group in alike for fault in group]]
+            for first, *others in merged:
+                labels = [fault.requirement.step.node.label for fault in others]
+                yield standing_for(self.report(context, first), labels)
+
+    def report(self, context: Context, fault: Fault) -> Finding:
+        finding = super().report(context, fault)
+        if finding.severity is Severity.ERROR and _is_overlooked(context, fault.requirement):
+            return replace(finding, severity=Severity.WARNING, notes=(*finding.notes, *tolerance(False)))
+        return finding
+
+
+def opsets_where(step: Step, holds: Callable[[int], bool]) -> list[int]:
+    """The opsets at which the node's operator exists and something holds of it."""
+    node = step.node
+    versions = range(1, (newest_opset(node.domain) or 0) + 1)
+    return [opset for opset in versions if schema_for(node.domain, node.op_type, opset) and holds(opset)]
+
+
+def other_opset_help(step: Step, fitting: list[int]) -> str | None:
+    """Advice for a node that is written for other opsets than the model's."""
+    if not fitting:
+        return None
+    form = f"opset {fitting[0]} and later" if fitting[0] > step.opset else f"opsets up to {fitting[-1]}"
+    if fitting[0] < step.opset < fitting[-1]:
+        return None
+    return (
+        f"the node has the form of {form}; export again at the opset that you need, or use "
+        "`onnx.version_converter`, since changing the opset number alone does not rewrite the nodes"
+    )
+
+
+def _has_known_signature(step: Step) -> bool:
+    # `unsupported-opset` speaks for the nodes of an opset that is newer than the installed onnx.
+    return step.opset <= (newest_opset(step.node.domain) or step.opset)
+
+
+def _is_overlooked(context: Context, requirement: Requirement) -> bool:
+    step, node = requirement.step, requirement.step.node
+    if is_constant(node):
+        # The runtime takes the first attribute for the value, and looks no further.
+        first = next(iter(step.attributes), "")
+        is_usable = first.startswith(("value", "sparse_value")) and len(node.outputs) == 1
+        return is_usable and (requirement.kind == "invalid-attribute" or not is_checked(context, node.graph))
+    # A function's nodes are inlined, and then held against the model's opset in place of the function's.
+    own, models = (
+        schema_for(node.domain, node.op_type, opset)
+        for opset in (step.opset, context.model.opsets.get(node.domain, step.opset))
+    )
+    return own is not None and models is not None and own.since != models.since

@@ -1,0 +1,42 @@
+import posixpath
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint_rules._loading import error_if
+from onnxlint_rules._repeats import folded
+from onnxlint_rules.files._external import bad_files
+
+
+class UnsafeExternalData(Rule):
+    """External data lies outside the model's folder, or is no regular file.
+
+    Through an absolute path, `..` or a link, a model could make its reader load any file on the machine as
+    weights. onnxlint never opens such a file, and onnxruntime refuses it. Save the model again with a plain
+    file name as its `location`, and keep that file beside it.
+
+    Subfolders are fine, and so is the Hugging Face cache, where the model and its data are links into one
+    folder. A path that goes through `..` and ends inside the folder is a warning: onnxruntime follows it,
+    but the weights in it are not checked.
+    """
+
+    name = "unsafe-external-data"
+    category = "files"
+    severity = Severity.ERROR
+    per_scenario = False
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        return folded(
+            self.finding(
+                f"external data must be a file in the model's folder, but {file.reason}",
+                file.first.node,
+                tensor=file.first.name,
+                notes=[*file.notes, "the file was not opened"],
+                help="save the model again with a plain file name as `location`, and keep that file beside it",
+                severity=error_if(file.is_needed and not _is_detour(file.first.tensor.location or "")),
+            )
+            for file in bad_files(context, "outside")
+        )
+
+
+def _is_detour(location: str) -> bool:
+    return ".." in location.split("/") and posixpath.normpath(location).split("/")[0] not in ("", ".", "..")

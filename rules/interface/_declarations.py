@@ -1,0 +1,82 @@
+"""Pairs what the file declares about each tensor with what inference found."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnxlint.plugin import Context, Facts, Fix, Graph, Inference, Step, ValueInfo, Witness
+
+
+class Claim(NamedTuple):
+    info: ValueInfo
+    facts: Facts
+    graph: Graph
+    step: Step | None
+    """The node of this graph that writes the tensor."""
+    role: str
+    """output (of the model), result (of a subgraph), inner, outer (a subgraph's note on an outer tensor),
+    or default (an input that an initializer backs)."""
+
+    @property
+    def label(self) -> str:
+        kind = {"output": "output ", "default": "input "}.get(self.role, "")
+        return f"{kind}`{self.info.name}`"
+
+
+def claims_in(inference: Inference) -> Iterator[Claim]:
+    """Producers come first. Functions are left out: the runtime ignores what they declare."""
+    main = inference.main
+    for info in main.graph.inputs:
+        if info.type and info.name in main.graph.initializers and info.name not in inference.inputs.infos:
+            yield Claim(info, main.facts[info.name], main.graph, None, "default")
+    outputs: dict[Graph, set[str]] = {}
+    steps = [step for step in inference.steps if not step.scope.in_training]
+    for scope in dict.fromkeys([main, *(step.scope for step in steps)]):
+        graph = scope.graph
+        if graph is main.graph or graph.owner is not None:
+            outputs[graph] = {info.name for info in graph.outputs}
+            inputs = {info.name for info in graph.inputs}
+            for name, info in graph.declared.items():
+                facts = scope.lookup(name)
+                if facts and info.type and name not in graph.producers and name not in inputs:
+                    role = _role(graph, name, outputs[graph]) if name in graph.defined else "outer"
+                    yield Claim(info, facts, graph, None, role)
+    for step in steps:
+        graph = step.scope.graph
+        if graph in outputs and (declared := graph.declared):
+            for name, facts in zip(step.node.outputs, step.outputs, strict=True):
+                if name in declared and declared[name].type and step.scope.facts.get(name) is facts:
+                    yield Claim(declared[name], facts, graph, step, _role(graph, name, outputs[graph]))
+
+
+def as_declared(context: Context) -> Inference:
+    """Inference without the sizes that the user named, which are not the file's to answer for."""
+    is_narrowed = context.scenario.shapes or context.scenario.dims
+    return context.infer_at(Witness({}, {})) if is_narrowed else context.inference
+
+
+def declare_output(context: Context, name: str, *, safe: bool) -> Fix | None:
+    """The fix that gives an output its inferred type and shape."""
+    inference = context.shared(as_declared)
+    facts = inference.main.facts.get(name)
+    if facts is None or context.scenario.values:
+        return None
+    if facts.kind != "tensor" or facts.dtype is None or facts.shape is None or facts.doubts:
+        return None
+    names = {axis.name: axis.declared_name for axis in inference.inputs.axes.values()}
+    shape = [int(dim) if isinstance(dim, int) else names.get(str(dim)) for dim in facts.shape]
+    arguments = {"tensor": name, "dtype": facts.dtype, "shape": shape}
+    return Fix("declare-output", f"declare `{name}` as {facts}", safe=safe, arguments=arguments)
+
+
+def drop_annotations(claims: list[Claim]) -> Fix | None:
+    """The fix that removes those of the claims that are mere annotations."""
+    names = [claim.info.name for claim in claims if claim.info.name in claim.graph.value_info]
+    if not any(claim.role in ("inner", "outer") for claim in claims):
+        return None
+    return Fix("drop-annotations", "remove the wrong annotations", safe=True, arguments={"tensors": names})
+
+
+def _role(graph: Graph, name: str, outputs: set[str]) -> str:
+    if name not in outputs:
+        return "inner"
+    return "output" if graph.owner is None else "result"

@@ -1,0 +1,145 @@
+"""Finds the declared shapes that inference contradicts, and groups them by cause."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from onnxlint.plugin import (
+    Condition,
+    Context,
+    Dim,
+    Inference,
+    Witness,
+    all_of,
+    depends_on_inputs_only,
+    origin_of,
+    symbols_of,
+    unequal,
+)
+from onnxlint_rules._loading import root_of
+from onnxlint_rules._repeats import grouped
+from onnxlint_rules.interface._declarations import Claim, claims_in
+
+# Each search of the contract costs about a millisecond, and real models repeat a few dozen sizes.
+_MOST_SEARCHES = 1_000
+
+
+class Conflict(NamedTuple):
+    claim: Claim
+    axes: tuple[int, ...]
+    """The axes that are wrong; none where the rank is."""
+    witness: Witness
+    is_loose: bool
+    """A name is merely reused for a size that is computed from the inputs' sizes."""
+
+
+class Comparison:
+    """Holds the claims of one inference against its facts, at sizes that the model accepts."""
+
+    def __init__(self, context: Context, inference: Inference) -> None:
+        self._inference = inference
+        is_own = inference is context.inference
+        self._contract = context.contract if is_own else context.unrestricted_contract
+        self._witnesses: dict[Condition, Witness | None] = {}
+        self._sizes: dict[str, Dim | None] = {}
+        self._inner_sizes: dict[str, Dim] = {}
+        self._branch_axes = {
+            axis for clause in self._contract.clauses if clause.choices for axis in clause.axes
+        }
+        self.is_cut_short = False
+
+    def conflicts(self) -> Iterator[Conflict]:
+        for claim in claims_in(self._inference):
+            declared, facts = claim.info.shape, claim.facts
+            if declared is None or facts.shape is None or declared == facts.shape:
+                continue
+            is_doubted = any(doubt.kind != "assumed" for doubt in facts.doubts)
+            if not is_doubted and not _is_exempt(claim) and (conflict := self._compare(claim)):
+                yield conflict
+
+    def _compare(self, claim: Claim) -> Conflict | None:
+        declared, shape = claim.info.shape or (), claim.facts.shape or ()
+        guard = claim.step.scope.guard if claim.step else True
+        given = all_of(guard, *sorted((doubt.subject for doubt in claim.facts.doubts), key=str))
+        if len(declared) != len(shape):
+            witness = self._witness(claim, given)
+            return witness and Conflict(claim, (), witness, is_loose=False)
+        found = []
+        for axis, (said, size) in enumerate(zip(declared, shape, strict=True)):
+            meant = self._meaning(claim, said, size) if depends_on_inputs_only(size) else None
+            if meant is None or meant == size:
+                continue
+            if witness := self._witness(claim, all_of(given, unequal(meant, size))):
+                is_computed = not isinstance(size, int) and str(size) not in self._contract.axes
+                found.append((axis, witness, isinstance(said, str) and is_computed))
+        if not found:
+            return None
+        return Conflict(claim, tuple(entry[0] for entry in found), found[0][1], all(e[2] for e in found))
+
+    def _meaning(self, claim: Claim, said: int | str | None, size: Dim) -> Dim | None:
+        """The size that a declared dimension stands for, if it commits to one."""
+        if not isinstance(said, str):
+            return said
+        # A name such as `past + 1` describes a typical call; it does not promise an equality.
+        if not said.isidentifier() or claim.facts.stored is not None:
+            return None
+        if said not in self._sizes:
+            self._sizes[said] = self._inference.inputs.size_named(said)
+        if self._sizes[said] is None and claim.role == "inner" and claim.graph.owner is None:
+            # The runtime takes tensors with the same names for equally large, whoever made up the names.
+            return None if claim.facts.doubts else self._inner_sizes.setdefault(said, size)
+        return self._sizes[said]
+
+    def _witness(self, claim: Claim, condition: Condition) -> Witness | None:
+        choices = claim.step.scope.choices if claim.step else ()
+        axes = set() if isinstance(condition, bool) else {symbol.text for symbol in condition.symbols}
+        # The search does not know what holds in a branch alone.
+        if condition is False or not axes.isdisjoint(self._branch_axes):
+            return None
+        if condition not in self._witnesses:
+            if len(self._witnesses) >= _MOST_SEARCHES:
+                self.is_cut_short = True
+                return None
+            point = self._contract.find(condition)
+            self._witnesses[condition] = None if point is None else self._contract.witness_at(point)
+        witness = self._witnesses[condition]
+        return witness and witness._replace(values=dict(c.switch for c in choices if c.switch))
+
+
+def by_cause(conflicts: list[Conflict]) -> list[list[Conflict]]:
+    """Conflicts go together if they concern the same input axis or size, or one tensor feeds the other."""
+    leaders: dict[Hashable, Hashable] = {}
+
+    def leader(item: Hashable) -> Hashable:
+        while (above := leaders.setdefault(item, item)) != item:
+            leaders[item] = leaders[above]
+            item = above
+        return item
+
+    wrong = {conflict.claim.facts for conflict in conflicts}
+    for conflict in conflicts:
+        step = conflict.claim.step
+        feeders = [facts for facts in step.inputs if facts in wrong] if step else []
+        for link in (*feeders, *_subjects(conflict)):
+            leaders[leader(conflict.claim.facts)] = leader(link)
+    return grouped(conflicts, lambda conflict: leader(conflict.claim.facts))
+
+
+def _subjects(conflict: Conflict) -> Iterator[Hashable]:
+    declared, shape = conflict.claim.info.shape or (), conflict.claim.facts.shape or ()
+    if not conflict.axes:
+        yield "rank", len(declared), len(shape)
+    for axis in conflict.axes:
+        yield "size", declared[axis], shape[axis]
+        yield from (symbol.text for symbol in symbols_of(shape[axis]))
+        if (origin := origin_of(shape[axis])) and origin.input_axis:
+            yield origin.input_axis
+
+
+def _is_exempt(claim: Claim) -> bool:
+    step = claim.step
+    in_control_flow = claim.graph.owner is not None or bool(step and step.node.subgraphs)
+    # A merged decoder returns empty placeholders from the branch that has nothing new to say.
+    if in_control_flow and 0 in (claim.facts.shape or ()):
+        return True
+    # The subgraphs of a function serve callers of many shapes.
+    return claim.graph.owner is not None and root_of(claim.graph).role == "function"

@@ -1,0 +1,122 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, format_shape, quoted
+from onnxlint_rules._frames import in_branch
+from onnxlint_rules._repeats import folded
+from onnxlint_rules._trails import trail
+from onnxlint_rules.interface._declarations import as_declared, declare_output, drop_annotations
+from onnxlint_rules.interface._shape_conflicts import Comparison, Conflict, by_cause
+
+_FROZEN = "g (float[batch, 4] x) => (float[1, 4] y) { y = Relu(x) }"
+_TWO = "g (float[n] a, float[m] b) => ({}) {{ {} }}"
+
+
+class DeclaredShapeMismatch(Rule):
+    """The file declares a shape that the tensor does not have.
+
+    Callers size their buffers by the declared outputs. onnxruntime plans its memory by the annotations of
+    inner tensors (`value_info`), and fails with "Shape mismatch attempting to re-use buffer" if it reuses a
+    buffer on the strength of a wrong one. The usual causes are making an input dynamic after the export,
+    an example input of size 1 with the dynamo exporter, and one name in `dynamic_axes` for two different
+    axes. Export again with the right dynamic axes and example sizes above 1, or correct the declarations.
+
+    One finding covers all tensors with the same cause. A fresh name for an output axis is fine, and so is a
+    number for an axis that the model pins to it, a name for an axis that must equal the named one, and the
+    empty placeholders of a merged decoder. An output that merely reuses a name for a size computed from the
+    inputs, such as `height` for `height // 2`, is only worth knowing about.
+    """
+
+    name = "declared-shape-mismatch"
+    category = "interface"
+    severity = Severity.WARNING
+    failing = (
+        Example(_FROZEN, at="y"),
+        Example(
+            "g (float[batch, 4] x) => (float[batch, 4] y) <float[1, 4] h> { h = Relu(x) y = Neg(h) }", at="h"
+        ),
+        Example(_TWO.format("float[n] y, float[n] z", "y = Relu(a) z = Relu(b)"), at="z"),
+        Example("g (float[2, 3] x) => (float[2] y) { y = ArgMax<axis = 1>(x) }", at="y"),
+        Example(in_branch("a = Relu(x)", returns="float[3] a"), at="a"),
+        Example("g (float[n] x) => (float[n] y) { y = Concat<axis = 0>(x, x) }", at="y", severity="info"),
+        Example(
+            "g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
+            weights={"w": (2,)},
+            severity="error",
+        ),
+    )
+    passing = (
+        Example(_FROZEN, lint={"dims": {"batch": 1}}),
+        Example(_FROZEN.replace("[1, 4]", "[batch, 4]"), lint={"shapes": {"x": [5, 4]}}),
+        Example(_FROZEN.replace("[1, 4]", "[rows, 4]")),
+        Example(
+            "g (float[n, 4] x) => (float[1, 4] y) <int64[2] s = {1, 4}> { z = Reshape(x, s) y = Relu(x) }"
+        ),
+        Example("g (float[n, 2] a, float[m, 2] b) => (float[m, 4] y) { y = Concat<axis = 1>(a, b) }"),
+        Example(_TWO.format("float[n] y, float[n] z", "y = Relu(a) z = Mystery(b)")),
+        Example(in_branch("a = Constant<value = float[0] {}>()"), lint={"values": {"c": True}}),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        conflicts = self._conflicts(context, Comparison(context, context.inference))
+        if conflicts and context.shared(as_declared) is not context.inference:
+            # It must be wrong both at the user's sizes and in the file's own terms.
+            witnesses = {(item.claim.graph, item.claim.info.name): item.witness for item in conflicts}
+            conflicts = [
+                item._replace(witness=witnesses[key])
+                for item in self._conflicts(context, Comparison(context, context.shared(as_declared)))
+                if (key := (item.claim.graph, item.claim.info.name)) in witnesses
+            ]
+        defaults = [[item] for item in conflicts if item.claim.role == "default"]
+        others = by_cause([item for item in conflicts if item.claim.role != "default"])
+        return folded(self._finding(context, group) for group in defaults + others)
+
+    def _conflicts(self, context: Context, comparison: Comparison) -> list[Conflict]:
+        conflicts = list(comparison.conflicts())
+        if comparison.is_cut_short:
+            context.skip(self.name, "too many different sizes are declared to compare them all")
+        return conflicts
+
+    def _finding(self, context: Context, group: list[Conflict]) -> Finding:
+        outputs = [item for item in group if item.claim.role == "output"]
+        inner = [item for item in group if item.claim.role != "output"]
+        shown = min(outputs or group, key=lambda item: item.is_loose)
+        claim, first = shown.claim, group[0].claim if inner else shown.claim
+        shape = claim.facts.shape or ()
+        notes = [note for axis in shown.axes[:1] if (note := trail(context, shape[axis]))]
+        if len(outputs) > 1:
+            others = quoted(item.claim.info.name for item in outputs if item is not shown)
+            notes.append(f"{counted(len(outputs) - 1, 'more output')} with the same fault: {others}")
+        if inner and len(group) > 1:
+            names = quoted(item.claim.info.name for item in inner)
+            notes.append(f"wrong annotations on {counted(len(inner), 'inner tensor')}: {names}")
+        if any(item.claim.role == "inner" and item.claim.step for item in inner):
+            notes.append("onnxruntime reuses buffers by such annotations, and may fail where they are wrong")
+        severity = Severity.INFO if not inner and shown.is_loose else Severity.WARNING
+        fix = drop_annotations([item.claim for item in group])
+        if fix is None and outputs:
+            fix = declare_output(context, claim.info.name, safe=True)
+        return self.finding(
+            f"{claim.label} is declared {format_shape(claim.info.shape)}, but is {format_shape(shape)}",
+            first.step or first.graph.owner,
+            tensor=claim.info.name,
+            notes=notes,
+            help=_help(shown),
+            severity=Severity.ERROR if claim.role == "default" else severity,
+            witness=shown.witness if context.shared(as_declared).inputs.axes else None,
+            witness_fails=False,
+            fix=fix,
+        )
+
+
+def _help(conflict: Conflict) -> str:
+    claim = conflict.claim
+    declared, shape = claim.info.shape or (), claim.facts.shape or ()
+    if claim.role == "default":
+        return "declare the input with the shape of its initializer, or remove it from the inputs"
+    if claim.role != "output":
+        return "after changing a model's shapes, remove its annotations: `del model.graph.value_info[:]`"
+    if any(isinstance(declared[axis], str) for axis in conflict.axes):
+        return "give this axis of the output a name of its own, for example in `dynamic_axes`"
+    if any(not isinstance(shape[axis], int) for axis in conflict.axes):
+        return "declare this axis of the output dynamic; with the dynamo exporter, use example sizes above 1"
+    return "declare the output with the shape that it has, or export again"

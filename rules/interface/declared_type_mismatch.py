@@ -1,0 +1,122 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, ValueType, schema_for
+from onnxlint_rules._frames import in_branch, in_function
+from onnxlint_rules._loading import error_if, is_constant, tolerance
+from onnxlint_rules._repeats import folded, grouped, standing_for
+from onnxlint_rules.interface._declarations import Claim, claims_in, declare_output, drop_annotations
+from onnxlint_rules.types._sources import blamed_sources, describe_source, producer, remedy, type_source
+
+
+class DeclaredTypeMismatch(Rule):
+    """The file declares a tensor with another type than its node produces.
+
+    A declaration converts nothing, and onnxruntime refuses the model. Float16 converters cause this when
+    they relabel the tensor after a `Cast` and leave its `to` at float32, or convert the nodes and leave
+    stale `value_info` behind. Mend whichever is wrong: the node, or the declaration. `value_info` is
+    optional, so `del model.graph.value_info[:]` is always allowed.
+
+    One finding covers all tensors that have their type from the same place. Where that also breaks a later
+    node, `type-mismatch` reports it instead. The runtime ignores a wrong note on a constant, which makes
+    that a warning.
+    """
+
+    name = "declared-type-mismatch"
+    category = "interface"
+    severity = Severity.ERROR
+    per_scenario = False
+    failing = (
+        Example("g (float16[2] x) => (float16[2] y) { up = Cast<to = 1>(x) y = Sqrt(up) }", at="y"),
+        Example("g (float[2] x) => (float[2] y) <float16[2] h> { h = Relu(x) y = Neg(h) }", at="h"),
+        Example("g (float[2, 3] x) => (int32[2, 1] y) { y = ArgMax<axis = 1>(x) }", at="y"),
+        Example("g (float[2] x) => (float[2] y) { y = SequenceConstruct(x) }", at="y"),
+        Example("g (float[2] x, double[2] w) => (float[2] y) { y = Add(x, w) }", weights={"w": (2,)}, at="w"),
+        Example(in_branch("a = Relu(x)", returns="double[2] a"), at="a"),
+        Example(in_function("b = Cast<to = 7>(a)"), at="y"),
+        Example(
+            "g (float x) => (float y) <double k> { k = Constant<value_float = 1.0>() y = Add(x, k) }",
+            severity="warning",
+        ),
+    )
+    passing = (
+        Example("g (float16[2] x) => (float[2] y) { up = Cast<to = 1>(x) y = Sqrt(up) }"),
+        Example("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }"),
+        Example("g (float[2] x) => (int64[2] y) { y = Mystery(x) }"),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        wrong = [claim for claim in claims_in(context.inference) if _is_contradicted(claim)]
+        blamed = blamed_sources(context) if wrong else set()
+        causes = grouped(wrong, lambda claim: type_source(context, claim.facts))
+        return folded(
+            self._finding(context, claims)
+            for claims in causes
+            if type_source(context, claims[0].facts) not in blamed
+        )
+
+    def _finding(self, context: Context, claims: list[Claim]) -> Finding:
+        claim = next(filter(_is_refused, claims), claims[0])
+        source, refused = type_source(context, claim.facts), _is_refused(claim)
+        declared, node = _type_name(claim.info.type), producer(source)
+        help = "correct the declaration, or cast the tensor; stale `value_info` can simply be removed"
+        if node is not None and node.op_type in ("Cast", "ConstantOfShape"):
+            help = f"correct the declaration, or {remedy(source, declared)}"
+        notes = [describe_source(context, claim.facts)] if source.name != claim.info.name else []
+        if not refused:
+            notes += (
+                tolerance(False) if _is_stored(claim) else ["this rests on types that could not be checked"]
+            )
+        fix = drop_annotations(claims)
+        if fix is None and claim.role == "output":
+            fix = declare_output(context, claim.info.name, safe=False)
+        finding = self.finding(
+            f"{claim.label} is declared {declared}, but is {claim.facts.type_name}",
+            claim.step or claim.graph.owner,
+            tensor=claim.info.name,
+            notes=notes,
+            help=help,
+            severity=error_if(refused),
+            cause=node,
+            fix=fix,
+        )
+        return standing_for(finding, [other.info.name for other in claims if other is not claim])
+
+
+def _is_contradicted(claim: Claim) -> bool:
+    step, facts = claim.step, claim.facts
+    # Before opset 10, the mask of Dropout has the type of its data, whatever it holds.
+    if step and step.operator == "Dropout" and step.opset < 10 and facts is not step.output():
+        return False
+    return not any(doubt.kind == "failed" for doubt in facts.doubts) and _differs(claim.info.type, facts)
+
+
+def _differs(declared: ValueType | None, facts: Facts | None) -> bool:
+    if declared is None or facts is None or facts.kind is None or declared.kind == "opaque":
+        return False
+    if declared.kind != facts.kind:
+        # Control flow may wrap a value in an optional, or unwrap it.
+        return "optional" not in (declared.kind, facts.kind) and "?" not in facts.type_name
+    return bool(declared.dtype and facts.dtype and declared.dtype != facts.dtype) or _differs(
+        declared.element, facts.element
+    )
+
+
+def _is_stored(claim: Claim) -> bool:
+    return is_constant(claim.step.node) if claim.step else claim.role not in ("default", "outer")
+
+
+def _is_refused(claim: Claim) -> bool:
+    step = claim.step
+    if _is_stored(claim) or (claim.role == "outer" and claim.info.name not in claim.graph.captures):
+        return False
+    if step is not None and step.operator == "Cast":
+        return True
+    is_standard = not step or step.function or schema_for(step.node.domain, step.node.op_type, step.opset)
+    return bool(is_standard) and all(doubt.kind == "assumed" for doubt in claim.facts.doubts)
+
+
+def _type_name(declared: ValueType | None) -> str:
+    if declared is None or declared.kind == "tensor":
+        return (declared and declared.dtype) or "?"
+    key = f"{declared.dtype}, " if declared.kind == "map" else ""
+    return f"{declared.kind}({key}{_type_name(declared.element)})"

@@ -1,0 +1,1 @@
+"""Versions and operators that the runtime does not accept."""

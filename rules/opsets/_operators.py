@@ -1,0 +1,83 @@
+"""Sorts a model's operators by what the target runtime makes of them, so that each has one rule."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnxlint.plugin import Context, Node, counted, newest_opset, newest_schema, runtime_for, schema_for
+from onnxlint_rules._loading import called_function, is_loaded
+
+_PYTORCH_DOMAINS = ("org.pytorch.aten", "org.pytorch.prim", "pkg.torch.ops", "aten", "prim")
+
+
+class Use(NamedTuple):
+    """All the nodes of one operator at one opset."""
+
+    domain: str
+    op_type: str
+    opset: int
+    nodes: list[Node]
+
+    @property
+    def operator(self) -> str:
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{counted(len(self.nodes), 'node')} use it"] if len(self.nodes) > 1 else []
+
+
+def uses(context: Context, verdict: str) -> list[Use]:
+    """The operators that are aten, custom, deprecated, newer, nonstandard or unknown."""
+    return context.shared(_by_verdict).get(verdict, [])
+
+
+def domain_label(domain: str) -> str:
+    return domain or "ai.onnx"
+
+
+def _by_verdict(context: Context) -> dict[str, list[Use]]:
+    found: dict[str, list[Use]] = {}
+    for use in _uses(context):
+        if verdict := _verdict(context, use):
+            found.setdefault(verdict, []).append(use)
+    return found
+
+
+def _uses(context: Context) -> Iterator[Use]:
+    model, runtime = context.model, runtime_for(context.runtime_version)
+    nodes: dict[tuple[str, str, int | None], list[Node]] = {}
+    for graph in model.graphs:
+        opsets = model.opsets_in(graph)
+        for node in graph.nodes if is_loaded(context, graph) else ():
+            if node.op_type and not (model.functions and called_function(context, node)):
+                nodes.setdefault((node.domain, node.op_type, opsets.get(node.domain)), []).append(node)
+    for (domain, op_type, opset), alike in nodes.items():
+        # The nodes of a function are inlined, and then run at the model's opset.
+        if domain in model.opsets and runtime.knows(domain, op_type, model.opsets[domain]):
+            opset = model.opsets[domain]
+        if opset is None:
+            opset = runtime.max_opset_of(domain) or newest_opset(domain) or 1
+        yield Use(domain, op_type, opset, alike)
+
+
+def _verdict(context: Context, use: Use) -> str | None:
+    domain, op_type, opset, _ = use
+    runtime = runtime_for(context.runtime_version)
+    schema, registration = schema_for(domain, op_type, opset), runtime.registration(domain, op_type, opset)
+    if (registration and registration.deprecated) or (schema and schema.deprecated):
+        return "deprecated"
+    if runtime.knows(domain, op_type, opset):
+        # It knows the signatures of a few TensorRT plugins, but has no kernels for them.
+        return None if schema or op_type.endswith("_TRT") else "nonstandard"
+    if domain in context.custom_domains or domain_label(domain) in context.custom_domains:
+        return None
+    if domain in _PYTORCH_DOMAINS or op_type in ("ATen", "PythonOp"):
+        return "aten"
+    limit = runtime.max_opset_of(domain)
+    if limit is not None and not 1 <= opset <= limit:
+        # The import itself is at fault, and is reported.
+        return None
+    if schema is None and newest_schema(domain, op_type) is not None:
+        return "newer"
+    has_functions = any(function.domain == domain for function in context.model.functions)
+    return "unknown" if limit is not None or newest_opset(domain) or has_functions else "custom"

@@ -1,0 +1,79 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, newest_opset, runtime_for
+from onnxlint_rules._frames import in_function
+from onnxlint_rules._loading import is_loaded
+from onnxlint_rules.opsets._imports import imports_of
+from onnxlint_rules.opsets._operators import domain_label
+
+_RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
+_OLDEST_SUPPORTED = 7
+
+
+class UnsupportedOpset(Rule):
+    """The model imports an opset that the runtime does not support.
+
+    onnxruntime refuses a model that imports a newer version of any domain than it was released with, even
+    if no node uses that domain. `onnx.helper.make_model` takes the newest opset of the installed onnx by
+    default, which is often ahead. Export with a lower `opset_version`, or deploy a newer runtime; name the
+    release that you deploy with `--runtime-version`.
+
+    Opsets before 7 are not officially supported, but many of their operators run. That alone is only worth
+    knowing; each operator without a kernel is an error of its own. Custom domains may have any version.
+    """
+
+    name = "unsupported-opset"
+    category = "opsets"
+    severity = Severity.ERROR
+    per_scenario = False
+    failing = (
+        Example(_RELU, opset=99),
+        Example(f'<ir_version: 10, opset_import: ["": 18, "ai.onnx.ml": 99]> {_RELU}'),
+        Example(in_function("b = Relu(a)", imports='"": 99')),
+        Example(_RELU, opset=0),
+        Example(_RELU, opset=6, severity="info"),
+    )
+    passing = (
+        Example(_RELU, opset=7),
+        Example(f'<ir_version: 10, opset_import: ["": 18, "my.ops": 99]> {_RELU}'),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        model, runtime = context.model, runtime_for(context.runtime_version)
+        imports = imports_of(model) + [
+            entry for function in model.functions for entry in function.opsets.items()
+        ]
+        used = {node.domain for graph in model.graphs if is_loaded(context, graph) for node in graph.nodes}
+        for domain, version in dict(sorted(imports)).items():
+            limit = runtime.max_opset_of(domain)
+            if version > (newest_opset(domain) or version):
+                reason = f"the installed onnx lacks the signatures of `{domain_label(domain)}` {version}"
+                context.skip("operator-signatures", reason)
+            if limit is not None and version > limit:
+                yield self._too_new(context, domain, version, limit)
+        for domain, version in model.opsets.items():
+            about = f"the model imports opset {version} of `{domain_label(domain)}`"
+            if domain in used and version < 1 and runtime.max_opset_of(domain) is not None:
+                yield self.finding(
+                    f"{about}, which does not exist", help="import the opset that it was made for"
+                )
+            elif domain in used and not domain and version < _OLDEST_SUPPORTED:
+                yield self.finding(
+                    f"{about}, but onnxruntime promises to run only {_OLDEST_SUPPORTED} and later",
+                    help="export again at a current opset, or upgrade the model with `onnx.version_converter`",
+                    severity=Severity.INFO,
+                )
+
+    def _too_new(self, context: Context, domain: str, version: int, limit: int) -> Finding:
+        runtime, newest = runtime_for(context.runtime_version), runtime_for(None)
+        is_unused = bool(domain) and all(node.domain != domain for node in context.model.nodes)
+        help = f"export at opset {limit} or lower"
+        if version <= (newest.max_opset_of(domain) or 0):
+            help += f", or deploy a newer onnxruntime, such as {newest.version}"
+        fix = Fix("remove-unused-opsets", "remove the import", safe=True, arguments={"domains": [domain]})
+        return self.finding(
+            f"the model imports opset {version} of `{domain_label(domain)}`, "
+            f"but onnxruntime {runtime.version} supports up to {limit}",
+            help="no node uses this domain, so remove its import" if is_unused else help,
+            fix=fix if is_unused else None,
+        )

@@ -1,0 +1,1 @@
+"""Graphs, nodes and tensors that are not put together as ONNX demands."""

@@ -1,0 +1,95 @@
+from collections.abc import Iterator
+from typing import Any
+
+from onnxlint.plugin import AttributeReference, Context, Example, Finding, Node, Rule, Severity
+from onnxlint_rules._frames import in_function
+from onnxlint_rules._loading import error_if, is_checked, is_constant, is_loaded, root_of, tolerance
+from onnxlint_rules._repeats import folded
+
+_LEAKY = "g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.1>(x) }"
+_FIELDS = {
+    "f": "FLOAT",
+    "i": "INT",
+    "s": "STRING",
+    "t": "TENSOR",
+    "g": "GRAPH",
+    "tp": "TYPE_PROTO",
+    **{name: name.upper() for name in ("floats", "ints", "strings", "tensors", "graphs", "type_protos")},
+    **{name: name.upper() for name in ("sparse_tensor", "sparse_tensors")},
+}
+
+
+def _attribute(model: Any) -> Any:
+    return model.graph.node[0].attribute[0]
+
+
+class MalformedAttribute(Rule):
+    """An attribute is repeated, or its record is inconsistent.
+
+    Each attribute needs a name of its own, a type, and a value in the field for that type. Scripts break
+    this when they append an attribute that the node already has, or assign to `attribute.i` where the value
+    is in `attribute.f`. Remove the old attribute and add one made by `onnx.helper.make_attribute`.
+
+    A value of zero may be left out of the record. Inside a function, an attribute may refer to one of the
+    caller's.
+    """
+
+    name = "malformed-attribute"
+    category = "structure"
+    severity = Severity.ERROR
+    per_scenario = False
+    failing = (
+        Example("g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.1, alpha = 0.2>(x) }", at="y"),
+        Example(_LEAKY, edit=lambda model: setattr(_attribute(model), "i", 1), at="y"),
+        Example(_LEAKY, edit=lambda model: _attribute(model).ClearField("type"), at="y"),
+        Example("g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha: float = @k>(x) }", severity="warning"),
+        Example(in_function("b = LeakyRelu<alpha = 0.1, alpha = 0.2>(a)"), severity="warning"),
+    )
+    passing = (
+        Example(_LEAKY, edit=lambda model: _attribute(model).ClearField("f")),
+        Example(in_function("b = LeakyRelu<alpha: float = @k>(a)", signature="<k> (a) => (b)")),
+    )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        return folded(
+            finding for node in context.model.nodes if node.attributes for finding in self._at(context, node)
+        )
+
+    def _at(self, context: Context, node: Node) -> Iterator[Finding]:
+        graph = node.graph
+        if problem := next(_problems(node), None):
+            refused = is_checked(context, graph) or (graph is context.model.graph and not is_constant(node))
+            yield self.finding(
+                problem,
+                node,
+                notes=tolerance(refused or is_loaded(context, graph)),
+                help="remove the attribute, and add one made by `onnx.helper.make_attribute`",
+                severity=error_if(refused),
+            )
+        for name, value in node.attributes.items():
+            if isinstance(value, AttributeReference) and root_of(graph).role != "function":
+                yield self.finding(
+                    f"attribute `{name}` of {node.op_type} refers to `{value.name}` outside any function",
+                    node,
+                    notes=["it has no value of its own, so the runtime reads it as zero or empty"],
+                    help="when you inline a function, put in the values of the caller's attributes",
+                    severity=Severity.WARNING,
+                )
+
+
+def _problems(node: Node) -> Iterator[str]:
+    seen = set()
+    for proto in node.proto.attribute:
+        about = f"attribute `{proto.name}` of {node.op_type}"
+        if not proto.name:
+            yield f"an attribute of {node.op_type} has no name"
+        elif proto.name in seen:
+            yield f"{about} is given twice"
+        elif not proto.HasField("type"):
+            yield f"{about} has no type"
+        elif len(node.attributes) == len(node.proto.attribute):
+            kind = node.attribute_types.get(proto.name)
+            for field, _ in proto.ListFields():
+                if kind is not None and _FIELDS.get(field.name, kind) != kind:
+                    yield f"{about} is marked {kind}, but holds a value of kind {_FIELDS[field.name]}"
+        seen.add(proto.name)

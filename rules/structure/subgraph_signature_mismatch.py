@@ -1,0 +1,102 @@
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Finding, Graph, Requirement, Step, Wording, counted
+from onnxlint_rules._frames import in_branch, in_loop
+from onnxlint_rules._loading import error_if
+from onnxlint_rules._repeats import folded
+from onnxlint_rules._signatures import _SignatureRule
+
+_SCAN = """
+    g (float[2] start, float[5, 2] xs) => (float[2] y) {{
+        y = Scan(start, xs) <num_scan_inputs = 1, body = body (float[2] s, {} x) => (r) {{ r = Add(s, x) }}>
+    }}"""
+_LAYOUTS = {
+    "If": "a branch takes no inputs, and returns one tensor for each output of the If",
+    "Loop": "a Loop body takes the iteration number (an int64 scalar), the condition (a bool scalar) and the "
+    "carried values, and returns the condition, the carried values and then what is to be stacked",
+    "Scan": "a Scan body takes the states and then one slice of each sequence, without the scanned axis",
+}
+_STEP = "more = Identity(go) r = Relu(s)"
+
+
+class SubgraphSignatureMismatch(_SignatureRule):
+    """The inputs or outputs of a branch or loop body do not fit the node that runs it.
+
+    A `Loop` body takes the iteration number and the condition before the carried values, and returns the
+    condition first; each carried value must keep its type. A `Scan` body sees one slice at a time, so its
+    inputs lack the scanned axis. Mend the signature where the subgraph is built. In TorchScript, keep the
+    type of each loop variable the same throughout.
+
+    A body may leave the types of its carried values undeclared, and a `Loop` may change their shapes.
+    """
+
+    name = "subgraph-signature-mismatch"
+    category = "structure"
+    failing = (
+        Example(_SCAN.format("float[5, 2]"), at="y"),
+        Example(in_branch("a = Relu(x) z = Abs(x)", returns="float[2] a, float[2] z"), at="y"),
+        Example(in_loop("r = Relu(s)", takes="float[2] s", returns="r"), at="y"),
+        Example(in_loop(_STEP, takes="int32 i, bool go, float[2] s"), at="i"),
+        Example(in_loop("more = Identity(go) r = Cast<to = 7>(s)"), at="r"),
+        Example(in_loop("more = Cast<to = 1>(go) r = Relu(s)"), at="more", severity="warning"),
+    )
+    passing = (Example(_SCAN.format("float[2]")), Example(in_loop(_STEP, takes="int64 i, bool go, s")))
+
+    def word(self, context: Context, requirement: Requirement) -> Wording:
+        operands, op = requirement.operands, requirement.step.node.op_type
+        if "given" in operands:
+            return Wording(help=_LAYOUTS.get(op), tensor=operands["name"])
+        found, expected = (
+            f"{counted(inputs, 'input')} and {counted(outputs, 'output')}"
+            for inputs, outputs in (operands["found"], operands["expected"])
+        )
+        message = f"`{operands['name']}` of {op} has {found}, but the node calls for {expected}"
+        return Wording(message, help=_LAYOUTS.get(op))
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        yield from super().check(context)
+        reported = {fault.requirement.step.node for fault in context.faults}
+        loops = [step for step in context.steps("Loop", "Scan") if step.node not in reported]
+        results = {step.scope.graph: step.scope.results for step in context.steps()} if loops else {}
+        found = {}
+        for step in loops:
+            if isinstance(body := step.attributes.get("body"), Graph):
+                returned = [facts.type_name for facts in results.get(body, ()) if not facts.doubts]
+                returned = returned if len(returned) == len(body.outputs) else []
+                for name, message, refused in _type_problems(step, body, returned):
+                    severity = error_if(refused and not step.scope.in_training)
+                    help = _LAYOUTS[step.node.op_type]
+                    found[step.node] = self.finding(message, step, tensor=name, help=help, severity=severity)
+                    break
+        yield from folded(found.values())
+
+
+def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tuple[str, str, bool]]:
+    """The tensor, what is wrong with it, and whether the runtime refuses that while loading."""
+    op = step.node.op_type
+    if op == "Loop" and len(body.inputs) >= 2:
+        counter, condition = body.inputs[:2]
+        if counter.dtype not in (None, "int64"):
+            yield counter.name, f"the iteration number `{counter.name}` is {counter.dtype}, not int64", True
+        if condition.type is None and step.input(1).dtype is None:
+            yield condition.name, f"the condition `{condition.name}` of the Loop body has no type", True
+        carried = zip(step.inputs[2:], returned[1:], body.outputs[1:], strict=False)
+    else:
+        count = step.attributes.get("num_scan_inputs") if step.opset > 8 else None
+        states = step.inputs[:-count] if isinstance(count, int) else []
+        carried = zip(states, returned, body.outputs, strict=False)
+    for before, after, info in carried:
+        is_plain = before is not None and before.kind == "tensor" and not before.doubts
+        if before and is_plain and before.dtype and after != before.dtype and after.isidentifier():
+            yield (
+                info.name,
+                f"`{before.name}` enters the {op} as {before.dtype}, but returns as {after}",
+                True,
+            )
+    if op == "Loop" and returned and returned[0] not in ("?", "bool"):
+        name = body.outputs[0].name
+        yield (
+            name,
+            f"the Loop body returns `{name}` as its condition, which is {returned[0]}, not bool",
+            False,
+        )

@@ -1,0 +1,1 @@
+"""Element types that do not fit their operator."""

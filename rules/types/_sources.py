@@ -1,0 +1,117 @@
+"""Follows an element type back to the Cast, constant or input that set it."""
+
+from collections import Counter
+
+from onnxlint.plugin import Context, Facts, Node, Requirement, dtypes, schema_for
+
+
+def type_source(context: Context, facts: Facts) -> Facts:
+    """The first tensor upstream from which this one has its type."""
+    known, passed = context.shared(_known_sources), []
+    while facts not in known and (earlier := _inherits_from(facts)) is not None:
+        passed.append(facts)
+        facts = earlier
+    source = known.get(facts, facts)
+    known.update(dict.fromkeys(passed, source))
+    return source
+
+
+def producer(facts: Facts) -> Node | None:
+    return facts.step.node if facts.step else None
+
+
+def declared_dtype(context: Context, facts: Facts) -> str | None:
+    graph = facts.step.scope.graph if facts.step else context.model.graph
+    info = graph.declared.get(facts.name)
+    return info.dtype if info and info.type and info.type.kind == "tensor" else None
+
+
+def describe_source(context: Context, facts: Facts) -> str:
+    """`x is float32`, and where that type comes from."""
+    source, node = type_source(context, facts), producer(type_source(context, facts))
+    if source.stored is not None and (node is None or node.op_type == "Constant"):
+        origin = f"the {'constant' if node else 'initializer'} `{source.name}`"
+    elif node is not None:
+        origin = f"node `{node.label}` ({node.op_type})"
+    else:
+        origin = f"the input `{source.name}`"
+    if source is facts and (node is None or node.op_type == "Constant"):
+        return f"{origin} is {facts.type_name}"
+    return f"`{facts.name}` is {facts.type_name}, which comes from {origin}"
+
+
+def remedy(source: Facts, wanted: str) -> str:
+    """How to make a tensor that sets a type give the wanted one."""
+    node, found = producer(source), source.dtype
+    if node is not None and node.op_type == "Cast":
+        advice = f"make `{node.label}` cast to {wanted}"
+    elif source.stored is not None or (node is not None and node.op_type.startswith("Constant")):
+        advice = f"store `{source.name}` as {wanted}"
+    elif node is None:
+        advice = f"export with `{source.name}` as {wanted}, or cast it first"
+    else:
+        advice = f"cast `{source.name}` to {wanted}"
+    if wanted in ("float16", "bfloat16") and found == "float32":
+        return f"{advice}; a conversion to {wanted} must also rewrite Casts and constants, in subgraphs too"
+    if found == "float64" and wanted in dtypes.FLOATS:
+        return f"{advice}; NumPy makes float64 by default, so give the value a dtype in the source model"
+    return advice
+
+
+def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
+    """Of the two inputs of a type mismatch, the one that is probably at fault, and the other."""
+    step = requirement.step
+    later, earlier = (step.input(requirement.operands[key]) for key in ("index", "other_index"))
+    infos = [step.scope.graph.declared.get(name) for name in step.node.outputs[:1]]
+    results = [info.dtype for info in infos if info]
+
+    def suspicion(facts: Facts, other: Facts) -> tuple[object, ...]:
+        source = type_source(context, facts)
+        op = source.step.node.op_type if source.step else None
+        return (
+            declared_dtype(context, source) not in (None, source.dtype),
+            op not in ("Shape", "Size", "ArgMax", "ArgMin", "NonZero"),
+            other.dtype in results,
+            -context.shared(_popularity)[facts.dtype],
+            facts.dtype == "float64",
+            source.stored is not None,
+            op is not None,
+        )
+
+    is_earlier = earlier.kind == "tensor" and suspicion(earlier, later) > suspicion(later, earlier)
+    return (earlier, later) if is_earlier else (later, earlier)
+
+
+def blamed_sources(context: Context) -> set[Facts]:
+    """The tensors that a type error is traced to."""
+    return {
+        type_source(context, sides(context, fault.requirement)[0])
+        for fault in context.faults
+        if fault.requirement.kind == "type-mismatch" and fault.certainty == "proven"
+    }
+
+
+def _known_sources(context: Context) -> dict[Facts, Facts]:
+    return {}
+
+
+def _popularity(context: Context) -> Counter[str | None]:
+    graph = context.model.graph
+    interface = [info.dtype for info in (*graph.required_inputs, *graph.outputs)]
+    return Counter(interface + [tensor.dtype for tensor in graph.tensors if tensor.size > 1])
+
+
+def _inherits_from(facts: Facts) -> Facts | None:
+    step = facts.step
+    if step is None or facts.kind != "tensor" or step.node.subgraphs or facts not in step.outputs:
+        return None
+    schema = schema_for(step.node.domain, step.node.op_type, step.opset)
+    result = schema.output(step.outputs.index(facts)) if schema else None
+    if schema is None or result is None or not result.variable:
+        return None
+    alike = [
+        item
+        for index, item in enumerate(step.inputs)
+        if item and (parameter := schema.input(index)) and parameter.variable == result.variable
+    ]
+    return next((item for item in alike if item.stored is None), alike[0] if alike else None)

@@ -1,0 +1,37 @@
+from onnxlint.plugin import Context, Example, Facts, Graph, Requirement, Wording
+from onnxlint_rules._frames import in_branch
+from onnxlint_rules._signatures import _SignatureRule
+from onnxlint_rules.types._sources import describe_source
+
+
+class BranchTypeMismatch(_SignatureRule):
+    """The branches of an `If` return different types for one output.
+
+    Python allows that, but an ONNX tensor has one type whichever way the model goes. Often one branch
+    returns a literal or an empty tensor with the default dtype, or a float16 conversion skipped a subgraph.
+    Convert in the source model, so that both branches agree.
+
+    The branches may return different shapes.
+    """
+
+    name = "branch-type-mismatch"
+    category = "types"
+    failing = (
+        Example(in_branch("a = Cast<to = 7>(x)", returns="int64[2] a"), at="y"),
+        Example(in_branch("a = SequenceConstruct(x)", returns="a"), at="y"),
+    )
+    passing = (Example(in_branch("a = Concat<axis = 0>(x, x)", returns="float[4] a")),)
+
+    def word(self, context: Context, requirement: Requirement) -> Wording:
+        step, index = requirement.step, requirement.operands["index"]
+        results = context.shared(_results)
+        notes = [
+            f"in `{graph.role}`, {describe_source(context, results[graph][index])}"
+            for graph in step.node.subgraphs
+            if index < len(results.get(graph, ()))
+        ]
+        return Wording(notes=notes, help="cast the result in one branch, so that both return the same type")
+
+
+def _results(context: Context) -> dict[Graph, list[Facts]]:
+    return {step.scope.graph: step.scope.results for step in context.steps()}

@@ -1,0 +1,98 @@
+from collections.abc import Hashable, Iterator
+
+from onnxlint.plugin import Context, Example, Finding, Requirement, Wording, listed, schema_for
+from onnxlint_rules._frames import in_branch
+from onnxlint_rules._loading import error_if, tolerance
+from onnxlint_rules._repeats import folded
+from onnxlint_rules._signatures import _SignatureRule, opsets_where
+from onnxlint_rules.types._sources import describe_source, producer, remedy, type_source
+
+_RESIZE = "g (float16[1, 4] x, {}[2] scales) => (float16[1, n] y) {{ y = Resize(x, , scales) }}"
+_RELU = "g (int32[2] x) => (int32[2] y) { y = Relu(x) }"
+_PREFERRED = ("float32", "int64", "int32", "bool", "uint8")
+# An attribute sets the type of what these produce.
+_GENERATORS = (
+    *("Bernoulli", "Cast", "Constant", "ConstantOfShape", "EyeLike", "Multinomial"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+)
+
+
+class TypeNotAllowed(_SignatureRule):
+    """A tensor has an element type that the operator does not take.
+
+    Indices and shapes must be integers, conditions bool, and the scales of `Resize` float32 even in a
+    float16 model. The finding names the Cast, constant or input that set the type. In the source model,
+    convert where the value is made, as in `positions.long()` or `mask.bool()`; keep such inputs out of a
+    float16 conversion. Where a later opset allows the type, exporting at that opset is enough.
+
+    The bounds of `Slice` are left to `invalid-slice-bound`, and types that ONNX allows but the runtime
+    lacks to the kernel rules.
+    """
+
+    name = "type-not-allowed"
+    category = "types"
+    failing = (
+        Example(
+            "g (float[2] p, float[9, 4] table) => (float[2, 4] y) { i = Floor(p) y = Gather(table, i) }",
+            at="p",
+        ),
+        Example(_RESIZE.format("float16"), at="scales"),
+        Example(_RELU, opset=13, at="x"),
+        Example(in_branch("keep = Cast<to = 2>(x) a = Where(keep, x, x)"), at="keep"),
+        Example("g (float[2] x) => (int64[2] y) { y = RandomNormalLike<dtype = 7>(x) }", at="y"),
+        Example("g () => (int64 y) { y = Constant<value = int64 {1}>() }", opset=8, severity="warning"),
+    )
+    passing = (Example(_RESIZE.format("float")), Example(_RELU, opset=14))
+
+    def accepts(self, context: Context, requirement: Requirement) -> bool:
+        is_slice_bound = requirement.step.operator == "Slice" and requirement.operands.get("index", 0) > 0
+        return requirement.kind == self.name and not is_slice_bound
+
+    def cause(self, context: Context, requirement: Requirement) -> Hashable:
+        source = type_source(context, requirement.step.input(requirement.operands["index"]))
+        return producer(source) or source
+
+    def word(self, context: Context, requirement: Requirement) -> Wording:
+        step, index = requirement.step, requirement.operands["index"]
+        facts = step.input(index)
+        source = type_source(context, facts)
+
+        def allowed_at(opset: int) -> frozenset[str]:
+            schema = schema_for(step.node.domain, step.node.op_type, opset)
+            parameter = schema.input(index) if schema else None
+            return parameter.allowed if parameter else frozenset()
+
+        allowed = allowed_at(step.opset)
+        wanted = next((name for name in _PREFERRED if name in allowed), min(allowed, default="another type"))
+        # Only a tensor that exists for this input alone can change its type at the source.
+        is_dedicated = source is facts and len(context.consumers(facts)) == 1
+        help = remedy(source, wanted) if is_dedicated else f"cast `{facts.name}` to {wanted} before this node"
+        if later := opsets_where(
+            step, lambda opset: opset > step.opset and facts.type_name in allowed_at(opset)
+        ):
+            help += (
+                f"; or export at opset {later[0]} or later, where {step.node.op_type} takes {facts.type_name}"
+            )
+        return Wording(
+            notes=[describe_source(context, facts)], help=help, tensor=source.name, cause=producer(source)
+        )
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        yield from super().check(context)
+        yield from folded(self._results(context))
+
+    def _results(self, context: Context) -> Iterator[Finding]:
+        for step in {step.node: step for step in context.steps(*_GENERATORS)}.values():
+            op, result = step.node.op_type, step.output()
+            schema = schema_for("", op, step.opset)
+            parameter = schema.output(0) if schema else None
+            if parameter and result.dtype and not result.doubts and result.dtype not in parameter.allowed:
+                refused = op != "Constant" and step.opset == context.model.opsets.get("")
+                allowed = listed(sorted(parameter.allowed), limit=6).replace(" and ", " or ")
+                yield self.finding(
+                    f"{op} cannot produce {result.dtype} at opset {step.opset}",
+                    step,
+                    notes=[f"it can produce {allowed}", *tolerance(refused)],
+                    help="produce another type and cast it, or export at a later opset that allows this one",
+                    severity=error_if(refused and not step.scope.in_training),
+                )
