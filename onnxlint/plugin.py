@@ -35,7 +35,9 @@ from onnxlint.inference.registry import operator
 from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.schemas import newest_opset, newest_schema, schema_for
 from onnxlint.rule import Example, RequirementRule, Rule, Wording
+from onnxlint.runtime.kernels import Obstacle
 from onnxlint.runtime.observations import Failure
+from onnxlint.runtime.placement import Placement
 from onnxlint.runtime.releases import runtime_for
 from onnxlint.text import closest, counted, format_bytes, format_shape, listed, quoted
 
@@ -57,7 +59,9 @@ __all__ = [
     "Inference",
     "Model",
     "Node",
+    "Obstacle",
     "Origin",
+    "Placement",
     "Requirement",
     "RequirementRule",
     "Rule",

@@ -97,6 +97,11 @@ int cudnnGetTensorNdDescriptor(void *tensor, int wanted, int *type, int *rank, i
     return SUCCESS;
 }
 
+int cudnnGetRNNWeightSpaceSize(void *handle, void *layer, size_t *size) {
+    *size = DEVICE_ALIGNMENT;
+    return SUCCESS;
+}
+
 int cudnnGetRNNTempSpaceSizes(void *handle, void *layer, int mode, void *input, size_t *work, size_t *reserve) {
     *work = *reserve = 0;
     return SUCCESS;
