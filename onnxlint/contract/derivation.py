@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from onnxlint.inference.inputs import Axis
 from onnxlint.inference.requirements import Requirement
 
 _SIZES_TRIED = 4096
+_LARGEST_SIZE = 2**29
 _SEPARATION_SAMPLES = 8192
 _FEWEST_SEPARABLE = 16
 
@@ -39,6 +41,8 @@ class Derivation:
         """Relations that held wherever they were tried, which was not everywhere."""
         self.unsolved: list[Clause] = []
         """Relations for which no working sizes were found, though there may be some."""
+        self.far_maxima: Point = {}
+        """Largest sizes that lie beyond those that were tried one by one."""
         self._before: list[tuple[dict[str, Sizes], int, Predicate]] = []
         self._related: dict[Predicate, Clause] = {}
         self._evaluators = {name: Evaluator({name: sizes.tried}) for name, sizes in self.sizes.items()}
@@ -56,7 +60,23 @@ class Derivation:
 
     def _add_single(self, constraint: Constraint) -> None:
         (name,) = names_in(constraint.condition)
+        count = len(self.clauses)
         self._narrow(constraint, name, self._evaluators[name].condition(constraint.condition), proven=True)
+        if len(self.clauses) == count and not self.sizes[name].proven and not self.sizes[name].is_bounded:
+            self._look_further(constraint, name)
+
+    def _look_further(self, constraint: Constraint, name: str) -> None:
+        """Beyond the sizes that were tried one by one, find a maximum by bisection."""
+
+        def fails(size: int) -> bool:
+            return not Evaluator({name: size}).condition(constraint.condition)
+
+        last, end = int(self.sizes[name].values[-1]), self.axes[name].highest or _LARGEST_SIZE
+        end = min(end, self.far_maxima.get(name, end))
+        if fails(end):
+            first = last + bisect_left(range(last, end), True, key=fails)
+            self.far_maxima[name] = first - 1
+            self._record(constraint, "maximum", (name,), None, f"{name} <= {first - 1}")
 
     def _narrow(self, constraint: Constraint, name: str, works: Mask, *, proven: bool) -> None:
         before = self.sizes[name]
@@ -101,9 +121,9 @@ class Derivation:
         self.relations.append(condition)
 
     def _record(
-        self, constraint: Constraint, kind: str, names: tuple[str, ...], sizes: Sizes | None
+        self, constraint: Constraint, kind: str, names: tuple[str, ...], sizes: Sizes | None, text: str = ""
     ) -> Clause:
-        text = sizes.describe(names[0]) if sizes else self._relation_text(constraint.condition)
+        text = text or (sizes.describe(names[0]) if sizes else self._relation_text(constraint.condition))
         named = all(self.axes[name].named_by_user for name in names)
         clause = Clause(kind, names, text, constraint.requirement, None, sizes, constraint.assumption, named)
         self.clauses.append(clause)
@@ -147,6 +167,8 @@ class Derivation:
                 (name,) = clause.axes
                 sizes = sizes | {name: sizes[name].narrowed(~clause.sizes.mask)}
             point = Search(sizes, self.wanted).solve([*self.relations[:relations], failing], working)
+            if clause.kind == "maximum" and clause.sizes is None and working is not None:
+                point = working | {clause.axes[0]: self.far_maxima[clause.axes[0]] + 1}
             self.clauses[index] = replace(clause, failing=point)
         renewed = {clause.requirement: clause for clause in self.clauses}
         self.unsolved = [renewed[clause.requirement] for clause in self.unsolved]
