@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,13 @@ from onnxlint.runtime.arrays import Array
 from onnxlint.runtime.comparison import Tolerance, difference, disagreeing, is_float
 from onnxlint.runtime.failures import witness_of
 from onnxlint.runtime.generation import inputs_for
-from onnxlint.runtime.noise import Noise
+from onnxlint.runtime.noise import RANDOM, Noise
 from onnxlint.runtime.observations import BatchDependence
 from onnxlint.runtime.subject import Run, Subject
 from onnxlint.runtime.tracing import first_divergence
 
 # A first axis that is named for something else, such as the nodes of a graph, is no batch.
-_BATCH_OR_ANONYMOUS = re.compile(r".*batch.*|n|b|bs|bsz|nb|unk__\d+|s\d+|.*dynamic_axes.*", re.IGNORECASE)
+_MAY_BE_BATCH = re.compile(r"|n|b|bs|bsz|nb|unk__\d+|s\d+|.*dynamic_axes.*", re.IGNORECASE)
 # The same kernels see the same sizes, so next to nothing may change.
 _TOLERANCE = Tolerance(1e-4)
 _NARROW_TOLERANCE = Tolerance(1e-2)
@@ -32,7 +33,7 @@ class Batch:
 
     def __init__(self, analysis: Analysis) -> None:
         self._inference = analysis.unrestricted.inference
-        self._axes = [axis for axis in self._inference.inputs.axes.values() if _is_batch(axis)]
+        self._axes = [axis for axis in self._inference.inputs.axes.values() if self._is_batch(axis)]
         self._places = {place.input: place.axis for axis in self._axes for place in axis.places}
         self._symbols = {axis.symbol for axis in self._axes}
         self._names = {axis.name for axis in self._axes}
@@ -57,9 +58,9 @@ class Batch:
                 continue
             if found := self._change(name, changed, value, size):
                 if noise.is_random(name):
-                    left_out[name] = "is random: it changes from run to run"
+                    left_out[name] = RANDOM
                     continue
-                divergence = first_divergence(subject, name, other, run, lambda *a: self._change(*a, size))
+                divergence = first_divergence(subject, name, other, run, partial(self._change, size=size))
                 first_input, first_axis = next(iter(self._places.items()))
                 dependence = BatchDependence(
                     provider=run.provider,
@@ -72,8 +73,15 @@ class Batch:
                 )
                 return dependence, left_out
             if changed.shape != value.shape:
-                left_out[name] = "changes its shape with the values of the inputs"
+                left_out[name] = RANDOM if noise.is_random(name) else "takes its shape from the input values"
         return None, left_out
+
+    def _is_batch(self, axis: Axis) -> bool:
+        name = axis.declared_name or ""
+        if "batch" in name.lower():
+            return True
+        ranks = [len(self._inference.inputs.shapes[place.input] or ()) for place in axis.places]
+        return axis.is_batch and max(ranks) > 1 and bool(_MAY_BE_BATCH.fullmatch(name))
 
     def _with_other_samples(self, run: Run, size: int) -> dict[str, Any]:
         inputs = dict(run.inputs)
@@ -81,11 +89,8 @@ class Batch:
         for name, axis in self._places.items():
             value = inputs[name]
             if isinstance(value, np.ndarray) and value.shape[axis] == size:
-                if name in run.trial.supplied:
-                    # Real values stay real: the others become copies of the first.
-                    others = value.take([0] * size, axis)
-                else:
-                    others = _louder(fresh[name])
+                # Real values stay real: the others become copies of the first.
+                others = value.take([0] * size, axis) if name in run.trial.supplied else _louder(fresh[name])
                 parts = value.take([0], axis), others.take(range(1, size), axis)
                 inputs[name] = np.concatenate(parts, axis)
         return inputs
@@ -120,10 +125,6 @@ class Batch:
         share = value.size if is_shared else value.size // size
         unchanged = value.size - np.count_nonzero(disagreeing(changed, value, tolerance))
         return "changes" if unchanged < share else None
-
-
-def _is_batch(axis: Axis) -> bool:
-    return axis.is_batch and bool(_BATCH_OR_ANONYMOUS.fullmatch(axis.declared_name or "batch"))
 
 
 def _louder(array: Array) -> Array:

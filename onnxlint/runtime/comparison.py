@@ -59,6 +59,7 @@ class Difference(NamedTuple):
     largest: float
     """The largest error of an element; infinite where the two are not even alike in kind."""
     scale: float = 1.0
+    """The size of that element or of an ordinary one, whichever is larger."""
     is_discrete: bool = False
     """The elements are integers, booleans or text, which a rounding error can flip outright."""
 
@@ -127,7 +128,10 @@ def _between_tensors(actual: Array, reference: Array, tolerance: Tolerance) -> D
         f"differs in {np.count_nonzero(wrong):,} of {wrong.size:,} elements; "
         f"at {format_shape(worst)} it is {shown[0]}, not {shown[1]}"
     )
-    return Difference(text, float(errors[worst]), 1.0 if is_text else _scale(_wide(reference)), is_discrete)
+    if is_text:
+        return Difference(text, 1.0, is_discrete=True)
+    scale = max(_scale(_wide(reference)), float(np.nan_to_num(abs(_wide(reference)[worst]), posinf=0)))
+    return Difference(text, float(errors[worst]), scale, is_discrete)
 
 
 def _number(value: Any, is_discrete: bool) -> str:

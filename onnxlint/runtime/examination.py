@@ -62,6 +62,7 @@ class Examination:
         self._provider = provider
         self._record = record
         self._tolerance = Tolerance.of(subject.analysis.inference, options)
+        self._left_out: set[tuple[str, str]] = set()
 
     def carry_out(self, trials: Sequence[Trial], expect: Values) -> None:
         record = self._record
@@ -196,10 +197,12 @@ class Examination:
         self._leave_out(check, comparison.left_out, blocking)
 
     def _leave_out(self, check: str, reasons: Mapping[str, str], blocking: bool = False) -> None:
-        said = [reason for known, reason, _ in self._record.skipped if known == check]
-        if reasons and not any(quoted(reasons) in reason for reason in said):
-            name, why = next(iter(reasons.items()))
-            self._record.skip(check, f"{quoted(reasons)} cannot be compared, since `{name}` {why}", blocking)
+        if fresh := [name for name in reasons if (check, name) not in self._left_out]:
+            self._left_out.update((check, name) for name in fresh)
+            others = f"; nor can {quoted(fresh[1:])}" if fresh[1:] else ""
+            self._record.skip(
+                check, f"`{fresh[0]}` cannot be compared, as it {reasons[fresh[0]]}{others}", blocking
+            )
 
     def _check_batch(self, runs: Sequence[Run]) -> None:
         batch = Batch(self._subject.analysis)

@@ -13,7 +13,7 @@ from onnxlint.runtime.examination import Examination, Record
 from onnxlint.runtime.failures import attempt, load_failure
 from onnxlint.runtime.observations import inputs_text, provider_name
 from onnxlint.runtime.options import RunOptions
-from onnxlint.runtime.process import BrokenEnvironment, CannotRun
+from onnxlint.runtime.process import BrokenEnvironment, CannotRun, RuntimeFailure
 from onnxlint.runtime.runner import Runner
 from onnxlint.runtime.subject import Subject
 from onnxlint.runtime.trials import Trial, plan, supplied_inputs
@@ -47,7 +47,7 @@ class Execution(Record):
                 if load_failure(subject, self.provider):
                     return False
                 _, failure = attempt(subject, trial, self.provider)
-        except CannotRun as problem:
+        except (CannotRun, RuntimeFailure) as problem:
             self.skip("witness", f"a witness was not confirmed: {problem}")
             return False
         return failure is not None and failure.kind in ("error", "crash") and failure.doubt is None
@@ -82,6 +82,8 @@ class Execution(Record):
             return [*lines, f"did not load {where}" if self.failures else f"loaded {where}, but did not run"]
         counts = [f"{counted(n, 'node')} on {provider_name(p)}" for p, n in (self.node_counts or {}).items()]
         verb = "ran" if any(completed for _, _, completed in self.runs) else "failed"
+        if self.node_counts and self.node_counts.get("cuda") == 0:
+            where = f"wholly on the CPU, as CUDA took no node, with onnxruntime {self.runtime_version}"
         lines.append(f"{verb} {where}" + (f": {', '.join(counts)}" if counts else ""))
         for label, inputs, completed in self.runs:
             outcome = "" if completed else " (failed)"
@@ -113,6 +115,8 @@ def execute(analysis: Analysis, options: RunOptions) -> Execution:
         execution.skip("run", f"cannot run on {provider_name(provider)}: {problem}", blocking=True)
     except CannotRun as problem:
         execution.skip("run", str(problem), blocking=True)
+    except RuntimeFailure as failure:
+        execution.skip("run", f"onnxruntime failed between runs: {failure.text}", blocking=True)
     return execution
 
 

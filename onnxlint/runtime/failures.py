@@ -19,6 +19,7 @@ from onnxlint.runtime.trials import Trial
 _LONGEST_REASON = 300
 _PREAMBLES = re.compile(
     r"^\w+: |\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during \w+: "
+    r"|This is an invalid model\. (?:Error: )?|In Node, \(.*? , Error "
     r"|Non-zero status code returned while running .*? Status Message: "
     # A place in the runtime's source, and the C++ signature that follows it.
     r"|\S+\.(?:cc|h|cpp|cu):\d+ (?:[^()]{0,200}\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) ",
@@ -59,12 +60,24 @@ def explained(
     subject: Subject, trial: Trial, provider: str, inputs: Values, error: RuntimeFailure
 ) -> Failure:
     failure = replace(_located(subject, provider, error, inputs), inputs=witness_of(trial))
+    if failure.only_optimized:
+        return failure
     made_up = MadeUp(trial)
     if failure.node is not None:
         suspect = made_up.may_break(failure.node)
     else:
-        suspect = made_up.may_break_any(*(("Loop",) if failure.kind == "hang" else ()))
+        suspect = made_up.may_prolong() if failure.kind == "hang" else made_up.may_break_any()
+    if suspect and provider == "cuda" and failure.kind == "error":
+        suspect = not _runs_on_the_cpu(subject, trial, inputs)
     return replace(failure, doubt="values") if suspect else failure
+
+
+def _runs_on_the_cpu(subject: Subject, trial: Trial, inputs: Values) -> bool:
+    try:
+        subject.run(trial, "cpu", inputs)
+    except RuntimeFailure:
+        return False
+    return True
 
 
 def _located(subject: Subject, provider: str, error: RuntimeFailure, inputs: Values | None) -> Failure:
@@ -90,7 +103,10 @@ def _mentioned(subject: Subject, text: str) -> Node | None:
         return next((node for node in subject.model.nodes if node.op_type in found.groups()), None)
     names = re.findall(r"Name:'(.+?)' Status|[Nn]ode(?: name)? \((.+?)\)|with name '(.+?)'", text)
     mentioned = {name for groups in names for name in groups if name}
-    return next((node for node in reversed(subject.model.nodes) if node.name in mentioned), None)
+    # A fused node is often named after one of its parts.
+    mentioned |= {re.sub(r"/\w+Fusion/?$|_nchwc$|_token_\d+$", "", name) for name in mentioned}
+    nodes = reversed(subject.model.nodes)
+    return next((node for node in nodes if not mentioned.isdisjoint((node.name, *node.outputs))), None)
 
 
 def _gist(text: str) -> str:

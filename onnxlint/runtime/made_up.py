@@ -38,11 +38,20 @@ class MadeUp:
         steps = self._steps(node)
         return any(map(self._steer, steps)) if steps else self._any
 
-    def may_break_any(self, *operators: str) -> bool:
-        """The same for a failure whose node is not known, among these operators or all."""
-        return any(
-            map(self._steer, self._inference.steps_of(*operators) if operators else self._inference.steps)
-        )
+    def may_break_any(self) -> bool:
+        """The same for a failure whose node is not known."""
+        return any(map(self._steer, self._inference.steps))
+
+    def may_prolong(self) -> bool:
+        """Whether they have a say in when some loop ends."""
+        for step in filter(self._reads, self._inference.steps_of("Loop")):
+            if any(facts is not None and self._holds(facts, step) for facts in step.inputs[:2]):
+                return True
+            for body in step.node.subgraphs:
+                deciding = body.upstream(info.name for info in body.outputs[:1])
+                if not deciding.isdisjoint((*(info.name for info in body.inputs[2:]), *body.captures)):
+                    return True
+        return False
 
     def _steps(self, node: Node) -> list[Step]:
         return [step for step in self._inference.steps if step.node is node]

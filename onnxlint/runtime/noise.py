@@ -14,11 +14,13 @@ from onnxlint.runtime.process import RuntimeFailure
 from onnxlint.runtime.runner import Values
 from onnxlint.runtime.subject import Run, Subject
 
+RANDOM = "is random: it changes from run to run"
+
 _MARGIN = 8
 # A coin may well fall the same way twice.
 _REPEATS_IF_RANDOM = 12
-_RANDOM = ("Bernoulli", "Dropout", "Multinomial")
-_RANDOM += ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+_RANDOM_OPERATORS = {"Bernoulli", "Dropout", "Multinomial"}
+_RANDOM_OPERATORS |= {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
 class Verdict(NamedTuple):
@@ -43,7 +45,7 @@ class Noise:
         if found is None:
             return Verdict()
         if self.is_random(name):
-            return Verdict(incomparable="is random: it changes from run to run")
+            return Verdict(incomparable=RANDOM)
         if self._tolerance.is_given:
             return Verdict(found)
         noise = max(
@@ -62,7 +64,7 @@ class Noise:
 
     @cached_property
     def _repeated(self) -> Mapping[str, Difference]:
-        may_be_random = bool(self._run.trial.analysis.inference.steps_of(*_RANDOM))
+        may_be_random = bool(self._run.trial.analysis.inference.steps_of(*_RANDOM_OPERATORS))
         found: dict[str, Difference] = {}
         for _ in range(_REPEATS_IF_RANDOM if may_be_random else 1):
             again = self._subject.run(self._run.trial, self._run.provider, self._run.inputs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -58,9 +59,17 @@ def _sizes_by_name(graph: Graph, run: Run) -> dict[str, set[int]]:
 
 def _fits(actual: Sequence[int], expected: Expected, named: Mapping[str, set[int]]) -> bool:
     return len(actual) == len(expected) and all(
-        size == dim if isinstance(dim, int) else size in named.get(dim or "", {size})
+        size == dim if isinstance(dim, int) else dim is None or _may_bear(size, dim, named)
         for size, dim in zip(actual, expected, strict=True)
     )
+
+
+def _may_bear(size: int, name: str, named: Mapping[str, set[int]]) -> bool:
+    """Declaring `total` for `past + seq` binds the inputs, and these sizes may not have honoured that."""
+    if size in named.get(name, {size}):
+        return True
+    others = [value for other, values in named.items() if other != name for value in values]
+    return size in others or any(size == sum(pair) for pair in combinations(others, 2))
 
 
 def non_finite_outputs(run: Run) -> dict[str, str]:

@@ -56,6 +56,8 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
+                # The runtime's telemetry would leave a file behind, and a linter has no call to phone home.
+                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
                 # Ctrl-C is for the parent, which then ends the child.
                 start_new_session=True,
             )

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from google.protobuf.message import EncodeError
 from onnx.onnx_ml_pb2 import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto
 
 from onnxlint.graph import Graph, Model, Node, Tensor, text_formats
@@ -81,7 +82,11 @@ def _serialized(model: Model, proto: ModelProto, *, optimize: bool) -> Program:
     folder = _resolve_external_data(model, proto)
     inline = sum(tensor.nbytes for tensor in model.graph.tensors if tensor.location is None)
     files = _set_weights_aside(proto) if inline > _INLINE_BYTES and folder is None else {}
-    return Program(proto.SerializeToString(), folder, files, optimize)
+    try:
+        return Program(proto.SerializeToString(), folder, files, optimize)
+    except (EncodeError, ValueError) as error:
+        remedy = "save it with `save_as_external_data=True`, and give its path"
+        raise CannotRun(f"the model cannot be serialized for the runtime ({error}); {remedy}") from error
 
 
 def _resolve_external_data(model: Model, proto: ModelProto) -> str | None:

@@ -10,6 +10,7 @@ from onnxlint import limits
 from onnxlint.contract import Analysis
 from onnxlint.graph import Node
 from onnxlint.runtime import programs
+from onnxlint.runtime.process import CannotRun
 from onnxlint.runtime.programs import Program
 from onnxlint.runtime.runner import Runner, Values
 from onnxlint.runtime.trials import Trial
@@ -30,6 +31,9 @@ class Run:
 class Subject:
     def __init__(self, analysis: Analysis, runner: Runner) -> None:
         programs.check_external_data(analysis.model)
+        # Functions that expand without end would do so in the runtime too.
+        if gap := next((gap for gap in analysis.inference.gaps if gap.kind == "limit"), None):
+            raise CannotRun(f"the model was not run, as it is beyond a limit: {gap.reason}")
         self.analysis = analysis
         self.model = analysis.model
         self.runner = runner

@@ -41,4 +41,10 @@ def _is_foreseen(context: Context, failure: Failure) -> bool:
     proven = [fault.requirement.step for fault in context.faults if fault.certainty == "proven"]
     if failure.node is None:
         return failure.kind == "error" and bool(proven)
-    return any(failure.node in (step.node, *step.scope.path) for step in proven)
+    # The runtime may get past the faulty node, and stumble only over what it leaves.
+    upstream = failure.node.graph.upstream(failure.node.reads) if proven else frozenset()
+    return any(
+        node is failure.node or (node.graph is failure.node.graph and not upstream.isdisjoint(node.outputs))
+        for step in proven
+        for node in (step.node, *step.scope.path)
+    )
