@@ -1,7 +1,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Fix, Rule, Severity, Step, format_shape, quoted
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Facts,
+    Finding,
+    Fix,
+    Rule,
+    Severity,
+    Step,
+    format_shape,
+    is_batch,
+    quoted,
+)
 from onnxlint_rules.silent._axes import is_full_reduction, is_trusted, without_ones
 from onnxlint_rules.silent._flow import (
     ELEMENTWISE,
@@ -59,6 +71,11 @@ class RedundantFlatten(Rule):
         _flattened("dot = MatMul(a, b) total = ReduceSum <keepdims = 0> (a) y = Div(dot, total)"),
         Example(
             "g (float[N, 3, 4] x) => (float y) { f = Flatten(x) y = ReduceMax <keepdims = 0> (f) }", at="f"
+        ),
+        Example(
+            "g (float[N, 3] x) => (float[1, 1] y) { f = Flatten <axis = 0> (x) y = ReduceL2 <axes = [1]> (f) }",
+            at="f",
+            opset=11,
         ),
     )
     passing = (
@@ -169,7 +186,8 @@ def _listed_axes(step: Step) -> int | None:
 
 def _keeps_an_axis(step: Step) -> bool:
     """A sum for each sample is no full reduction, even if the batch is fixed at 1."""
-    return _listed_axes(step) not in (0, len(step.input(0).shape or ()))
+    shape = step.input(0).shape or ()
+    return _listed_axes(step) not in (0, len(shape)) and any(dim == 1 and is_batch(dim) for dim in shape)
 
 
 def _can_be_bypassed(region: _Region) -> bool:

@@ -5,19 +5,13 @@ from typing import NamedTuple
 
 from onnxlint.plugin import Context, Facts, Step, counted, dtypes, quoted
 from onnxlint_rules.numerics._constants import constant_behind
-from onnxlint_rules.numerics._nonfinite import Source, nonfinite_sources
+from onnxlint_rules.numerics._nonfinite import Source, nonfinite_attributes, nonfinite_sources
 from onnxlint_rules.numerics._spreading import spread
-from onnxlint_rules.silent._flow import MOVES, is_data, made_by, operators, running, source_of_values
+from onnxlint_rules.silent._flow import LAYERS, MOVES, is_data, made_by, operators, running, source_of_values
 
 _CARRY = MOVES | operators("Concat Gather GatherElements GatherND Slice Split Trilu")
 _SELECT = operators("Pad ScatterElements ScatterND Where")
 _BIAS_INDEX = {"Conv": 2, "ConvTranspose": 2, "Gemm": 2, "BatchNormalization": 2, "LayerNormalization": 2}
-_MIX = operators(
-    """AveragePool BatchNormalization Conv ConvTranspose Einsum GRU Gemm GlobalAveragePool GroupNormalization
-    InstanceNormalization LSTM LayerNormalization MatMul RMSNormalization RNN SimplifiedLayerNormalization
-    com.microsoft.FusedConv com.microsoft.FusedGemm com.microsoft.FusedMatMul
-    com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization"""
-)
 _KEEP_POSITIVE = operators("Elu Exp Gelu GlobalMaxPool LeakyRelu MaxPool Relu Softplus")
 _FUSED_WEIGHTS = {
     "com.microsoft.Attention": (1, 2),
@@ -53,7 +47,12 @@ class Harm(NamedTuple):
             largest = max(source.summary.lowest, source.summary.highest, key=abs)
             return f"{largest:.3g} in `{source.facts.name}` becomes infinite when it is cast to float16"
         spelled = " or ".join("inf" if sign > 0 else "-inf" for sign in sorted(_signs(source)))
-        return source.describe(source.summary.infinities, spelled)
+        text = source.describe(source.summary.infinities, spelled)
+        return (
+            text
+            if source.summary.is_varied
+            else f"{text}, which spoils the results of {self.step.node.op_type}"
+        )
 
     @property
     def note(self) -> str:
@@ -92,6 +91,11 @@ def harmful_infinities(context: Context, check: str) -> list[Harm]:
             and found.source.summary.is_varied
         ):
             record(found, facts.step, f"passes it on to the output `{facts.name}`")
+    for step, source in context.shared(nonfinite_attributes):
+        # A classifier's intercept of -inf bans a class.
+        is_ban = source.facts.name in ("intercepts", "base_values") and not source.summary.positive_infinities
+        if not source.summary.nans and not is_ban:
+            record(Infinity(source, _signs(source)), step, "computes with it, which gives infinity or NaN")
     return list(harms.values())
 
 
@@ -139,7 +143,9 @@ def _outcome(
         )
     if name in _KEEP_POSITIVE:
         return infinity._replace(signs=frozenset({1})) if 1 in infinity.signs else None
-    if infinity.state != "selected" and (name in _MIX or index in _FUSED_WEIGHTS.get(name, ())):
+    if name == "BatchNormalization" and index == 4:
+        return "divides by that variance, so the channel ignores its input"
+    if infinity.state != "selected" and (name in LAYERS or index in _FUSED_WEIGHTS.get(name, ())):
         return "mixes it into its results, which become infinite or NaN"
     return None
 

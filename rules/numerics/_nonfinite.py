@@ -5,14 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxlint.plugin import Context, Facts, dtypes, format_shape
+from onnxlint.plugin import Context, Facts, Step, dtypes, format_shape
 from onnxlint_rules.numerics._constants import own_contents
-from onnxlint_rules.numerics._weights import Summary
+from onnxlint_rules.numerics._weights import Summary, summarise
+from onnxlint_rules.silent._flow import running
+
+# Classical models keep what they learned in attributes.
+_LEARNED_ATTRIBUTES = {
+    "ai.onnx.ml.LinearClassifier": ("coefficients", "intercepts"),
+    "ai.onnx.ml.LinearRegressor": ("coefficients", "intercepts"),
+    "ai.onnx.ml.Scaler": ("offset", "scale"),
+    "ai.onnx.ml.SVMClassifier": ("coefficients", "support_vectors", "rho"),
+    "ai.onnx.ml.SVMRegressor": ("coefficients", "support_vectors", "rho"),
+    "ai.onnx.ml.TreeEnsembleClassifier": ("class_weights", "base_values"),
+    "ai.onnx.ml.TreeEnsembleRegressor": ("target_weights", "base_values"),
+}
 
 
 class Source(NamedTuple):
     facts: Facts
     summary: Summary
+
+    @property
+    def tensor(self) -> str | None:
+        """Its name in the graph; None for an attribute."""
+        return self.facts.name if self.facts.step or self.facts.stored else None
 
     def describe(self, count: int, what: str) -> str:
         """`w [4, 4] holds 2 NaN among 16 values, the first at [0, 3]`."""
@@ -34,6 +51,21 @@ def nonfinite_sources(context: Context, check: str) -> Iterator[Source]:
         summary = own_contents(context, facts, check)
         if summary is not None and (summary.nans or summary.infinities):
             yield Source(facts, summary)
+
+
+def nonfinite_attributes(context: Context) -> list[tuple[Step, Source]]:
+    """Each source stands for an attribute, and bears its name."""
+    found = []
+    for step in running(context, *_LEARNED_ATTRIBUTES):
+        for name in _LEARNED_ATTRIBUTES[step.operator]:
+            if step.node.attribute_types.get(name) != "FLOATS" or name not in step.attributes:
+                continue
+            summary = summarise([np.array(step.attributes[name], np.float32)])
+            if summary is not None and (summary.nans or summary.infinities):
+                facts = Facts((summary.size,), "float32")
+                facts.name = name
+                found.append((step, Source(facts, summary)))
+    return found
 
 
 def _stored_floats(context: Context) -> list[Facts]:

@@ -51,6 +51,14 @@ class EmptySlice(Rule):
         _sliced(-1, -9223372036854775807, -1),
         _sliced(1, 9),
         _sliced(8, 12, size="8", rest="n = Neg(s) y = Concat <axis = 1> (x, n)"),
+        Example(
+            """
+            g (float[N, 8] x, bool cached) => (float[N, M] y) <int64[1] zero = {0}, int64[1] last = {1}> {
+                y = If(cached) <
+                    then_branch = a () => (float[N, 0] nothing) { nothing = Slice(x, zero, zero, last) },
+                    else_branch = b () => (float[N, 8] all) { all = Identity(x) }>
+            }"""
+        ),
         Example(_sliced(1, 9).text, lint={"dims": {"T": 1}}),
         Example(
             """
@@ -89,9 +97,19 @@ class EmptySlice(Rule):
 
 def _matters(context: Context, empty: Facts) -> bool:
     uses = [step for _, step in downstream(context, empty, _PASSED)]
+    if any(step.operator not in _PASSED and step.operator not in _COLLECT for step in uses):
+        return True
     carriers = [empty, *(step.output() for step in uses if step.operator in _PASSED)]
-    return any(facts in context.inference.main.results for facts in carriers) or any(
-        step.operator not in _PASSED and step.operator not in _COLLECT for step in uses
+    if any(facts in context.inference.main.results for facts in carriers):
+        return True
+    # What a branch returns is a placeholder, unless the other branch has nothing better.
+    scope = empty.step.scope if empty.step else None
+    owner = context.step_of(scope.graph.owner) if scope and scope.graph.owner else None
+    if scope is None or owner is None or owner.operator != "If":
+        return False
+    return any(
+        returned in carriers and 0 in (result.shape or ()) and _matters(context, result)
+        for returned, result in zip(scope.results, owner.outputs, strict=False)
     )
 
 

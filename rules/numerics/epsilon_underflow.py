@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -6,6 +7,7 @@ from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, St
 from onnxlint_rules.numerics._constants import constant_behind, scalar_behind
 from onnxlint_rules.silent._flow import MOVES, downstream, folded, is_data, running, source_of_values
 
+_HELP = "raise the epsilon to 1e-6 or more, or keep this layer in float32"
 _NORM = "sum = Add(x, eps) root = Sqrt(sum) y = Div(x, root)"
 
 
@@ -18,7 +20,8 @@ class EpsilonUnderflow(Rule):
     """An epsilon that should guard a division or a logarithm is 0 in float16.
 
     The smallest float16 is 6e-8, so the usual 1e-8 and 1e-12 become 0 when a model is converted. The
-    model works until a row is constant or all zeros, as padding is, and then gives NaN.
+    model works until a row is constant or all zeros, as padding is, and then gives NaN. Some exporters
+    drop the addition of 0 altogether; a float16 normalisation without an epsilon is reported too.
 
     Raise the epsilon to 1e-6 or more (`F.normalize(x, eps=1e-6)`, `layer_norm_eps`), or keep the
     normalisation in float32.
@@ -37,24 +40,62 @@ class EpsilonUnderflow(Rule):
         _guarded("norm = ReduceL2(x) safe = Clip(norm, eps) y = Div(x, safe)", eps=np.float16(0)),
         _guarded("safe = Max(eps, x) y = Log(safe)", eps=np.float16(0)),
         _guarded("sum = Add(eps, x) y = Pow(sum, power)", eps=np.float16(0), power=np.float16(-0.5)),
+        Example(
+            """
+            g (float16[N, 4] x) => (float16[N, 4] y) <int64[1] last = {-1}> {
+                squares = Mul(x, x)
+                mean = ReduceMean(squares, last)
+                root = Sqrt(mean)
+                y = Div(x, root)
+            }""",
+            at="root",
+        ),
     )
     passing = (
         _guarded(_NORM, eps=np.float16(1e-5)),
         _guarded("safe = Clip(x, zero) y = Sqrt(safe)", zero=np.float16(0)),
+        _guarded("full = Add(zero, two) y = Div(x, full)", zero=np.float16(0), two=np.float16(2)),
         _guarded("sum = Add(x, zero) y = Div(sum, x)", zero=np.float16(0)),
         _guarded("y = LayerNormalization <epsilon = 1e-12> (x, scale)", scale=np.ones(4, np.float16)),
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return folded(chain(self._zeros(context), self._dropped(context)))
 
-    def _findings(self, context: Context) -> Iterator[Finding]:
+    def _dropped(self, context: Context) -> Iterator[Finding]:
+        """Exporters that remove an addition of 0 leave a normalisation with no epsilon at all."""
+        for step in running(context, "Sqrt"):
+            mean = step.input(0).step
+            if step.input(0).dtype != "float16" or mean is None or mean.operator != "ReduceMean":
+                continue
+            square = mean.input(0).step
+            if square is None or not (
+                (square.operator == "Mul" and square.input(0) is square.input(1))
+                or (square.operator == "Pow" and scalar_behind(context, square.input(1), self.name) == 2)
+            ):
+                continue
+            if (guarded := self._guarded_step(context, step.output())) is not None:
+                yield self.finding(
+                    "a float16 normalisation has no epsilon to guard its division",
+                    step,
+                    notes=[
+                        "an epsilon below 6e-08 is 0 in float16, and exporters then drop the addition",
+                        f"`{guarded.node.label}` ({guarded.node.op_type}) gives NaN or infinity "
+                        f"wherever `{step.node.inputs[0]}` is 0",
+                    ],
+                    help=_HELP,
+                )
+
+    def _zeros(self, context: Context) -> Iterator[Finding]:
         for step in running(context, "Add", "Max", "Clip"):
+            if len(step.inputs) < 2:
+                continue
             for index in (1,) if step.operator == "Clip" else (0, 1):
                 epsilon = step.input(index)
                 if source_of_values(epsilon).static_size != 1 or is_data(context, epsilon):
                     continue
-                if "float16" not in (epsilon.dtype, source_of_values(epsilon).dtype):
+                is_narrow = "float16" in (epsilon.dtype, source_of_values(epsilon).dtype)
+                if not is_narrow or not is_data(context, step.input(1 - index)):
                     continue
                 constant = constant_behind(context, epsilon, self.name)
                 if constant is None or not constant.values.is_all_zero:
@@ -73,7 +114,7 @@ class EpsilonUnderflow(Rule):
                         f"`{guarded.node.label}` ({guarded.node.op_type}) gives NaN or infinity "
                         f"wherever `{step.node.inputs[1 - index]}` is 0",
                     ],
-                    help="raise the epsilon to 1e-6 or more, or keep this layer in float32",
+                    help=_HELP,
                 )
 
     def _guarded_step(self, context: Context, guarded: Facts) -> Step | None:

@@ -35,6 +35,13 @@ class InfiniteWeight(Rule):
         _weight([0.5, np.inf], "h = Add(x, w) r = Relu(h) y = Gemm <transB = 1> (r, x)"),
         _weight([0.5, np.inf], "h = Add(x, w) y = Softmax(h)"),
         _weight([[0.5, 1], [2, np.inf]], "y = Add(x, w)"),
+        Example(
+            """
+            g (float[N, 2] x) => (float[N, 2] y) {
+                y = ai.onnx.ml.Scaler <offset = [0.0, 0.0], scale = [1.0, inf]> (x)
+            }""",
+            at="y",
+        ),
     )
     passing = (
         _weight(-np.inf, "s = Where(mask, x, w) y = Softmax(s)"),
@@ -54,7 +61,7 @@ class InfiniteWeight(Rule):
             yield self.finding(
                 harm.message,
                 harm.step,
-                tensor=source.facts.name,
+                tensor=source.tensor,
                 notes=[harm.note, *others_note(harms)],
                 help="export a checkpoint from before training diverged"
                 if source.summary.is_varied or harm.step.operator != "Mul"

@@ -5,10 +5,12 @@ import numpy as np
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, Step
 from onnxlint_rules.numerics._constants import Constant, constant_behind
 from onnxlint_rules.numerics._quantization import QUANTIZED_OPERATORS, Scale, scales_of
-from onnxlint_rules.silent._flow import always_runs, folded, is_data, running
+from onnxlint_rules.silent._flow import always_runs, folded, is_data, running, runs
 
 _PAIR = "q = QuantizeLinear(x, scale) y = DequantizeLinear(q, scale)"
 _WEIGHT = "w = DequantizeLinear(codes, scale) y = MatMul(x, w)"
+_DYNAMIC = """q, step, zero = DynamicQuantizeLinear(x) m = MatMulInteger(q, codes, zero)
+    both = Mul(step, scale) f = Cast <to = 1> (m) y = Mul(f, both)"""
 
 
 def _scaled(scale: object, body: str, severity: str | None = None, code: int = 3) -> Example:
@@ -40,6 +42,7 @@ class InvalidQuantizationScale(Rule):
         _scaled([0.1, 0], _PAIR),
         _scaled(np.inf, _PAIR),
         _scaled(0, _WEIGHT),
+        _scaled(0, _DYNAMIC),
         _scaled([0.1, np.nan], _WEIGHT, "error"),
         Example(
             """
@@ -52,6 +55,7 @@ class InvalidQuantizationScale(Rule):
     )
     passing = (
         _scaled(0.1, _PAIR),
+        _scaled([0.1, 0], _DYNAMIC),
         _scaled([0.1, 0], _WEIGHT),
         _scaled([0.1, -0.1], _WEIGHT),
         _scaled(0, _WEIGHT, code=0),
@@ -67,6 +71,13 @@ class InvalidQuantizationScale(Rule):
                     finding = self._finding(step, constant, flaw)
                     if not by_scale.setdefault(constant.name, finding).severity.at_least(finding.severity):
                         by_scale[constant.name] = finding
+        # Dynamic quantization multiplies the weight's scale into the one that it computes.
+        for quantize in running(context, "DynamicQuantizeLinear"):
+            for step in (step for step in context.consumers(quantize.output(1)) if step.operator == "Mul"):
+                other = step.input(1 if step.input(0) is quantize.output(1) else 0)
+                constant = constant_behind(context, other, self.name)
+                if constant is not None and constant.values.is_all_zero and runs(step):
+                    by_scale.setdefault(constant.name, self._finding(step, constant, "0"))
         return folded(by_scale.values())
 
     def _flaw(self, context: Context, step: Step, scale: Scale, constant: Constant) -> str | None:

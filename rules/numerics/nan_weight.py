@@ -4,17 +4,26 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, counted, quoted
-from onnxlint_rules.numerics._nonfinite import Source, nonfinite_sources
+from onnxlint_rules.numerics._nonfinite import Source, nonfinite_attributes, nonfinite_sources
 from onnxlint_rules.numerics._quantization import scales_of
 from onnxlint_rules.numerics._spreading import spread
-from onnxlint_rules.silent._flow import COMPARISONS, MOVES, always_runs, is_data, operators, readers
-
-_PLACES_VALUES = operators(
-    "Concat Pad ScatterElements ScatterND SequenceConstruct SequenceInsert Where If Loop Scan"
+from onnxlint_rules.silent._flow import (
+    COMPARISONS,
+    ELEMENTWISE,
+    LAYERS,
+    MOVES,
+    REDUCTIONS,
+    always_runs,
+    is_data,
+    operators,
 )
+
+_PLACES_VALUES = operators("If Loop OneHot Pad Scan ScatterElements ScatterND SequenceInsert Where")
 _PICKS_VALUES = operators("Compress Gather GatherElements GatherND Slice Split SplitToSequence Trilu")
-# What these make of a NaN differs between runtimes, or they hand it to code that is not followed.
-_MAY_DROP = operators("Clip Max Min If Loop Scan")
+_MIXES = LAYERS | REDUCTIONS | {"LogSoftmax", "Softmax"}
+# Runtimes differ in what Max and Min make of a NaN.
+_COMPUTES = (_MIXES | ELEMENTWISE | {"PRelu"}) - COMPARISONS - {"IsInf", "Max", "Min", "Where"}
+_SEARCHED_READERS = 16
 
 
 class _Mark(NamedTuple):
@@ -22,6 +31,8 @@ class _Mark(NamedTuple):
     first_use: Step | None = None
     """The first step that computes with it."""
     is_certain: bool = True
+    mixings: int = 0
+    """The layers that it went through. One spoils a column or a channel; two spoil them all."""
 
 
 def _weight(values: list[float], body: str, severity: str | None = None) -> Example:
@@ -35,12 +46,13 @@ class NanWeight(Rule):
     """A weight holds NaN, and it reaches an output.
 
     NaN spreads to everything computed from it. It gets into weights when training diverges, or when the
-    exporter folds a broken BatchNormalization into the convolution before it.
+    exporter folds a broken BatchNormalization into the convolution before it. The coefficients of
+    classical models, which are attributes, are checked too.
 
     Find it in the source model (`[n for n, t in model.state_dict().items() if t.isnan().any()]`) and go
     back to a checkpoint without it.
 
-    It is a warning where the model may never pick the affected values. Left alone are a NaN that marks
+    It is a warning where the model may skip or replace the affected values. Left alone are a NaN that marks
     missing values (as a fill, in a comparison, or before `nan_to_num`), and weights that nothing uses.
     """
 
@@ -72,6 +84,10 @@ class NanWeight(Rule):
             severity="warning",
             weights={"w": np.array([[1, 2], [3, np.nan]], np.float32)},
         ),
+        Example(
+            "g (float[N, 2] x) => (float[N, 1] y) { y = ai.onnx.ml.LinearRegressor <coefficients = [1.0, nan]> (x) }",
+            at="y",
+        ),
     )
     passing = (
         _weight([1, 2, 3, 4], "y = MatMul(x, w)"),
@@ -83,6 +99,15 @@ class NanWeight(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         sources = [source for source in nonfinite_sources(context, self.name) if source.summary.nans]
+        starts = {source.facts: _Mark(source) for source in sources}
+        for step, source in context.shared(nonfinite_attributes):
+            if source.summary.nans:
+                sources.append(source)
+                # A tree may never reach the leaf.
+                is_certain = always_runs(step) and "Tree" not in step.operator
+                starts |= dict.fromkeys(
+                    step.outputs, _Mark(source, step, is_certain, step.node.op_type != "Scaler")
+                )
         order = {source.facts: -position for position, source in enumerate(sources)}
 
         def weight(mark: _Mark) -> tuple[bool, bool, int]:
@@ -90,28 +115,34 @@ class NanWeight(Rule):
 
         marks = spread(
             context,
-            {source.facts: _Mark(source) for source in sources},
+            starts,
             lambda step, facts, mark: _through(context, step, facts, mark),
             weight,
         )
         outputs = zip(context.model.graph.outputs, context.inference.main.results, strict=True)
         reached = {info.name: marks[facts] for info, facts in outputs if facts in marks}
-        # A table that is only looked up and returned may hold NaN for "no answer".
-        reached = {name: mark for name, mark in reached.items() if mark.first_use is not None}
+        # A list that is only looked up and returned may hold NaN for "no answer".
+        reached = {
+            name: mark if mark.first_use else mark._replace(is_certain=False)
+            for name, mark in reached.items()
+            if mark.first_use or _is_embedding(mark.source)
+        }
         if not reached:
             return
         worst = max(reached.values(), key=weight)
         source = worst.source
         notes = [f"it reaches the {'output' if len(reached) == 1 else 'outputs'} {quoted(reached)}"]
         if not worst.is_certain:
-            notes[0] += ", unless the model never picks those values or takes that branch"
-        others = list(dict.fromkeys(item.facts.name for item in sources if item is not source))
+            notes[0] += ", unless the model skips or replaces those values on the way"
+        others = list(
+            dict.fromkeys(item.facts.name for item in sources if item is not source and item.summary.size > 1)
+        )
         if others:
             notes.append(f"NaN is also in {counted(len(others), 'other tensor')}: {quoted(others)}")
         yield self.finding(
             source.describe(source.summary.nans, "NaN"),
             worst.first_use,
-            tensor=source.facts.name,
+            tensor=source.tensor,
             notes=notes,
             help="look for NaN in the source model's parameters and BatchNorm statistics, "
             "and export a checkpoint from before training diverged",
@@ -121,29 +152,50 @@ class NanWeight(Rule):
 
 def _through(context: Context, step: Step, facts: Facts, mark: _Mark) -> _Mark | None:
     name, summary = step.operator, mark.source.summary
-    is_fill = summary.nans == summary.size and (mark.first_use is None or summary.size == 1)
-    if any(map(_tests_for_nan, readers(context, facts)[:16])):
+    is_everywhere = summary.nans == summary.size
+    is_fill = summary.size == 1 or (is_everywhere and mark.first_use is None)
+    if _ignores(step, facts) or (is_fill and (name in _PLACES_VALUES or name in COMPARISONS)):
         return None
-    if is_fill and (name in _PLACES_VALUES or name in COMPARISONS):
-        return None
-    if any(step.input(scale.position) is facts for scale in scales_of(step)):
-        # `invalid-quantization-scale` says more about these.
-        return None
-    if name in MOVES or name == "Concat":
+    doubted = mark._replace(is_certain=False)
+    if any(map(_tests_for_nan, context.consumers(facts)[:_SEARCHED_READERS])):
+        # A table may mark its gaps with NaN. A layer whose results are wiped is broken all the same.
+        return doubted if mark.mixings else None
+    if name in MOVES:
         return mark
+    if name == "Concat":
+        return None if summary.size == 1 and not mark.mixings else doubted if is_fill else mark
     if name in _PICKS_VALUES:
-        # Any row of an embedding can be asked for, but fixed indices may avoid the NaN for good.
-        is_lookup = name.startswith("Gather") and is_data(context, step.input(1))
-        may_avoid = mark.first_use is None and not is_fill and not is_lookup
-        return mark._replace(is_certain=False) if may_avoid else mark
-    if name in _PLACES_VALUES and mark.first_use is None:
-        return mark._replace(is_certain=False)
-    is_opaque = bool(step.node.domain) and summary.size == 1
-    may_drop = name in _MAY_DROP and (mark.first_use is None or bool(step.node.subgraphs))
-    is_doubtful = is_opaque or may_drop or (name in COMPARISONS and mark.first_use is None)
+        return mark if is_everywhere or mark.mixings > 1 or _picks_any(context, step) else doubted
+    if name in _PLACES_VALUES:
+        return mark if mark.mixings and not step.node.subgraphs else doubted
+    is_fused_layer = bool(step.node.domain) and summary.size > 1
+    computes = name in _COMPUTES or is_fused_layer or mark.mixings > 0
     return _Mark(
-        mark.source, mark.first_use or step, mark.is_certain and always_runs(step) and not is_doubtful
+        mark.source,
+        mark.first_use or step,
+        mark.is_certain and computes and always_runs(step),
+        mark.mixings + (name in _MIXES or is_fused_layer),
     )
+
+
+def _ignores(step: Step, facts: Facts) -> bool:
+    """Whether the step's results do not depend on this input, or another rule speaks for it."""
+    if step.operator == "Gemm":
+        return step.attributes.get("beta") == 0 and facts not in step.inputs[:2]
+    if step.operator == "BatchNormalization":
+        return any(step.node.outputs[1:]) and facts not in step.inputs[:3]
+    return any(step.input(scale.position) is facts for scale in scales_of(step))
+
+
+def _picks_any(context: Context, step: Step) -> bool:
+    """Any row of an embedding can be asked for, but fixed indices may avoid the NaN for good."""
+    if step.operator == "Split":
+        return step.node.graph.live.issuperset(step.node.outputs)
+    return step.operator.startswith("Gather") and is_data(context, step.input(1))
+
+
+def _is_embedding(source: Source) -> bool:
+    return source.facts.stored is not None and len(source.facts.shape or ()) > 1 and source.summary.is_varied
 
 
 def _tests_for_nan(step: Step) -> bool:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
+from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, dtypes
 from onnxlint_rules.numerics._quantization import QUANTIZED_OPERATORS, Scale, scales_of
 from onnxlint_rules.numerics._weights import Array
 from onnxlint_rules.silent._flow import MOVES, folded, operators, running, source_of_values
@@ -123,7 +123,8 @@ class QuantizationPairMismatch(Rule):
             is_known = all(isinstance(value, int | float) for value in facts.values)
             return np.array(facts.values, np.float64) if is_known and facts.values else None
         stored = facts.stored
-        if stored is None or stored.problem or not 0 < stored.size <= _MOST_SCALES:
+        is_real = facts.dtype in dtypes.FLOATS or facts.dtype in dtypes.INTEGERS
+        if stored is None or not is_real or stored.problem or not 0 < stored.size <= _MOST_SCALES:
             return None
         return stored.array().reshape(-1).astype(np.float64) if context.may_read_weights(self.name) else None
 

@@ -28,6 +28,13 @@ REDUCTIONS = operators(
     ReduceSumSquare"""
 )
 PRODUCTS = operators("MatMul Gemm Einsum com.microsoft.FusedMatMul")
+LAYERS = operators(
+    """AveragePool BatchNormalization Conv ConvTranspose Einsum GRU Gemm GlobalAveragePool GroupNormalization
+    InstanceNormalization LSTM LayerNormalization MatMul RMSNormalization RNN SimplifiedLayerNormalization
+    com.microsoft.FusedConv com.microsoft.FusedGemm com.microsoft.FusedMatMul
+    com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization"""
+)
+"""They combine many values of their input into each result, mostly through weights."""
 LOSSES = operators("SoftmaxCrossEntropyLoss NegativeLogLikelihoodLoss")
 
 _READ_NO_VALUES = operators("Shape Size EyeLike RandomNormalLike RandomUniformLike")

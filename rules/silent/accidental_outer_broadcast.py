@@ -27,9 +27,11 @@ from onnxlint_rules.silent._flow import (
     operands,
     operators,
     running,
+    source_of_values,
     upstream,
 )
 
+_PICKS = operators("Gather Slice Split")
 _READ_A_MATRIX = PRODUCTS | operators(
     "ArgMax ArgMin LogSoftmax NonZero ReduceLogSumExp Softmax TopK Transpose Trilu"
 )
@@ -66,6 +68,10 @@ class AccidentalOuterBroadcast(Rule):
         _model("d = Sub(pred, target) y = ReduceL1 <keepdims = 0> (d)", target="M"),
         _model("d = Mul(target, pred) e = Sub(pred, target) s = Add(d, e) y = ReduceSum <keepdims = 0> (s)"),
         Example("g (float[N, 1, H, W] p, float[N, H, W] mask) => (float[N, N, H, W] y) { y = Mul(p, mask) }"),
+        _model(
+            """n = Shape(target) both = Concat <axis = 0> (n, n) p = Expand(pred, both) t = Expand(target, both)
+            d = Sub(p, t) y = ReduceSumSquare <keepdims = 0> (d)"""
+        ),
         Example("g (float[8, 1] p, float[8] label) => (bool[8, 8] y) { y = Equal(p, label) }", opset=11),
     )
     passing = (
@@ -98,7 +104,7 @@ class AccidentalOuterBroadcast(Rule):
         for step in running(context, *BROADCASTS):
             if len(step.inputs) > 3 or len(step.output().shape or ()) < 2:
                 continue
-            for wide, narrow in permutations(operands(step), 2):
+            for wide, narrow in permutations(_unexpanded(operands(step)), 2):
                 crossed = _crossed_sizes(wide, narrow)
                 if crossed and not _is_meant(context, step, wide, narrow, *crossed):
                     yield self._finding(step, wide, narrow)
@@ -113,6 +119,13 @@ class AccidentalOuterBroadcast(Rule):
             help=f"remove that axis from `{wide.name}` (`squeeze`), or add it to `{narrow.name}` (`unsqueeze`)",
             cause=wide.step.node if wide.step else None,
         )
+
+
+def _unexpanded(tensors: list[Facts]) -> list[Facts]:
+    """PyTorch's losses expand both tensors to the common shape before they combine them."""
+    if all(made_by(facts) == "Expand" for facts in tensors):
+        return [source_of_values(facts, {"Expand"}) for facts in tensors]
+    return tensors
 
 
 def _crossed_sizes(wide: Facts, narrow: Facts) -> tuple[Dim, Dim] | None:
@@ -142,7 +155,7 @@ def _may_be_one_axis(left: Dim, right: Dim) -> bool:
 def _is_meant(context: Context, step: Step, wide: Facts, narrow: Facts, size: Dim, other: Dim) -> bool:
     if not (is_data(context, wide) and is_data(context, narrow)):
         return True
-    # One side must have its extra axis for no reason of its own; a mask that was unsqueezed to fit it is fine.
+    # A layer leaves an axis of size 1 behind; one that the author added is there to make pairs.
     sources = [
         facts
         for facts in upstream(wide, ELEMENTWISE)
@@ -150,12 +163,14 @@ def _is_meant(context: Context, step: Step, wide: Facts, narrow: Facts, size: Di
     ]
     if sources and all(map(_has_added_axis, sources)):
         return True
+    if source_of_values(wide, _PICKS) is source_of_values(narrow, _PICKS | {"Squeeze"}):
+        return True
     later = [reader for _, reader in downstream(context, step.output(), ELEMENTWISE)]
     if size != other and not any(map(is_full_reduction, later)):
         return True
     shape = step.output().shape
     return any(reader.operator in _READ_A_MATRIX for reader in later) or any(
-        facts.shape == shape and made_by(facts) not in ELEMENTWISE
+        facts.shape == shape and made_by(facts) not in ELEMENTWISE and made_by(facts) != "Expand"
         for reader in (step, *later)
         if reader.operator in BROADCASTS
         for operand in operands(reader)
@@ -164,6 +179,7 @@ def _is_meant(context: Context, step: Step, wide: Facts, narrow: Facts, size: Di
 
 
 def _has_added_axis(facts: Facts) -> bool:
+    facts = source_of_values(facts, _PICKS)
     step = facts.step
     if step is None or step.operator not in RESHAPES:
         return made_by(facts) in ("Transpose", "Expand")

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step
-from onnxlint_rules.silent._flow import folded, made_by, running
+from onnxlint_rules.silent._flow import COPIES, folded, made_by, running, source_of_values
 from onnxlint_rules.silent._training import is_for_training
 
 
@@ -34,6 +34,18 @@ class BatchnormInTrainingMode(Rule):
     failing = (
         _normalisation("y, new_mean, new_var = BatchNormalization <training_mode = 1>"),
         _normalisation("y, new_mean, new_var, batch_mean, batch_var = BatchNormalization", opset=11),
+        Example(
+            """
+            g (float[N, 4] x) => (float[N, 4] y) <int64[1] batch = {0}> {
+                mean = ReduceMean <keepdims = 0> (x, batch)
+                centred = Sub(x, mean)
+                squares = Mul(centred, centred)
+                var = ReduceMean <keepdims = 0> (squares, batch)
+                y = BatchNormalization(x, scale, bias, mean, var)
+            }""",
+            at="y",
+            weights={"scale": (4,), "bias": (4,)},
+        ),
     )
     passing = (
         _normalisation("y = BatchNormalization"),
@@ -45,26 +57,38 @@ class BatchnormInTrainingMode(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
-            self.finding(
-                "BatchNormalization is in training mode, so it uses the statistics of each batch",
-                step,
-                notes=[
-                    "its `training_mode` is 1"
-                    if step.opset >= 14
-                    else f"under opset {step.opset}, its extra outputs select training mode"
-                ],
-                help="call `model.eval()` before exporting, and keep `track_running_stats=True`",
-                fix=Fix(
-                    "inference-mode",
-                    "switch it to its stored statistics",
-                    safe=False,
-                    arguments={"output": step.node.outputs[0]},
-                ),
-            )
-            for step in running(context, "BatchNormalization")
-            if _is_training(step) and not _is_instance_norm(step) and not context.shared(is_for_training)
-        )
+        return folded(self._findings(context))
+
+    def _findings(self, context: Context) -> Iterator[Finding]:
+        for step in running(context, "BatchNormalization"):
+            fix = None
+            if _is_training(step):
+                note = f"under opset {step.opset}, its extra outputs select training mode"
+                note = "its `training_mode` is 1" if step.opset >= 14 else note
+                arguments = {"output": step.node.outputs[0]}
+                fix = Fix(
+                    "inference-mode", "switch it to its stored statistics", safe=False, arguments=arguments
+                )
+            elif _is_given_batch_mean(step):
+                note = f"its mean `{step.node.inputs[3]}` is computed from its own input"
+            else:
+                continue
+            if not _is_instance_norm(step) and not context.shared(is_for_training):
+                yield self.finding(
+                    "BatchNormalization is in training mode, so it uses the statistics of each batch",
+                    step,
+                    notes=[note],
+                    help="call `model.eval()` before exporting, and keep `track_running_stats=True`",
+                    fix=fix,
+                )
+
+
+def _is_given_batch_mean(step: Step) -> bool:
+    """PyTorch's newer exporter spells the statistics out, and leaves the node in inference mode."""
+    mean = source_of_values(step.input(3)).step
+    if mean is None or mean.operator != "ReduceMean":
+        return False
+    return source_of_values(mean.input(0), COPIES) is source_of_values(step.input(0), COPIES)
 
 
 def _is_training(step: Step) -> bool:

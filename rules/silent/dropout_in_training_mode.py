@@ -85,7 +85,7 @@ class DropoutInTrainingMode(Rule):
     def _findings(self, context: Context) -> Iterator[Finding]:
         for step in running(context, "Dropout"):
             ratio, mode = (source_of_values(step.input(index)) for index in (1, 2))
-            if mode.values == (1,) and ratio.values != (0,):
+            if mode.values == (1,) and ratio.values != (0,) and not is_data(context, mode):
                 share = ratio.values[0] if ratio.values else None
                 yield self.finding(
                     "Dropout is in training mode, so it drops activations at random on every run",
