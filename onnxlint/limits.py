@@ -41,3 +41,9 @@ GENERATED_BYTES = 1 << 30
 
 TRACED_BYTES = 512 << 20
 """Inner tensors that `--run` fetches at once, by estimate, while it looks for a node."""
+
+CONTRACT_RELATIONS = 1_000
+"""Ties between two axes that the contract examines."""
+
+RELATED_AXES = 12
+"""Axes in one condition that the contract examines."""

@@ -63,7 +63,13 @@ def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Ru
             _merge(found, finding)
         with _reporting_crashes("contract", context):
             contracts[name] = analysis.contract.to_dict()
-            context.skipped += [Skipped("contract", reason) for reason in analysis.contract.limitations()]
+            # A range is a gate, which must not pass on requirements that nobody looked at.
+            gates = analysis.contract.is_partial and any(
+                a.named_by_user for a in analysis.contract.axes.values()
+            )
+            context.skipped += [
+                Skipped("contract", reason, gates) for reason in analysis.contract.limitations()
+            ]
         skipped += [*_inference_gaps(analysis.inference), *context.skipped]
         if execution is not None:
             skipped += [Skipped(*item) for item in execution.skipped]

@@ -4,7 +4,6 @@ import os
 import sys
 
 from onnxlint.errors import OnnxlintError, UnreadableModelError
-from onnxlint.text import printable
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
@@ -25,6 +24,7 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> int | str | None:
     from onnxlint.cli.app import app, with_default_command
+    from onnxlint.cli.common import tell
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -34,9 +34,9 @@ def _run(arguments: list[str]) -> int | str | None:
     except SystemExit as done:
         return done.code
     except OnnxlintError as error:
-        print(f"onnxlint: error: {printable(str(error))}", file=sys.stderr)
+        tell(f"onnxlint: error: {error}")
         if isinstance(error, UnreadableModelError) and error.remedy:
-            print(f"  help: {error.remedy}", file=sys.stderr)
+            tell(f"  help: {error.remedy}")
         return 1 if isinstance(error, UnreadableModelError) else 2
     except BrokenPipeError:
         raise

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -14,11 +13,11 @@ from typer import Option
 
 from onnxlint import files, notation
 from onnxlint.cli import common
-from onnxlint.cli.common import Provider, Request, Target, emit, size_flags
+from onnxlint.cli.common import Provider, Request, Target, emit, size_flags, tell
 from onnxlint.cli.destinations import Destination, destinations, refuse_to_overwrite
 from onnxlint.errors import UsageError
 from onnxlint.findings import Severity
-from onnxlint.text import counted, printable
+from onnxlint.text import counted
 
 if TYPE_CHECKING:
     from onnxlint.batches import Job
@@ -117,15 +116,20 @@ def check(
     )
     work = [(model, request.settings(model)) for model in models]
     reports = _baselined(_lint(work, jobs), baselines, write_baseline)
-    thresholds = [fail_on or configuration.fail_on or Severity.ERROR for configuration in configurations]
+    # With several configurations the strictest holds, so that the reports and the status agree.
+    threshold = fail_on or max(
+        (item.fail_on or Severity.ERROR for item in configurations), key=lambda s: s.rank
+    )
     for destination in targets:
         _write(
             destination,
             reports,
-            _presentation(work, destination, max(thresholds, key=lambda s: s.rank), verbose),
+            _presentation(work, destination, threshold, verbose),
         )
     _summarise_on_stderr(reports, targets)
-    raise typer.Exit(_status(reports, thresholds))
+    from onnxlint.report.outcome import status
+
+    raise typer.Exit({"passed": 0, "failed": 1, "incomplete": 2}[status(reports, threshold)])
 
 
 def _refuse_without_run(**flags: object) -> None:
@@ -160,10 +164,10 @@ def _baselined(
 
     if to_write is not None:
         if not all(report.complete for report in reports):
-            print("onnxlint: no baseline was written, since some checks could not run", file=sys.stderr)
+            tell("onnxlint: no baseline was written, since some checks could not run")
             return reports
         count = write_baseline(to_write, reports)
-        print(f"onnxlint: wrote {counted(count, 'finding')} to {printable(str(to_write))}", file=sys.stderr)
+        tell(f"onnxlint: wrote {counted(count, 'finding')} to {to_write}")
         baselines = [to_write] * len(reports)
     loaded = {file: read_baseline(file) for file in set(baselines) if file is not None}
     return [
@@ -199,16 +203,7 @@ def _summarise_on_stderr(reports: Sequence[Report], targets: Sequence[Destinatio
     from onnxlint.plain_text import tally
 
     if all(destination.file is not None for destination in targets):
-        print(f"onnxlint: {counted(len(reports), 'model')}: {tally(reports)}", file=sys.stderr)
+        tell(f"onnxlint: {counted(len(reports), 'model')}: {tally(reports)}")
     blocked = dict.fromkeys((s.check, s.reason) for report in reports for s in report.skipped if s.blocking)
     for check, reason in list(blocked)[:5]:
-        print(f"onnxlint: error: could not check {printable(f'{check}: {reason}')}", file=sys.stderr)
-
-
-def _status(reports: Sequence[Report], thresholds: Sequence[Severity]) -> int:
-    if not all(report.complete for report in reports):
-        return 2
-    pairs = zip(reports, thresholds, strict=True)
-    return int(
-        any(finding.severity.at_least(least) for report, least in pairs for finding in report.findings)
-    )
+        tell(f"onnxlint: error: could not check {check}: {reason}")

@@ -12,6 +12,7 @@ import typer
 
 from onnxlint import notation
 from onnxlint.cli.startup import prepare
+from onnxlint.text import printable
 
 if TYPE_CHECKING:
     from onnxlint.configuration import Configuration
@@ -95,3 +96,23 @@ def emit(text: str) -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def emit_text(text: str) -> None:
+    """Write text that quotes a model, so that no CI runner finds a command in it."""
+    from onnxlint.report.escaping import log_text
+
+    emit(log_text(text))
+
+
+def emit_json(document: object) -> None:
+    from onnxlint.report.escaping import json_text
+
+    emit(json_text(document))
+
+
+def tell(message: str) -> None:
+    """One line on stderr."""
+    from onnxlint.report.escaping import log_text
+
+    print(log_text(printable(message)), file=sys.stderr)

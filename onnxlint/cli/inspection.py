@@ -1,14 +1,12 @@
 """`onnxlint shapes` and `onnxlint contract`."""
 
-import json
-import sys
 from dataclasses import replace
+from typing import Any
 
 import typer
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Request, TextOrJson, emit, size_flags
-from onnxlint.text import printable
+from onnxlint.cli.common import Request, TextOrJson, emit_json, emit_text, size_flags, tell
 
 
 def shapes(
@@ -27,7 +25,7 @@ def shapes(
 
     analysis = analyse(model, settings)
     result = Shapes(analysis)
-    emit(json.dumps(result.to_dict(), indent=2) if format == "json" else str(result))
+    _show(result, format)
     inference = analysis.inference
     notes = [
         f"`{item.step.node.label}` fails: {item.message}"
@@ -36,7 +34,7 @@ def shapes(
     ]
     notes += dict.fromkeys(f"`{gap.step.operator}` is not inferred: {gap.reason}" for gap in inference.gaps)
     for note in notes[:10]:
-        print(f"note: {printable(note)}", file=sys.stderr)
+        tell(f"note: {note}")
     raise typer.Exit(2 if any(gap.kind != "unknown-operator" for gap in inference.gaps) else 0)
 
 
@@ -58,4 +56,11 @@ def contract(
 
     # The contract is the model's own; only flags narrow it, not the sizes that a configuration gates on.
     result = InputContract(analyse(model, replace(settings, sizes=Scenario(**flags))))
-    emit(json.dumps(result.to_dict(), indent=2) if format == "json" else str(result))
+    _show(result, format)
+
+
+def _show(result: Any, format: TextOrJson) -> None:
+    if format == "json":
+        emit_json(result.to_dict())
+    else:
+        emit_text(str(result))

@@ -37,6 +37,7 @@ class Collected:
     constraints: list[Constraint] = field(default_factory=list)
     special_cases: list[SpecialCase] = field(default_factory=list)
     unexplored: list[Assumption] = field(default_factory=list)
+    unexamined: list[Requirement] = field(default_factory=list)
 
 
 def declared_bounds(inputs: Inputs) -> Bounds:
@@ -56,6 +57,9 @@ def collect(inference: Inference, reinfer: Reinfer) -> Collected:
         for requirement in run.requirements:
             if requirement.advisory or requirement.at_load or requirement.step.scope.in_training:
                 continue
+            if _is_unwieldy(requirement.guard) or _is_unwieldy(requirement.condition):
+                collected.unexamined.append(requirement)
+                continue
             if given and (requirement.step.node, requirement.kind, requirement.guarded) in generic:
                 continue
             condition = plainest(on_inputs(any_of(negate(all_of(*given)), requirement.guarded)), bounds)
@@ -65,13 +69,13 @@ def collect(inference: Inference, reinfer: Reinfer) -> Collected:
                     collected.constraints.append(Constraint(part, requirement, cause))
         earlier = list(given)
         for assumption in run.assumptions:
+            if len(runs) > limits.CONTRACT_REINFERENCES or _is_unwieldy(assumption.guard):
+                collected.unexplored.append(assumption)
+                continue
             special = bounds.simplify(all_of(*earlier, assumption.guard, negate(assumption.condition)))
             if special is False or special in seen or on_inputs(special) != special:
                 continue
             seen.add(special)
-            if len(runs) > limits.CONTRACT_REINFERENCES:
-                collected.unexplored.append(assumption)
-                continue
             runs.append((reinfer([special]), (special,), assumption))
             collected.special_cases.append(SpecialCase(assumption, special, runs[-1][0]))
             earlier.append(negate(special))
@@ -80,3 +84,10 @@ def collect(inference: Inference, reinfer: Reinfer) -> Collected:
     if collected.special_cases:
         collected.constraints.sort(key=lambda item: order.get(item.requirement.step.node, len(order)))
     return collected
+
+
+def _is_unwieldy(condition: Condition) -> bool:
+    return (
+        isinstance(condition, Predicate)
+        and sum(s.kind == "input" for s in condition.symbols) > limits.RELATED_AXES
+    )

@@ -98,15 +98,22 @@ class Contract:
             self._proofs[clause] = self._prove(clause)
         return self._proofs[clause]
 
-    def witness(self, clause: Clause) -> tuple[Witness, Requirement] | None:
-        proof = self.proof(clause)
-        return proof and proof[:2]
+    @property
+    def is_partial(self) -> bool:
+        """Whether some requirements were not looked at, as opposed to not tried at every size."""
+        collected = self._collected
+        return bool(
+            collected.unexplored or collected.unexamined or self._base.unexamined or self._ways_left_out
+        )
 
     def limitations(self) -> Iterator[str]:
         """Where the search was cut short in a way that matters to what the user asked."""
         if unexplored := self._collected.unexplored:
             first = unexplored[0].step.node.label
             yield f"{counted(len(unexplored), 'special size')} went unchecked, from `{first}` on"
+        if unexamined := [*self._collected.unexamined, *self._base.unexamined]:
+            first = unexamined[0].step.node.label
+            yield f"{counted(len(unexamined), 'requirement')} on many axes went unchecked, from `{first}` on"
         if self._ways_left_out:
             yield f"sizes were not checked in {counted(self._ways_left_out, 'more branch', 'more branches')}"
         for name, sizes in self._base.sizes.items():

@@ -23,6 +23,7 @@ from onnxlint.inference.inputs import Axis
 from onnxlint.inference.requirements import Requirement
 
 _SIZES_TRIED = 4096
+_SIZES_TRIED_IN_A_RANGE = 1 << 17
 _LARGEST_SIZE = 2**29
 _SEPARATION_SAMPLES = 8192
 _FEWEST_SEPARABLE = 16
@@ -41,16 +42,22 @@ class Derivation:
         """Relations that held wherever they were tried, which was not everywhere."""
         self.unsolved: list[Clause] = []
         """Relations for which no working sizes were found, though there may be some."""
+        self.unexamined: list[Requirement] = []
         self.far_maxima: Point = {}
         """Largest sizes that lie beyond those that were tried one by one."""
+        self._working: Point | None = None
         self._before: list[tuple[dict[str, Sizes], int, Predicate]] = []
         self._related: dict[Predicate, Clause] = {}
         self._evaluators = {name: Evaluator({name: sizes.tried}) for name, sizes in self.sizes.items()}
+        relations_left = limits.CONTRACT_RELATIONS
         for constraint in constraints:
             if len(constraint.condition.symbols) == 1:
                 self._add_single(constraint)
-            else:
+            elif relations_left > 0:
+                relations_left -= len(constraint.condition.symbols) - 1
                 self._add_relation(constraint)
+            else:
+                self.unexamined.append(constraint.requirement)
         self._choose_natural_failures()
         self._drop_weaker_relations()
         self._check_named_ranges()
@@ -95,13 +102,13 @@ class Derivation:
         names = tuple(name for name in self.axes if name in names_in(condition))
         failing = negate(condition)
         assert isinstance(failing, Predicate)
-        if search.solve([*self.relations, failing]) is None:
-            if not search.covers(condition) and self._bounds({}).holds(condition) is not True:
+        if search.solve([*self.relations, failing], self._working, len(self.relations)) is None:
+            if not search.covers(condition) and self._bounds(condition, {}).holds(condition) is not True:
                 self.cut_short.append(constraint)
             return
-        point = search.solve([*self.relations, condition])
+        point = search.solve([*self.relations, condition], self._working, len(self.relations))
         if point is None:
-            proven = self._bounds({}).holds(condition) is False or (
+            proven = self._bounds(condition, {}).holds(condition) is False or (
                 search.covers(condition) and not self.relations
             )
             clause = self._record(constraint, "impossible" if proven else "relation", names, None)
@@ -119,6 +126,7 @@ class Derivation:
                 constraint, "pinned" if pinned else "relation", names, None
             )
         self.relations.append(condition)
+        self._working = point
 
     def _record(
         self, constraint: Constraint, kind: str, names: tuple[str, ...], sizes: Sizes | None, text: str = ""
@@ -132,13 +140,16 @@ class Derivation:
 
     def _relation_text(self, condition: Predicate) -> str:
         """The condition without the alternatives that earlier clauses have closed."""
-        bounds = self._bounds({})
-        bounds.learn(all_of(*self.relations), equalities=False)
+        bounds = self._bounds(condition, {})
+        bounds.learn(all_of(*(r for r in self.relations if r.symbols <= condition.symbols)), equalities=False)
         simpler = plainest(condition, bounds)
         condition = simpler if isinstance(simpler, Predicate) else condition
         if not isinstance(condition, Junction) or condition.word != "or" or len(condition.parts) > 4:
             return in_words(condition)
-        parts = [part for part in condition.parts if self.solve(part) is not None]
+        search, met = Search(self.sizes, self.wanted), len(self.relations)
+        parts = [
+            part for part in condition.parts if search.solve([*self.relations, part], self._working, met)
+        ]
         return in_words(any_of(*parts) if parts else condition)
 
     def _line(self, condition: Predicate, point: Point, name: str) -> Sizes:
@@ -166,7 +177,9 @@ class Derivation:
             if clause.sizes is not None:
                 (name,) = clause.axes
                 sizes = sizes | {name: sizes[name].narrowed(~clause.sizes.mask)}
-            point = Search(sizes, self.wanted).solve([*self.relations[:relations], failing], working)
+            point = Search(sizes, self.wanted).solve(
+                [*self.relations[:relations], failing], working, relations
+            )
             if clause.kind == "maximum" and clause.sizes is None and working is not None:
                 point = working | {clause.axes[0]: self.far_maxima[clause.axes[0]] + 1}
             self.clauses[index] = replace(clause, failing=point)
@@ -186,9 +199,11 @@ class Derivation:
                     c for c in self.clauses if (c.requirement, c.text) != (clause.requirement, clause.text)
                 ]
 
-    def _bounds(self, fixed: Point) -> Bounds:
+    def _bounds(self, condition: Predicate, fixed: Point) -> Bounds:
+        """The ranges that are left to the axes of a condition, with some of them fixed."""
         bounds = Bounds()
-        for name, sizes in self.sizes.items():
+        for name in names_in(condition):
+            sizes = self.sizes[name]
             is_closed = not sizes.goes_on or (sizes.is_bounded and sizes.proven)
             span = int(sizes.values[0]), int(sizes.values[-1]) if is_closed else math.inf
             bounds.limit(self.axes[name].symbol, *((fixed[name],) * 2 if name in fixed else span))
@@ -203,7 +218,7 @@ class Derivation:
             lowest = {name: int(self.sizes[name].values[0]) for name in named}
             highest = {name: int(self.sizes[name].values[-1]) for name in named}
             corners = [lowest, *(lowest | {name: highest[name]} for name in named), highest] if named else []
-            corner = next((c for c in corners if self._bounds(c).holds(condition) is False), None)
+            corner = next((c for c in corners if self._bounds(condition, c).holds(condition) is False), None)
             if corner is None:
                 continue
             for name in named:
@@ -218,7 +233,7 @@ class Derivation:
         works, fails = int(self.sizes[name].values[0]) - 1, corner[name]
         while fails - works > 1:
             middle = (works + fails) // 2
-            if self._bounds(corner | {name: middle}).holds(condition) is False:
+            if self._bounds(condition, corner | {name: middle}).holds(condition) is False:
                 fails = middle
             else:
                 works = middle
@@ -235,7 +250,7 @@ def _all_sizes(axis: Axis, constraints: Sequence[Constraint]) -> Sizes:
     reach = [2 * item.settled + 8 * item.period for item in map(horizon, touching) if item.period < 1 << 20]
     count = max(_SIZES_TRIED, *(size for size in (0, needed, *reach) if size <= limits.CONTRACT_SIZES))
     if axis.highest is not None and (needed > count or len(own) < len(touching)):
-        count = limits.CONTRACT_SIZES
+        count = max(count, _SIZES_TRIED_IN_A_RANGE)
     last = axis.lowest + int(count) - 1
     goes_on = axis.highest is None or axis.highest > last
     tried = np.arange(axis.lowest, (last if goes_on or axis.highest is None else axis.highest) + 1)

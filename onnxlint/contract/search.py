@@ -21,13 +21,15 @@ from onnxlint.inference.evaluation import Evaluator
 
 Point = dict[str, int]
 
+_FIRST_FEW = 64
 _PAIR_SIDE = 192
 _MOST_PAIRS = 10
 _GRID_POINTS = 1 << 18
 
 
-def names_in(condition: Predicate) -> list[str]:
-    return sorted(symbol.text for symbol in condition.symbols)
+@lru_cache(maxsize=4096)
+def names_in(condition: Predicate) -> tuple[str, ...]:
+    return tuple(sorted(symbol.text for symbol in condition.symbols))
 
 
 class Search:
@@ -38,19 +40,23 @@ class Search:
         self._wanted = wanted
         self._candidates: dict[str, Integers] = {}
 
-    def solve(self, conditions: Sequence[Predicate], start: Point | None = None) -> Point | None:
+    def solve(
+        self, conditions: Sequence[Predicate], start: Point | None = None, met: int = 0
+    ) -> Point | None:
+        """`met` says how many of the conditions `start` is known to meet."""
         if any(not len(sizes.values) for sizes in self._sizes.values()):
             return None
         point = {
-            name: start[name] if start and sizes.admits(start[name]) else int(self._by_preference(name)[0])
+            name: start[name] if start and start[name] in sizes else sizes.first_from(self._wanted[name])
             for name, sizes in self._sizes.items()
         }
-        for count, condition in enumerate(conditions, start=1):
-            if not Evaluator(point).condition(condition):
-                repaired = self._repair(point, conditions[:count])
+        evaluator = Evaluator(point)
+        for index in range(met if point == start else 0, len(conditions)):
+            if not evaluator.condition(conditions[index]):
+                repaired = self._repair(point, conditions[: index + 1])
                 if repaired is None:
                     return None
-                point = repaired
+                point, evaluator = repaired, Evaluator(repaired)
         return point
 
     def covers(self, condition: Predicate) -> bool:
@@ -89,6 +95,8 @@ class Search:
         own = set(names_in(conditions[-1]))
         names = [name for name in reversed(list(self._sizes)) if name in own]
         for name in names:
+            # The first few sizes nearly always do, and cost far less than a sweep.
+            yield {name: self._by_preference(name)[:_FIRST_FEW]}
             yield {name: self._by_preference(name)}
         if len(names) > 1 and self._grid_size(names) <= _GRID_POINTS:
             yield _grid({name: self._by_preference(name) for name in names})
@@ -103,7 +111,7 @@ class Search:
         evaluator = Evaluator(point | moved)
         works: Any = True
         for condition in reversed(conditions):
-            if any(symbol.text in moved for symbol in condition.symbols):
+            if not moved.keys().isdisjoint(names_in(condition)):
                 works = works & evaluator.condition(condition)
                 if not np.any(works):
                     return None
@@ -125,7 +133,7 @@ class Search:
         """Let axes that are tied to the moved ones, as a mask is to its sequence, move along."""
         moved = dict(moved)
         for condition in (*conditions, *conditions):
-            if not any(symbol.text in moved for symbol in condition.symbols):
+            if moved.keys().isdisjoint(names_in(condition)) or moved.keys() >= set(names_in(condition)):
                 continue
             for name, value in _definitions(condition):
                 if name not in moved:

@@ -42,6 +42,14 @@ class Sizes:
     def values(self) -> Integers:
         return self.tried[self.mask]
 
+    def __contains__(self, size: int) -> bool:
+        offset = size - int(self.tried[0])
+        return 0 <= offset < len(self.mask) and bool(self.mask[offset])
+
+    def first_from(self, size: int) -> int:
+        """The first working size from this one on, or else the largest."""
+        return size if size in self else self.nearest(size)[-1]
+
     def admits(self, sizes: Any) -> Any:
         """Whether each size is among those tried and found to work."""
         offsets = np.asarray(sizes) - self.tried[0]

@@ -1,0 +1,97 @@
+"""Prints the tables of docs/performance.md."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.processes import Command, Cost, compare, tool
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+READ = "import sys; f = open(sys.argv[1], 'rb', 0); b = bytearray(1 << 20)\nwhile f.readinto(b): pass"
+
+
+def build(kind: str, path: Path, size: int = 0) -> Path:
+    subprocess.run([sys.executable, "-m", "benchmarks.inputs", kind, path, str(size)], check=True)
+    return path
+
+
+def onnxlint(*arguments: str | Path) -> Command:
+    return [tool("onnxlint"), *arguments]
+
+
+def checker(model: Path) -> Command:
+    return [
+        sys.executable,
+        "-c",
+        "import onnx, sys; onnx.checker.check_model(sys.argv[1], full_check=True)",
+        model,
+    ]
+
+
+def show(rows: dict[str, dict[str, Cost]]) -> None:
+    columns = list(next(iter(rows.values())))
+    print(f"\n| | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for name, costs in rows.items():
+        print(f"| {name} | {' | '.join(map(str, costs.values()))} |", flush=True)
+
+
+def peers(folder: Path) -> None:
+    rows = {}
+    for name in ("all-MiniLM-L6-v2", "Piper", "Kokoro"):
+        model = build("published", folder / f"{name}.onnx")
+        commands = {
+            "onnxlint": onnxlint(model),
+            "onnx.checker": checker(model),
+            "Polygraphy": [tool("polygraphy"), "check", "lint", model],
+            "onnx-doctor": [tool("onnx-doctor"), "check", model],
+        }
+        rows[name] = compare(commands, runs=5)
+    show(rows)
+    for peer in list(commands)[1:]:
+        ratio = statistics.geometric_mean(
+            row["onnxlint"].seconds / row[peer].seconds for row in rows.values()
+        )
+        print(f"onnxlint takes {ratio:.2f}x the time of {peer}")
+
+
+def nodes(folder: Path) -> None:
+    rows = {}
+    for kind in ("chain", "transformer"):
+        small, large = (build(kind, folder / f"{kind}{count}.onnx", count) for count in (10_000, 100_000))
+        commands = {
+            "10,000 nodes": onnxlint(small),
+            "100,000 nodes": onnxlint(large),
+            "checker": checker(large),
+        }
+        rows[kind] = compare(commands, runs=3)
+    show(rows)
+
+
+def weights(folder: Path) -> None:
+    model = build("external", folder / "large.onnx", 10)
+    read: Command = [sys.executable, "-c", READ, model.with_suffix(".data")]
+    commands = {
+        "onnxlint": onnxlint(model),
+        "--no-weights": onnxlint(model, "--no-weights"),
+        "reading alone": read,
+    }
+    show({"10 GB": compare(commands, runs=2)})
+
+
+def registry(folder: Path) -> None:
+    models = build("folder", folder / "registry", 1000)
+    dask: Command = [sys.executable, EXAMPLES / "lint_on_dask.py", models]
+    commands = {"--jobs 1": onnxlint(models), "--jobs 0": onnxlint(models, "--jobs", "0"), "Dask": dask}
+    show({"1,000 models": compare(commands, runs=1)})
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (peers, nodes, weights, registry)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    for chosen in parser.parse_args().parts or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[chosen](Path(scratch))

@@ -1,0 +1,105 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import onnxlint as library
+from onnxlint.testing import build_model, check_examples
+from tests.command_line import GALLERY, ROOT, onnxlint
+
+GUIDE = dict(
+    re.findall(r"```python\n# (\S+)\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.DOTALL)
+)
+BAKED = GALLERY / "faulty" / "baked_batch.onnx"
+PROJECTION = """
+    <ir_version: 10, opset_import: ["": 18, "com.example": 1]>
+    g (float[n, 5] x) => (float[] y) { [project] z = com.example.Project(x, w) y = Relu(z) }
+"""
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    for name, code in GUIDE.items():
+        (tmp_path / name).write_text(code)
+    return tmp_path / "team_rules.py"
+
+
+def test_the_guide_s_own_test_passes(plugin):
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q"], cwd=plugin.parent, capture_output=True, text=True
+    )
+    assert "1 passed" in result.stdout
+
+
+def test_the_testing_helper_notices_a_rule_that_does_not_fire(plugin):
+    plugin.write_text(plugin.read_text().replace('"largest": 7', '"largest": 9'))
+    with pytest.raises(AssertionError, match="no warning at `wide`"):
+        check_examples("oversized-kernel", plugins=[plugin])
+
+
+def test_a_rule_takes_options(plugin):
+    arguments = {"plugins": [plugin], "select": ["team"]}
+    assert library.lint(BAKED, **arguments).findings == ()
+    assert library.lint(BAKED, options={"oversized-kernel": {"largest": 2}}, **arguments).findings
+    with pytest.raises(library.UsageError, match="must be a number"):
+        library.lint(BAKED, options={"oversized-kernel": {"largest": "2"}}, **arguments)
+
+
+def test_a_shape_function_gives_shapes_and_errors(plugin):
+    fits, clashes = (build_model(PROJECTION, weights={"w": (rows, 3)}) for rows in (5, 4))
+    assert library.infer(fits, plugins=[plugin]).to_dict()["tensors"]["y"]["shape"] == ["n", 3]
+    (finding,) = library.lint(clashes, plugins=[plugin], select=["shapes"]).findings
+    assert (finding.rule, finding.message) == (
+        "unmet-requirement",
+        "Project gets 5 features, but its weight takes 4",
+    )
+
+
+def test_an_operator_that_nothing_knows_is_listed_with_what_it_hid():
+    report = library.lint(build_model(PROJECTION, weights={"w": (4, 3)}), select=["shapes"])
+    assert report.ok
+    assert "`com.example.Project`" in report.skipped[0].reason
+    assert "2 of 2 tensors" in report.skipped[0].reason
+
+
+def test_a_folder_is_a_plugin_whose_files_may_import_each_other(plugin):
+    folder = plugin.parent / "more"
+    folder.mkdir()
+    (folder / "_limit.py").write_text("LARGEST = 2")
+    (folder / "kernels.py").write_text(
+        "from ._limit import LARGEST\n" + plugin.read_text().replace(": 7}", ": LARGEST}")
+    )
+    assert library.lint(BAKED, plugins=[folder], select=["team"]).findings
+
+
+def test_an_installed_plugin_is_found_by_its_entry_point(plugin):
+    metadata = plugin.parent / "team_rules-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: team-rules\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[onnxlint.rules]\nteam = team_rules\n")
+    command = [sys.executable, "-m", "onnxlint", "explain", "oversized-kernel"]
+    result = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(plugin.parent)}, capture_output=True, text=True
+    )
+    assert "Stack smaller kernels" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("from onnxlint.plugin", "from nowhere", "team_rules.py"),
+        ("class Over", "raise SystemExit(0)\nclass Over", "team_rules.py"),
+        ('"oversized-kernel"', '"unused-input"', "already defined"),
+        ('name = "oversized-kernel"', "", "name must be set"),
+        ("kernel = (step", "kernel = 1 / 0 + (step", "oversized-kernel"),
+    ],
+)
+def test_a_broken_plugin_is_named_and_exits_2_while_other_rules_report(plugin, old, new, named):
+    plugin.write_text(plugin.read_text().replace(old, new))
+    result = onnxlint(BAKED, "--plugin", plugin, "--format", "json")
+    assert result.returncode == 2
+    assert named in result.stderr
+    assert json.loads(result.stdout)["models"][0]["findings"][0]["rule"] == "dynamic-axis-pinned"
