@@ -102,6 +102,11 @@ int cudnnGetRNNWeightSpaceSize(void *handle, void *layer, size_t *size) {
     return SUCCESS;
 }
 
+int cudnnDropoutGetStatesSize(void *handle, size_t *size) {
+    *size = DEVICE_ALIGNMENT;
+    return SUCCESS;
+}
+
 int cudnnGetRNNTempSpaceSizes(void *handle, void *layer, int mode, void *input, size_t *work, size_t *reserve) {
     *work = *reserve = 0;
     return SUCCESS;

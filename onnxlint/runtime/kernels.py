@@ -11,6 +11,7 @@ from onnxlint.inference.facts import FAILED, Step
 from onnxlint.inference.schemas import Schema, schema_for
 from onnxlint.runtime import inlining, refusals
 from onnxlint.runtime.releases import Constraint, Kernel, Runtime, known_versions, runtime_for
+from onnxlint.text import listed
 
 # onnxruntime has function bodies of its own for these, which its registry does not show.
 _PRIVATE_FUNCTIONS = frozenset(
@@ -239,8 +240,12 @@ def _types_at_fault(signature: Signature, kernels: Sequence[Kernel]) -> tuple[st
     merged = tuple(Constraint(key.slots, frozenset(types)) for key, types in sorted(accepted.items()))
     if misfit := next(_misfits(signature, merged), None):
         return signature.type_at(misfit) or "", tuple(sorted(misfit.types))
-    inputs, outputs = (
-        ", ".join(name for key in merged if key.slots[0][0] == is_output and (name := signature.type_at(key)))
-        for is_output in (False, True)
-    )
-    return f"({inputs})" + (f" to {outputs}" if outputs else ""), ()
+    schema = schema_for(signature.domain, signature.op_type, signature.opset)
+    mix = [f"{found} {_slot_name(key, schema)}" for key in merged if (found := signature.type_at(key))]
+    return listed(mix, limit=6), ()
+
+
+def _slot_name(constraint: Constraint, schema: Schema | None) -> str:
+    is_output, index = constraint.slots[0]
+    parameter = schema and (schema.output(index) if is_output else schema.input(index))
+    return f"`{parameter.name}`" if parameter else f"{'output' if is_output else 'input'} {index}"

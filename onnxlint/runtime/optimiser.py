@@ -20,11 +20,11 @@ _NEVER_FOLDED = frozenset(
         "RandomUniformLike",
     }
 )
-_QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
 # An operator that merges with one of these among its readers, or among its producers.
 _MERGES_WITH_READER = {
     "Cast": ("Cast",),
     "Clip": ("QuantizeLinear",),
+    "DequantizeLinear": ("QuantizeLinear",),
     "Div": ("Mul",),
     "MatMul": ("Add", "BatchNormalization"),
     "Not": ("Where",),
@@ -32,16 +32,15 @@ _MERGES_WITH_READER = {
     "Relu": ("Clip", "QuantizeLinear"),
     "Reshape": ("Reshape",),
     "Transpose": ("Transpose", "Gemm"),
-    **dict.fromkeys(_QUANTIZERS, _QUANTIZERS),
 }
 _MERGES_WITH_PRODUCER = {
     "Add": ("Conv", "MatMul"),
     "BatchNormalization": ("Conv", "MatMul"),
     "Cast": ("Cast",),
     "Mul": ("Conv", "Div"),
+    "QuantizeLinear": ("DequantizeLinear",),
     "Sum": ("Gemm",),
     "Transpose": ("Transpose", "Gemm"),
-    **dict.fromkeys(_QUANTIZERS, _QUANTIZERS),
 }
 # A fused operator: the one that gives its spelled-out form away, and all that the form is made of.
 _FUSIONS = {

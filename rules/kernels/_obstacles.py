@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from onnxlint.plugin import Context, Facts, Obstacle, Placement, Step, counted, listed, quoted, runtime_for
 
+_OLDEST_ADVISED = 11
+_COMMON_OPSET = 18
+
 
 class Blocked(NamedTuple):
     step: Step
@@ -64,9 +67,13 @@ def version_remedies(group: Sequence[Blocked]) -> Iterator[str]:
     """Another opset or a newer release that has kernels for the whole group."""
     opset = group[0].step.opset
     obstacles = {item.obstacle for item in group}
-    if common := set.intersection(*(set(obstacle.opsets) for obstacle in obstacles)):
-        older = [version for version in common if version < opset]
-        yield f"export at opset {max(older)}" if older else f"export at opset {min(common)} or later"
+    common = sorted(set.intersection(*(set(obstacle.opsets) for obstacle in obstacles)))
+    # Nobody should go back to the first opsets, in which operators also took other attributes.
+    usable = [version for version in common if version >= _OLDEST_ADVISED]
+    if older := [version for version in usable if version < opset]:
+        yield f"export at opset {older[-1]}"
+    elif usable:
+        yield f"export at a newer opset, such as {next((v for v in usable if v >= _COMMON_OPSET), usable[-1])}"
     releases = [obstacle.release for obstacle in obstacles if obstacle.release]
     if len(releases) == len(obstacles):
         yield f"deploy onnxruntime {max(releases, key=lambda name: int(name.split('.')[1]))}"

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from onnxlint.plugin import (
     Context,
@@ -118,7 +118,8 @@ class CudaCpuFallback(Rule):
                 followers[step] = placement.followers.get(step)
         verb = "will run" if observed is None else "ran"
         severity = Severity.WARNING if context.target == "cuda" else Severity.INFO
-        for group in grouped(blocked, lambda item: item.cause):
+        for group in grouped(blocked, _cause):
+            group.sort(key=lambda item: item.obstacle.kind != "operator")
             leaders = {item.step for item in group}
             trailing = [step for step, leader in followers.items() if leader in leaders]
             notes = list(evidence(group, placement.runtime.described_by))
@@ -153,6 +154,11 @@ class CudaCpuFallback(Rule):
             # Its inputs are on the host already, so it costs no extra copy.
             severity=Severity.INFO if explained else severity,
         )
+
+
+def _cause(item: Blocked) -> Hashable:
+    """Nodes that merely move strings belong with the text operators around them."""
+    return ("operator", "") if item.obstacle.subject == "string" else item.cause
 
 
 def _is_on_the_cpu(step: Step, placement: Placement, observed: Mapping[Node, str] | None) -> bool:

@@ -62,8 +62,8 @@ def _tile(step: Step, inputs: Sequence[Shape], result: Shape) -> int:
     return len(result) if repeated and repeated[-1] > 1 and _spread(inputs[0][: repeated[-1]]) else 0
 
 
-def _if_changed(step: Step, inputs: Sequence[Shape], result: Shape) -> int:
-    return len(result) if inputs[0] != result else 0
+def _every_axis(step: Step, inputs: Sequence[Shape], result: Shape) -> int:
+    return len(result)
 
 
 _BINARY = (
@@ -72,7 +72,7 @@ _BINARY = (
 )
 _AXES_NEEDED: dict[str, Callable[[Step, Sequence[Shape], Shape], int]] = {
     **dict.fromkeys(_BINARY, _binary),
-    **dict.fromkeys(("Pad", "Resize", "TopK"), _if_changed),
+    **dict.fromkeys(("Pad", "Resize", "TopK"), _every_axis),
     "Expand": _expand,
     "Slice": _slice,
     "Tile": _tile,
