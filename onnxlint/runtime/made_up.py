@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from onnxlint.graph import Node, dtypes
+import math
+
+from onnxlint.graph import Node
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.runtime.trials import Trial
 
+_PLAIN_FLOATS = frozenset({"float64", "float32", "float16", "bfloat16"})
+_PARAMETER_ELEMENTS = 8
 _READS_ONLY_SHAPE = frozenset({"Shape", "Size"})
 _STEERED_BY_FLOATS = frozenset({"Resize", "Upsample", "Range", "Dropout", "NonMaxSuppression", "OneHot"})
 _STEERED_BY_FLOATS |= {"RoiAlign", "MaxRoiPool", "MelWeightMatrix"}
@@ -22,6 +26,7 @@ class MadeUp:
         generated = inference.inputs.infos.keys() - trial.supplied.keys() - trial.switches.keys()
         self._reached = {inference.main.facts[name] for name in generated if name in inference.main.facts}
         self._any = bool(generated)
+        self._parameters = {name for name in generated if _is_parameter(trial.shapes.get(name))}
         for step in inference.steps if generated else ():
             is_blind = step.operator in _READS_ONLY_SHAPE and step.input(0).static_shape is not None
             if not is_blind and self._reads(step):
@@ -41,6 +46,13 @@ class MadeUp:
     def may_break_any(self) -> bool:
         """The same for a failure whose node is not known."""
         return any(map(self._steer, self._inference.steps))
+
+    def may_size(self, output: str) -> bool:
+        """Whether a made-up parameter, such as a target shape or a `k`, may have set an output's shape."""
+        facts = self._inference.main.facts.get(output)
+        if facts is not None and facts.static_shape is not None:
+            return False
+        return not self._parameters.isdisjoint(self._inference.model.graph.upstream([output]))
 
     def may_prolong(self) -> bool:
         """Whether they have a say in when some loop ends."""
@@ -81,9 +93,13 @@ class MadeUp:
                 continue
             if facts.static_shape is None:
                 return True
-            if facts.dtype in dtypes.FLOATS:
+            if facts.dtype in _PLAIN_FLOATS:
                 if operator in _STEERED_BY_FLOATS and (position > 0 or operator == "Range"):
                     return True
             elif operator not in _INDIFFERENT and (position > 0 or operator not in _MOVES_FIRST_INPUT):
                 return True
         return False
+
+
+def _is_parameter(shape: tuple[int, ...] | None) -> bool:
+    return shape is not None and len(shape) < 2 and math.prod(shape) <= _PARAMETER_ELEMENTS

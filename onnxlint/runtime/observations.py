@@ -51,6 +51,8 @@ class WrongShape(Observation):
     """declared or inferred."""
     foreseen: bool
     """Inference gives the actual shape as well, so it takes no run to see this."""
+    made_up: bool
+    """A generated parameter may have set the shape."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,7 @@ def wrong_shapes(graph: Graph, run: Run) -> Iterator[WrongShape]:
                     expected=expected,
                     source=source,
                     foreseen=inferred == value.shape,
+                    made_up=source == "declared" and MadeUp(run.trial).may_size(info.name),
                 )
                 break
 

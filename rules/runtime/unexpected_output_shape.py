@@ -15,8 +15,9 @@ class UnexpectedOutputShape(Rule):
     Callers allocate buffers, and servers batch requests, by the declared shape. With `--run`, each output
     is held against it: the rank, fixed sizes, and names that an input axis also bears.
 
-    It is only an `info` where inference alone shows the declaration to be wrong. The empty placeholders
-    that one branch of a merged decoder returns are left alone.
+    It is only an `info` where inference alone shows the declaration to be wrong, or where a generated
+    parameter, such as a target shape, may have set the size. The empty placeholders that one branch of a
+    merged decoder returns are left alone.
     """
 
     name = "unexpected-output-shape"
@@ -25,8 +26,8 @@ class UnexpectedOutputShape(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         found = context.execution.wrong_shapes if context.execution else []
-        for foreseen in (False, True):
-            if group := [item for item in found if item.foreseen == foreseen]:
+        for minor in (False, True):
+            if group := [item for item in found if (item.foreseen or item.made_up) == minor]:
                 first = group[0]
                 claims = [
                     f"`{item.output}` is {item.source} {format_shape(item.expected)}, "
@@ -34,11 +35,13 @@ class UnexpectedOutputShape(Rule):
                     for item in group
                 ]
                 more = [f"and {len(claims) - 4} more outputs"] if len(claims) > 4 else []
+                if first.made_up:
+                    more.append("made-up input values may have set this shape; check with `--feed`")
                 yield self.finding(
                     claims[0],
                     place(context, first.node),
                     tensor=first.output,
                     notes=[f"observed {first.setting}", *claims[1:4], *more],
                     help=_REMEDIES[first.source],
-                    severity=Severity.INFO if foreseen else None,
+                    severity=Severity.INFO if minor else None,
                 )

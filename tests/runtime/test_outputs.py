@@ -14,6 +14,11 @@ def test_a_shape_that_only_a_run_shows_is_held_against_the_declared_one():
     assert only(report).message == "`y` is declared [2, 1], but comes out as [2, 10]"
 
 
+def test_a_shape_that_a_made_up_parameter_sets_is_only_worth_knowing():
+    text = "g (float[3, 1] x, int64[2] target) => (float[3, 4] y) { y = Expand(x, target) }"
+    assert outline(run(text)) == [("unexpected-output-shape", "info", "y")]
+
+
 def test_a_name_binds_an_output_axis_to_the_inputs():
     text = "g (float[n] x) => (float[n] y) { y = Concat<axis = 0>(x, x) }"
     assert outline(run(text)) == [("unexpected-output-shape", "info", "y")]

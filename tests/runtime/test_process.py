@@ -61,7 +61,7 @@ def test_a_hang_becomes_a_finding():
 
 def test_a_loop_that_made_up_values_keep_going_is_no_error():
     text = ENDLESS.replace("d = Identity(c)", "s = ReduceSum<keepdims = 0>(v) d = Equal(s, s)")
-    report = run(text, timeout=1)
+    report = run(text, timeout=2)
     assert outline(report) == [("runtime-timeout", "warning", None)]
     assert not report.complete
 
