@@ -239,7 +239,7 @@ def fused(g):
 
 
 def fused_attention(g):
-    (batch, length, keys, past), heads, width = g.dims(4, 4), g.size(2), 8
+    (batch, length, keys, past), heads, width = g.dims(4, 4), g.size(2), 16
     hidden, past = heads * width, past * g.flag()
     match g.randrange(3):
         case 0:
@@ -268,5 +268,8 @@ def fused_attention(g):
             inputs = [g.input([1, length, size]) for size in (2 * hidden, hidden, hidden)]
             cache = [g.input([1, heads, past, width]) for _ in range(2)]
             lengths = g.exactly(np.int32([past + length - 1])), g.exactly(np.int32(past + length))
-            counts = {"num_heads": 2 * heads, "kv_num_heads": heads}
-            g.node("com.microsoft.GroupQueryAttention", *inputs, *cache, *lengths, outputs=3, **counts)
+            tables = [g.input([6, width // 2]) for _ in range(2 * g.flag())]
+            counts = {"num_heads": 2 * heads, "kv_num_heads": heads, "do_rotary": len(tables) // 2}
+            g.node(
+                "com.microsoft.GroupQueryAttention", *inputs, *cache, *lengths, *tables, outputs=3, **counts
+            )

@@ -94,7 +94,7 @@ def global_pool(g):
 
 
 def reshape(g):
-    shape = g.dims(0)
+    shape = [dim * (g.random() > 0.1) for dim in g.dims(0)]
     cut = g.randint(0, len(shape))
     target = g.choice(
         [[*shape[:cut], math.prod(shape[cut:])], [0] * cut + [-1], [-1, *shape[cut:]], shape[::-1]]
@@ -308,3 +308,31 @@ def sequence(g):
     if g.flag():
         g.node("SequenceAt", items, g.constant(g.randint(-2, 1)))
     g.node("ConcatFromSequence", items, axis=axis, new_axis=int(g.random() < 0.3))
+
+
+def older_opset(g):
+    """Operators whose attributes later became inputs."""
+    shape, g.opset = [1, 2, g.size(), g.size()], g.randint(7, 12)
+    data, axis = g.input(shape), g.axis(shape) if g.opset >= 11 else g.randrange(4)
+    match g.randrange(7):
+        case 0:
+            g.opset = min(g.opset, 9)
+            g.node("Slice", data, starts=[g.randint(-3, 3)], ends=[g.randint(-3, 9)], axes=[axis % 4])
+        case 1:
+            g.opset = min(g.opset, 10)
+            g.node("Pad", data, pads=[g.flag() for _ in range(8)], mode=g.choice(["constant", "reflect"]))
+        case 2:
+            g.node(g.choice(["Squeeze", "Unsqueeze", "ReduceSum", "ReduceMin"]), data, axes=[axis])
+        case 3:
+            g.node("Split", data, outputs=2, axis=axis, split=g.choice([None, [1, shape[axis] - 1]]))
+        case 4:
+            g.opset = min(g.opset, 9)
+            g.node("TopK", data, outputs=2, axis=axis % 4, k=g.size(3))
+        case 5 if g.opset < 9:
+            g.node("Upsample", data, scales=[1.0, 1.0, 2.0, 1.5])
+        case 5:
+            region = [g.exactly(np.float32([]))] if g.opset >= 11 else []
+            scales = g.constant([1, 1, 2, 1.5], "float32")
+            g.node("Upsample" if g.opset == 9 else "Resize", data, *region, scales)
+        case 6:
+            g.node("Dropout", data, outputs=2)

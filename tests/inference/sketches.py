@@ -1,5 +1,6 @@
 """Random small graphs, and their comparison with onnxruntime."""
 
+import faulthandler
 import random
 import signal
 from concurrent.futures import ProcessPoolExecutor
@@ -122,6 +123,7 @@ def _execute(model, feed):
 
     # Some broken graphs keep it busy for ever; the alarm then ends this process.
     signal.alarm(2)
+    faulthandler.disable()
     onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

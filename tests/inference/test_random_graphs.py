@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 
 import numpy as np
 import onnx
@@ -19,8 +18,6 @@ RECIPES = {
     for name, recipe in inspect.getmembers(module, inspect.isfunction)
     if not name.startswith("_")
 }
-# Errors although onnxruntime may run them; docs/inference.md says why.
-ERRORS_BY_DESIGN = re.compile(r"pool-kernel-exceeds-input|`(pads|strides|dilations)` of Conv")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +40,8 @@ def test_what_runs_meets_every_requirement(findings):
     errors = [
         (name, seed, found["false-error"]) for name, seed, _, found in findings if "false-error" in found
     ]
-    assert [error for error in errors if not ERRORS_BY_DESIGN.search(error[2])] == []
+    # An oversized pool is an error although onnxruntime may run it.
+    assert [error for error in errors if not error[2].startswith("pool-kernel-exceeds-input")] == []
     assert {name for name, _, failed, _ in findings if not failed} == set(RECIPES)
 
 

@@ -52,12 +52,6 @@ def require_scalar(op: Call, index: int, what: str, kind: str = MISMATCH) -> Non
         require_shape(op, index, (1,), what, kind)
 
 
-def rank_is_evident(op: Call, index: int) -> bool:
-    """Whether the runtime surely knows an input's rank on loading, when it checks more than its kernels."""
-    facts = op.input(index)
-    return not op.step.scope.path and (facts.step is None or facts.step.operator == "Constant")
-
-
 def distinct_axes(op: Call, axes: Sequence[int], rank: int) -> list[int]:
     positions = [op.axis(axis, rank) for axis in axes]
     if len(set(positions)) < len(positions):
@@ -72,6 +66,22 @@ def positive_attribute(op: Call, name: str, default: int | None = None) -> int:
             "invalid-attribute", "`{name}` of {op} is {value}, but must be positive", name=name, value=value
         )
     return value
+
+
+def require_choice(op: Call, name: str, *choices: str) -> None:
+    """Require a text attribute, if it is set, to be one of these."""
+    value = op.attribute(name)
+    if value is not None and value not in choices:
+        template = "`{name}` of {op} is `{value}`, but must be one of {choices} at opset {opset}"
+        op.fail(
+            "invalid-attribute",
+            template,
+            at_load=True,
+            name=name,
+            value=value,
+            choices=choices,
+            opset=op.opset,
+        )
 
 
 def share(op: Call, size: Dim, parts: Dim, what: str, kind: str) -> Dim:

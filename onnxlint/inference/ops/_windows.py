@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from onnxlint.inference.call import Call
+from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most
 from onnxlint.inference.dims import Dim, Shape, ceil_div
+from onnxlint.inference.ops._loading import is_constant, rank_is_evident
 
 
 class Window(NamedTuple):
@@ -32,11 +33,15 @@ def read_windows(op: Call, kernel: Shape) -> list[Window]:
     pads = op.ints_attribute("pads", ())
     if mode != "NOTSET":
         pads = (0,) * 2 * rank
-    elif op.node.op_type != "ConvTranspose" or len(pads) != 2 * rank:
-        # A transposed convolution runs with negative pads too.
+    elif len(pads) != 2 * rank or (pads and min(pads) < 0 and not _escapes_loader(op)):
         pads = per_axis(op, "pads", 2 * rank, 0)
     same = mode.startswith("SAME")
     return [Window(kernel[i], strides[i], dilations[i], pads[i], pads[rank + i], same) for i in range(rank)]
+
+
+def _escapes_loader(op: Call) -> bool:
+    """Whether a convolution may go unchecked. Its kernel takes negative and surplus entries."""
+    return "Conv" in op.node.op_type and not (is_constant(op.input(1)) and rank_is_evident(op, 0))
 
 
 def per_axis(op: Call, name: str, count: int, least: int) -> tuple[int, ...]:
@@ -44,7 +49,10 @@ def per_axis(op: Call, name: str, count: int, least: int) -> tuple[int, ...]:
     values = op.ints_attribute(name, ()) or (least,) * count
     if len(values) != count or any(value < least for value in values):
         template = "`{name}` of {op} is {values}, but needs {count} entries of at least {least}"
-        op.fail("invalid-attribute", template, name=name, values=values, count=count, least=least)
+        operands: dict[str, Any] = {"name": name, "values": values, "count": count, "least": least}
+        may_run = len(values) > count and name != "kernel_shape" and _escapes_loader(op)
+        op.require(False, "invalid-attribute", template, advisory=may_run, **operands)
+        raise Unknown
     return values
 
 

@@ -31,6 +31,10 @@ def pooled(op: Call, source: Shape | None) -> Shape:
     """The shape of a pool on channels-first data."""
     kernel = op.ints_attribute("kernel_shape")
     per_axis(op, "kernel_shape", len(kernel), 1)
+    pads = op.ints_attribute("pads", ())
+    if any(pad >= size for pad, size in zip(pads, 2 * kernel, strict=False)):
+        template = "onnxruntime needs the pads {pads} of {op} to be smaller than its kernel {kernel}"
+        op.fail("invalid-attribute", template, at_load=True, pads=pads, kernel=kernel)
     source = _of_rank(op, source, len(kernel) + 2)
     shape = *source[:2], *slide(op, source[2:], kernel, "pooling")
     _require_elements(op, source)
@@ -103,6 +107,8 @@ def _require_elements(op: Call, source: Shape) -> None:
 
 
 def _operands(op: Call, source: Shape | None, weight: Shape | None) -> tuple[Shape, Shape, int]:
+    if op.attribute("pads") and (op.attribute("auto_pad") or "NOTSET") != "NOTSET":
+        op.fail("invalid-attribute", "{op} has both `auto_pad` and `pads`", at_load=True)
     kernel = op.ints_attribute("kernel_shape", ())
     if weight is None:
         if source is None and not kernel:

@@ -4,14 +4,14 @@ import numpy as np
 
 from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import unequal
+from onnxlint.inference.conditions import any_of, equal, unequal
 from onnxlint.inference.constants import INDEX_TYPES, index_ranges
 from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.ops import _folding
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
 from onnxlint.inference.ops._contents import moved, whole_range
-from onnxlint.inference.ops._parameters import require_shape
+from onnxlint.inference.ops._parameters import require_scalar, require_shape
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.registry import operator
 
@@ -154,6 +154,8 @@ def gated(op: Call) -> Shape:
 
 @operator("Clip")
 def clip(op: Call) -> Facts:
+    require_scalar(op, 1, "`min`")
+    require_scalar(op, 2, "`max`")
     shape, source = op.shape(0), op.input(0)
     facts = Facts(shape)
     if op.opset < 11 or source.dtype not in INDEX_TYPES:
@@ -200,12 +202,10 @@ def dtype_attribute(op: Call, name: str, default: str | None = None) -> str | No
 
 
 def _require_nonzero_divisor(op: Call, shape: Shape) -> None:
-    if op.bounds.is_at_least(product(shape), 1):
-        for divisor in op.values(1) or ():
-            if isinstance(divisor, int | Expr):
-                op.require(
-                    unequal(divisor, 0), "integer-division-by-zero", "{op} divides by 0", divisor=divisor
-                )
+    for divisor in op.values(1) or ():
+        if isinstance(divisor, int | Expr) and not op.bounds.is_at_least(divisor, 1):
+            fits = any_of(unequal(divisor, 0), *(equal(dim, 0) for dim in shape))
+            op.require(fits, "integer-division-by-zero", "{op} divides by 0", divisor=divisor)
 
 
 def _folded(op: Call, shape: Shape) -> tuple[Value, ...] | None:

@@ -3,13 +3,14 @@
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import all_of, any_of, at_most, equal
 from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._broadcasting import broadcast_to
 from onnxlint.inference.ops._parameters import positive_attribute, require_shape, share
 from onnxlint.inference.ops.attention import KIND, agree, by_head, cached, require_compatible
 from onnxlint.inference.ops.fused import DOMAIN
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.ops.matrices import matrix_product
-from onnxlint.inference.registry import Outputs, operator
+from onnxlint.inference.registry import operator
 
 
 @operator("Attention", "QAttention", "DecoderMaskedSelfAttention", domain=DOMAIN)
@@ -106,7 +107,7 @@ def _unpacked(op: Call, heads: int) -> tuple[Shape, Shape, Shape]:
 
 
 @operator("DecoderMaskedMultiHeadAttention", domain=DOMAIN)
-def decoder_masked_attention(op: Call) -> Outputs:
+def decoder_masked_attention(op: Call) -> list[Facts | Shape | None]:
     op.dtypes[3] = None
     batch, length, hidden = op.shape(0, rank=3)
     output = (batch, length, hidden if op.has(1) else share(op, hidden, 3, "projections", KIND))
@@ -114,7 +115,7 @@ def decoder_masked_attention(op: Call) -> Outputs:
 
 
 @operator("GroupQueryAttention", "SparseAttention", domain=DOMAIN)
-def group_query_attention(op: Call) -> Outputs:
+def group_query_attention(op: Call) -> list[Facts | Shape | None]:
     op.dtypes[1] = op.dtypes[2] = op.input(3 if op.has(3) else 0).dtype
     heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
     share(op, heads, groups, "groups of query heads", KIND)
@@ -122,10 +123,18 @@ def group_query_attention(op: Call) -> Outputs:
     require_shape(op, 1, (batch, None, groups * width), "the key", KIND)
     if key := op.input(1).shape:
         require_shape(op, 2, key, "the value", KIND)
+    if table := op.input(7).shape:
+        require_shape(op, 8, table, "the sine table", KIND)
     output = (batch, length, heads * width)
     if op.node.op_type == "SparseAttention" or op.attribute("sliding_window_cache"):
         return [output, op.input(3).shape, op.input(4).shape]
     total, stored_width = op.bounds.maximum(op.scalar(6), 0), width
+    if op.attribute("do_rotary") and (table := op.input(7).shape):
+        template = "index {index} of {op} is out of range for its {size} rotary positions"
+        last = op.derived(total - 1, total)
+        op.require(
+            at_most(total, table[0]), "index-out-of-range", template, index=last, axis=0, size=table[0]
+        )
     present = total
     if op.has(3):
         # A quantized cache may pack two values into a byte.
@@ -138,7 +147,7 @@ def group_query_attention(op: Call) -> Outputs:
 
 
 @operator("PagedAttention", domain=DOMAIN)
-def paged_attention(op: Call) -> Outputs:
+def paged_attention(op: Call) -> list[Facts | Shape | None]:
     op.dtypes[1] = op.dtypes[2] = op.input(3).dtype
     if op.attribute("v_head_size"):
         raise Unknown
@@ -232,7 +241,7 @@ def embed_layer_normalization(op: Call) -> list[Shape]:
 
 
 @operator("LinearAttention", domain=DOMAIN)
-def linear_attention(op: Call) -> Outputs:
+def linear_attention(op: Call) -> list[Facts | Shape | None]:
     op.dtypes[1] = op.input(3).dtype
     heads, groups = positive_attribute(op, "q_num_heads"), positive_attribute(op, "kv_num_heads")
     batch, _, length, width = by_head(op, 2, groups)
@@ -240,7 +249,7 @@ def linear_attention(op: Call) -> Outputs:
 
 
 @operator("CausalConvWithState", domain=DOMAIN)
-def causal_convolution(op: Call) -> Outputs:
+def causal_convolution(op: Call) -> list[Facts | Shape | None]:
     return [None if op.attribute("input_channels") else op.input(0).shape, op.input(3).shape]
 
 

@@ -9,7 +9,8 @@ from onnxlint.inference.conditions import at_least, unequal
 from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts, traced_contents
 from onnxlint.inference.dims import Dim, Expr, Shape, ceil_div, product
 from onnxlint.inference.facts import Facts, Scaled, Value, ValueRange
-from onnxlint.inference.ops._parameters import positive_attribute, rank_is_evident
+from onnxlint.inference.ops._loading import is_constant
+from onnxlint.inference.ops._parameters import positive_attribute
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.registry import operator
 
@@ -76,7 +77,7 @@ def constant_of_shape(op: Call) -> Facts:
 @operator("Range")
 def range_(op: Call) -> Facts:
     # onnxruntime also takes vectors of one element, unless it can work the range out while loading.
-    most_axes = 0 if all(op.input(i).stored and rank_is_evident(op, i) for i in range(3)) else 1
+    most_axes = 0 if all(is_constant(op.input(i)) for i in range(3)) else 1
     for index in range(3):
         dims = op.input(index).shape
         if dims is not None and (len(dims) > most_axes or op.input(index).static_size not in (1, None)):

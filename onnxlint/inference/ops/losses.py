@@ -4,6 +4,7 @@ from typing import Any
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import at_most, equal
+from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._parameters import MISMATCH
 from onnxlint.inference.registry import Outputs, operator
 
@@ -12,7 +13,7 @@ from onnxlint.inference.registry import Outputs, operator
 def loss(op: Call) -> Outputs:
     is_reduced = op.attribute("reduction") != "none"
     if op.input(0).shape is None:
-        return [() if is_reduced else op.input(1).shape, None]
+        return Facts(() if is_reduced else op.input(1).shape)
     batch, classes, *space = scores = op.shape_of_rank_at_least(0, 2)
     target = op.shape(1, rank=len(scores) - 1)
     # onnxruntime runs the function body, which gathers from as much as the target covers.

@@ -3,7 +3,8 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
-from onnxlint.inference.ops._parameters import rank_is_evident, require_shape
+from onnxlint.inference.ops._loading import rank_is_evident
+from onnxlint.inference.ops._parameters import require_shape
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 

@@ -33,6 +33,7 @@ def instance_normalization(op: Call) -> Shape:
 
 @operator("GroupNormalization")
 def group_normalization(op: Call) -> Shape:
+    op.dtypes[0] = op.input(0).dtype
     source, groups = op.shape_of_rank_at_least(0, 2), positive_attribute(op, "num_groups")
     share(op, source[1], groups, "groups of channels", MISMATCH)
     # onnxruntime runs the function body, which broadcasts a single value.

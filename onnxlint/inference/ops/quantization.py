@@ -4,6 +4,7 @@ from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, equal
 from onnxlint.inference.dims import Dim, Shape, ceil_div, product
+from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._parameters import (
     positive_attribute,
     require_count,
@@ -14,7 +15,7 @@ from onnxlint.inference.ops.convolution import convolved
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.ops.generators import nonnegative
 from onnxlint.inference.ops.matrices import matrix_product
-from onnxlint.inference.registry import Outputs, operator
+from onnxlint.inference.registry import operator
 
 KIND = "quantization-axis-mismatch"
 
@@ -60,7 +61,7 @@ def _scaled(op: Call) -> Shape:
 
 
 @operator("DynamicQuantizeLinear")
-def dynamic_quantize(op: Call) -> Outputs:
+def dynamic_quantize(op: Call) -> list[Facts | Shape | None]:
     return [op.input(0).shape, (), ()]
 
 

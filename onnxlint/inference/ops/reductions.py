@@ -8,7 +8,8 @@ from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Shape, product, total
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._contents import whole_range
-from onnxlint.inference.ops._parameters import rank_is_evident, require_shape
+from onnxlint.inference.ops._loading import rank_is_evident
+from onnxlint.inference.ops._parameters import require_count, require_shape
 from onnxlint.inference.registry import operator
 
 _REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
@@ -80,6 +81,7 @@ def softmax(op: Call) -> Shape:
 
 @operator("CumSum", "CumProd")
 def cumulative(op: Call) -> Facts:
+    require_count(op, 1, 1, "`axis`", "invalid-argument")
     source = op.shape_of_rank_at_least(0, 1)
     if isinstance(axis := op.scalar(1), int):
         op.axis(axis, len(source))

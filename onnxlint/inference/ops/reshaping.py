@@ -27,9 +27,6 @@ def reshape(op: Call) -> Facts:
     wildcards = [axis for axis, size in enumerate(sizes) if size == -1]
     if len(wildcards) > 1:
         op.fail("invalid-reshape-target", "the target shape {target} has more than one -1", target=target)
-    if wildcards and op.attribute("allowzero") and 0 in target:
-        template = "the target shape {target} has a size of 0, so its -1 could be anything"
-        op.fail("invalid-reshape-target", template, target=target)
     lost = [axis for axis, size in enumerate(sizes) if size is None]
     shape = [1 if size is None or size == -1 else size for size in sizes]
     if source is None or len(lost) + len(wildcards) > 1:
@@ -76,8 +73,12 @@ def _target_size(op: Call, target: Shape, axis: int, source: Shape | None) -> Di
 def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildcard: bool) -> Dim:
     count = product(source)
     if not op.bounds.is_at_least(rest, 1):
+        if is_wildcard and rest == 0:
+            template = "the target shape {target} has a size of 0, so its -1 could be anything"
+            op.fail("invalid-reshape-target", template, target=target)
         if not is_wildcard or op.holds(equal(rest, 0)):
-            return op.unknown_size()
+            is_data = all(symbol.kind != "unknown" for dim in (count, *target) for symbol in symbols_of(dim))
+            return op.data_size() if is_data else op.unknown_size()
         if not op.assume(at_least(rest, 1), "the Reshape has nothing to work its -1 out from"):
             return op.unknown_size()
     if (exact := exact_quotient(count, rest)) is not None:

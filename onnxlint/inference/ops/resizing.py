@@ -9,12 +9,22 @@ from onnxlint.inference.conditions import at_least
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.facts import Value
 from onnxlint.inference.ops._folding import scaled_size
-from onnxlint.inference.ops._parameters import distinct_axes
+from onnxlint.inference.ops._loading import is_constant, rank_is_evident
+from onnxlint.inference.ops._parameters import distinct_axes, require_choice
 from onnxlint.inference.registry import operator
+
+_COORDINATE_MODES = (
+    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
+    *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
+)
 
 
 @operator("Resize", "Upsample")
 def resize(op: Call) -> Shape:
+    require_choice(op, "mode", "nearest", "linear", "cubic")
+    require_choice(op, "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "")
+    require_choice(op, "keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+    require_choice(op, "coordinate_transformation_mode", *_COORDINATE_MODES)
     source = op.shape(0)
     axes = distinct_axes(op, op.ints_attribute("axes", ()), len(source)) or list(range(len(source)))
     old = [source[axis] for axis in axes]
@@ -24,9 +34,11 @@ def resize(op: Call) -> Shape:
     elif _is_given(op, 3):
         if _is_given(op, scales_index):
             op.fail("invalid-resize", "{op} is given both scales and sizes")
+        _require_constant_placeholder(op, scales_index, "scales")
         _require_count(op, 3, "sizes", len(axes))
         new = _sized(op, old, op.sizes(3))
     elif _is_given(op, scales_index):
+        _require_constant_placeholder(op, 3, "sizes")
         _require_count(op, scales_index, "scales", len(axes))
         new = _scaled(op, old, op.values(scales_index))
     elif op.opset > 1 and all(not op.has(i) or op.input(i).static_size == 0 for i in (scales_index, 3)):
@@ -44,6 +56,12 @@ def _is_given(op: Call, index: int) -> bool:
     return bool(op.input(index).static_size)
 
 
+def _require_constant_placeholder(op: Call, index: int, name: str) -> None:
+    if op.opset >= 13 and op.has(index) and not is_constant(op.input(index)) and rank_is_evident(op, 0):
+        template = "{op} is given both scales and sizes: only a constant counts as an empty `{name}`"
+        op.fail("invalid-resize", template, at_load=True, name=name, index=index)
+
+
 def _require_count(op: Call, index: int, name: str, count: int) -> None:
     if (found := op.input(index).static_size) != count:
         op.fail(
@@ -52,8 +70,11 @@ def _require_count(op: Call, index: int, name: str, count: int) -> None:
 
 
 def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[Dim]:
-    if scales is None or len(scales) != len(old):
+    if scales is None:
         return [op.data_size() for _ in old]
+    if len(scales) != len(old):
+        template = "{op} has {found} {name} for {count} axes"
+        op.fail("invalid-resize", template, found=len(scales), name="scales", count=len(old))
     new = []
     for size, scale in zip(old, scales, strict=True):
         scaled = None

@@ -8,7 +8,8 @@ from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Shape, ceil_div, product, symbols_of, total
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import as_array, moved, whole_range
-from onnxlint.inference.ops._parameters import distinct_axes, rank_is_evident, require_shape
+from onnxlint.inference.ops._loading import rank_is_evident
+from onnxlint.inference.ops._parameters import distinct_axes, require_choice, require_shape
 from onnxlint.inference.registry import operator
 
 # Exporters spell "to the end" as the largest int32 or int64, or as 10^9.
@@ -153,7 +154,7 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
             op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
     axis = op.axis(axis, len(first))
     # onnxruntime does not look at the other sizes of an empty tensor.
-    first, *others = [shape for shape in shapes if 0 not in shape] or shapes
+    first, *others = [shape for shape in shapes if 0 not in shape] or shapes[:1]
     result = list(first)
     template = (
         "{op} cannot join {left_shape} with {right_shape}: "
@@ -218,6 +219,7 @@ def _split_sizes(op: Call, size: Dim, count: int) -> Shape:
 
 @operator("Pad")
 def pad(op: Call) -> Facts:
+    require_choice(op, "mode", "constant", "reflect", "edge", "wrap")
     require_shape(op, 3, (None,), "`axes`", "invalid-pads")
     source = op.shape(0)
     try:
@@ -240,7 +242,12 @@ def pad(op: Call) -> Facts:
         _require_enough_to_copy(op, source[axis], before, after, is_empty=0 in shape)
     facts = Facts(tuple(shape))
     values, fill = op.values(0), (op.values(2) if op.has(2) else (0,))
-    if values is not None and fill and len(source) == 1 and op.attribute("mode", "constant") == "constant":
+    if (
+        values is not None
+        and fill
+        and len(source) == len(axes) == 1
+        and op.attribute("mode", "constant") == "constant"
+    ):
         before, after = pads
         if (
             isinstance(before, int)

@@ -3,7 +3,13 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import at_least
 from onnxlint.inference.dims import Shape, product
-from onnxlint.inference.ops._parameters import positive_attribute, require_count, require_shape, share
+from onnxlint.inference.ops._parameters import (
+    positive_attribute,
+    require_choice,
+    require_count,
+    require_shape,
+    share,
+)
 from onnxlint.inference.ops._windows import per_axis, read_windows, slide
 from onnxlint.inference.ops.convolution import convolved
 from onnxlint.inference.ops.generators import nonnegative, shape_input
@@ -40,6 +46,9 @@ def max_roi_pool(op: Call) -> Shape:
 
 @operator("GridSample")
 def grid_sample(op: Call) -> Shape:
+    prefix = "" if op.opset >= 20 else "bi"
+    require_choice(op, "mode", "nearest", f"{prefix}linear", f"{prefix}cubic")
+    require_choice(op, "padding_mode", "zeros", "border", "reflection")
     batch, channels, *space = op.shape_of_rank_at_least(0, 3)
     require_shape(op, 1, (batch, *(None for _ in space), len(space)), "the grid", _KIND)
     return batch, channels, *op.shape(1, rank=len(space) + 2)[1:-1]
