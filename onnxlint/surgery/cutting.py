@@ -56,6 +56,10 @@ class Cutter:
         self._order_inputs(proto.graph)
         proto.graph.node.extend(node.proto for node in chosen)
         proto.graph.output.extend(self._outputs(chosen, tensors))
+        if not proto.graph.output:
+            # In a cycle, every result has a reader.
+            live = [name for node in chosen for name in node.outputs if name in self.graph.live]
+            proto.graph.output.extend(self._described(name, self.graph) for name in live[-1:])
         inner = written.difference(decoded(info.name) for info in proto.graph.output)
         annotations = self._bodies[self.graph].value_info
         proto.graph.value_info.extend(i for i in annotations if decoded(i.name) in inner)

@@ -110,11 +110,7 @@ class _Editor:
 
     def _unlist_weights(self, wiring: Wiring) -> bool:
         """Old files list every weight as an input too."""
-        gone = {
-            name
-            for name in self._view.graph.initializers
-            if wiring.producer(name) or not (wiring.readers(name) or name in wiring.held)
-        }
+        gone = {name for name in wiring.graph.initializers if wiring.producer(name) or wiring.is_unused(name)}
         wiring.remove_initializers(gone)
         return remove_where(self._draft.proto.graph.input, lambda info: decoded(info.name) in gone)
 
@@ -246,10 +242,18 @@ class _Editor:
         for note in body.quantization_annotation if isinstance(body, GraphProto) else ():
             held |= {decoded(entry.value) for entry in note.quant_parameter_tensor_names}
         if graph.role in ("main", "algorithm", "initialization") and graph.owner is None:
+            held |= self._differentiated
             for entry in self._view.training:
                 held.update(*entry.initialization_bindings, *entry.update_bindings)
                 held.update(entry.algorithm.captures if graph.role == "main" else ())
         return held
+
+    @cached_property
+    def _differentiated(self) -> set[str]:
+        """A Gradient names tensors in its attributes."""
+        gradients = (node for node in self._view.nodes if node.op_type == "Gradient")
+        values = (value for node in gradients for value in node.attributes.values())
+        return {name for value in values if isinstance(value, str | tuple) for name in _several(value)}
 
     @cached_property
     def _trained(self) -> set[str]:

@@ -41,11 +41,13 @@ class Output:
     def staged(self, draft: Draft, *, inline: bool = False) -> Iterator[Path]:
         """The draft as a hidden file, which is removed again unless it is handed to `publish`.
 
-        With `inline`, external data moves into the model, and a reference that cannot be read stays as it is.
+        With `inline`, external data moves into the model. What cannot be read stays unreadable in the
+        same way: an empty file stands for one that is cut short.
         """
         proto = draft.full_proto()
         external = [tensor for tensor in tensors_of(proto) if is_external(tensor)]
-        if external and not inline:
+        short = [tensor for tensor in external if inline and _is_cut_short(tensor, draft.storage)]
+        if short or (external and not inline):
             self._refuse_foreign_data()
         with self._reporting_errors():
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,10 +57,11 @@ class Output:
             with self._reporting_errors():
                 if inline:
                     _move_inline(external, draft.storage)
+                    _point_to_empty_file(short, staged.with_name(self.data_path.name))
                 elif external:
                     _copy_external(external, draft.storage, staged.with_name(self.data_path.name))
                 _write(staged, proto)
-            del proto, external
+            del proto, external, short
             yield staged
 
     def publish(self, staged: Path) -> list[Path]:
@@ -131,6 +134,17 @@ def _move_inline(tensors: list[TensorProto], storage: Storage) -> None:
             tensor.raw_data = b"".join(span.blocks(BLOCK_BYTES))
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
+
+
+def _is_cut_short(proto: TensorProto, storage: Storage) -> bool:
+    problem = Tensor(proto, storage).problem
+    return problem is not None and problem.kind == "short"
+
+
+def _point_to_empty_file(tensors: list[TensorProto], target: Path) -> None:
+    for entry in (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"):
+        entry.value = target.name
+        target.touch()
 
 
 def _copy_external(tensors: list[TensorProto], storage: Storage, target: Path) -> None:

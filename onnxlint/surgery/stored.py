@@ -76,6 +76,18 @@ def external_span(proto: TensorProto, storage: Storage) -> Span | None:
     return Span(file.source, int(offset or 0), tensor.nbytes)
 
 
+def span_of(proto: TensorProto, storage: Storage) -> Span | None:
+    """Where a tensor's raw bytes are; None if it has none that can be read."""
+    if is_external(proto):
+        return external_span(proto, storage)
+    if not proto.HasField("raw_data") or Tensor(proto, storage).problem:
+        return None
+    handle = wire.read_handle(proto.raw_data)
+    if handle is None or storage.source is None:
+        return Span(proto.raw_data, 0, len(proto.raw_data))
+    return Span(storage.source, *handle[:2])
+
+
 def fill_stubs(model: ModelProto, storage: Storage) -> None:
     """Put back the inline weights that the loader stepped over, each in the field that it came from."""
     for tensor in tensors_of(model):

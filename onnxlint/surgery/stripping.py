@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from onnx import helper, numpy_helper
-from onnx.onnx_ml_pb2 import GraphProto, SparseTensorProto, TensorProto
+from onnx.onnx_ml_pb2 import GraphProto, SparseTensorProto, TensorProto, ValueInfoProto
 
 from onnxlint import limits
 from onnxlint.graph import Tensor, dtypes
 from onnxlint.graph.strings import decoded
 from onnxlint.surgery.draft import Draft, remove_where
 from onnxlint.surgery.edits import Edit, apply_edits
-from onnxlint.surgery.stored import Body, bodies_of, nested_in, tensors_of
+from onnxlint.surgery.stored import Body, bodies_of, nested_in, span_of, tensors_of
 
 _MOST_ODD_VALUES = 16
 _MOST_SCALES = 5
@@ -77,13 +77,33 @@ def blank_out(draft: Draft, weights: Collection[Weight]) -> bool:
     return True
 
 
+def crop(draft: Draft, size: int, smaller: int) -> bool:
+    """Cut every axis of one size short, in the weights and in all that is declared."""
+    bodies = bodies_of(draft.proto)
+    for proto in (proto for body in bodies for _, proto in _stored_in(body) if size in proto.dims):
+        span, bits = span_of(proto, draft.storage), dtypes.bits(dtypes.NAMES.get(proto.data_type, ""))
+        if span is None or not span.length or bits is None or bits % 8:
+            return False
+        if isinstance(span.source, bytes):
+            data = np.frombuffer(span.source, np.uint8, span.length, span.offset)
+        else:
+            data = np.memmap(span.source, np.uint8, "r", span.offset, span.length)
+        shape = [smaller if dim == size else dim for dim in proto.dims]
+        proto.raw_data = data.reshape(*proto.dims, bits // 8)[tuple(map(slice, shape))].tobytes()
+        proto.dims[:] = shape
+        proto.ClearField("external_data")
+        proto.ClearField("data_location")
+    for dim in (dim for info in _declarations(bodies) for dim in info.type.tensor_type.shape.dim):
+        if dim.dim_value == size:
+            dim.dim_value = smaller
+    return True
+
+
 def strip_metadata(draft: Draft) -> bool:
     """Metadata and doc strings, in which exporters record paths and lines of the source code."""
     bodies = bodies_of(draft.proto)
     holders = [draft.proto, *bodies, *tensors_of(draft.proto), *(node for b in bodies for node in b.node)]
-    infos = [info for body in bodies for info in body.value_info]
-    infos += [info for body in bodies if isinstance(body, GraphProto) for info in (*body.input, *body.output)]
-    for item in (*holders, *infos):
+    for item in (*holders, *_declarations(bodies)):
         item.ClearField("doc_string")
         item.ClearField("metadata_props")
     return True
@@ -104,6 +124,12 @@ def strip_opsets(draft: Draft) -> bool:
     """The imports of domains that no node is from."""
     view = draft.view()
     return apply_edits(draft, view, [Edit("remove-unused-opsets", {"domains": set(view.opsets) - {""}})])[0]
+
+
+def _declarations(bodies: Iterable[Body]) -> Iterator[ValueInfoProto]:
+    for body in bodies:
+        yield from body.value_info
+        yield from (*body.input, *body.output) if isinstance(body, GraphProto) else ()
 
 
 def _stored_in(body: Body) -> Iterator[tuple[str, TensorProto]]:

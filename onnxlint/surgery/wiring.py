@@ -52,7 +52,7 @@ class Wiring:
         self._taken = taken
         self._tensors: dict[str, Any] = {}
         self._nodes = [self._wire(node.proto, node.index, node.reads) for node in self.graph.nodes]
-        self._unread = [name for name in self.graph.defined if not self.readers(name)]
+        self._unread = {name for name in self.graph.defined if not self.readers(name)}
         # graphsurgeon keeps a node only for the sake of an output.
         self._stand_ins = [
             gs.Variable(self.fresh_name(f"#{node.position}")) for node in self._nodes if not node.outputs
@@ -67,6 +67,10 @@ class Wiring:
 
     def readers(self, name: str) -> Sequence[Operation]:
         return tuple(self._tensor(name).outputs)
+
+    def is_unused(self, name: str) -> bool:
+        """Whether a tensor has no reason to stay."""
+        return not (self.readers(name) or name in self.held or (self.keeps_dead and name in self._unread))
 
     def constant(self, name: str) -> Any:
         """The `Tensor` or the numbers that this graph stores under a name; None for what is computed."""
@@ -118,11 +122,8 @@ class Wiring:
         order = {id(node.proto): (node not in alive, node.position) for node in self._nodes}
         self.body.node.sort(key=lambda proto: order[id(proto)])
         del self.body.node[len(alive) :]
-        gone = {
-            name
-            for name in self.graph.defined.difference(kept, (info.name for info in self.graph.inputs))
-            if not self._tensor(name).inputs and not self.readers(name)
-        }
+        inner = self.graph.defined.difference(info.name for info in self.graph.inputs)
+        gone = {name for name in inner if self.is_unused(name) and not self._tensor(name).inputs}
         return self._forget(gone) | (len(alive) < len(self._nodes))
 
     def remove_initializers(self, names: Collection[str]) -> bool:

@@ -15,6 +15,8 @@ from onnxlint.graph import Model
 from onnxlint.inference import Scenario
 from onnxlint.linter import lint_model
 from onnxlint.plain_text import finding_text
+from onnxlint.plugins import Catalog, load_catalog
+from onnxlint.results import Report
 from onnxlint.runtime.options import RunOptions
 from onnxlint.settings import Settings
 from onnxlint.text import counted, format_bytes, listed, printable, quoted
@@ -26,6 +28,8 @@ from onnxlint.workflows.narrowing import Narrowing
 
 # After one of these no call that worked gets as far as the first node.
 _NO_SHAPE_IN_COMMON = frozenset({"input-rank", "input-resized", "input-retyped"})
+# Their errors mean that a runtime refuses the file.
+_FATAL_CATEGORIES = frozenset({"files", "interface", "kernels", "opsets", "structure", "types"})
 
 
 class Summary(NamedTuple):
@@ -113,12 +117,14 @@ def diff_models(old_path: str, new_path: str, settings: Settings, sizes: Scenari
     before, after = (lint_model(model, fitted(static, model)) for model in (old_model, new_model))
     skipped += [item for report in (before, after) for item in report.skipped if item.blocking]
     new_findings = unknown_findings(after, count_findings(before))
+    if not any(change.kind == "contract-narrowed" for change in changes):
+        changes += _load_failures(before, after, load_catalog(settings.plugins))
     return Diff(
         old=_summary(old_path, old_model),
         new=_summary(new_path, new_model),
         changes=tuple(sorted(changes, key=lambda change: not change.breaking)),
         new_findings=new_findings,
-        gone_findings=len(before.findings) - len(after.findings) + len(new_findings),
+        gone_findings=len(unknown_findings(before, count_findings(after))),
         runs=runs,
         skipped=tuple(dict.fromkeys(skipped)),
     )
@@ -145,6 +151,22 @@ def _static_changes(old: Analysis, new: Analysis) -> tuple[list[Change], list[Sk
         reasons.append(f"what {quoted(operators)} and later nodes need is unknown")
     reasons += new.contract.limitations()
     return changes, [Skipped("contract", reason) for reason in reasons]
+
+
+def _load_failures(before: Report, after: Report, catalog: Catalog) -> list[Change]:
+    """A model that does not load takes no size at all, whatever its contract says."""
+    earlier = {finding.rule for finding in before.findings if finding.severity == Severity.ERROR}
+    for finding in after.findings:
+        rule = catalog.rules.get(finding.rule)
+        is_fatal = (
+            rule
+            and rule.category in _FATAL_CATEGORIES
+            and rule.severity == finding.severity == Severity.ERROR
+        )
+        if is_fatal and finding.rule not in earlier | {"input-shape-mismatch"}:
+            note = f"[{finding.rule}] {finding.message}"
+            return [Change("no-longer-loads", "the new model does not load", notes=(note,))]
+    return []
 
 
 def _run_both(

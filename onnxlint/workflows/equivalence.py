@@ -46,6 +46,7 @@ def compare_fixed(
             lines.append(f"not compared with the original{scenario}: {result.reason}")
             continue
         verdict = "unsafe fixes changed the results" if result.differences else "the results are the same"
+        verdict += ", as far as they could be compared" if result.reason else ""
         lines.append(
             f"compared with the original{scenario} in {counted(len(result.shapes), 'run')}: {verdict}"
         )

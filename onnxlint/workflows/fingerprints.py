@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from onnxlint.findings import Finding, Severity
 from onnxlint.results import Report
+from onnxlint.text import counted
 
 _QUOTED = re.compile(r"`([^`]*)`")
 _UNNAMED_NODE = re.compile(r"^#\d+( -> )?")
@@ -17,6 +18,9 @@ _UNNAMED_NODE = re.compile(r"^#\d+( -> )?")
 _COUNTER = re.compile(r"(?:(?:_output_|__?|\.|:)\d{1,12}){1,8}$|^\d+$")
 # Sizes that an exporter or inference had to name: `s77`, `u0`, `unk__12`, `unknown_3`.
 _NUMBERED_SIZE = re.compile(r"\b(?:([su])|([A-Za-z]\w{0,60}?)__?)\d+\b")
+_REPEATS = re.compile(
+    r"\b(\d[\d,]{0,12}) (?:more|other) (?:place|node|tensor|weight|input|output|function|cop)"
+)
 
 
 class Fingerprint(NamedTuple):
@@ -33,30 +37,40 @@ class Fingerprint(NamedTuple):
 
 
 Known = Counter[tuple[Fingerprint, Severity]]
-"""How many findings of each kind are accepted."""
+"""In how many places each kind of finding is accepted."""
 
 
 def count_findings(report: Report) -> Known:
-    return Counter((mark, finding.severity) for finding, mark in _fingerprinted(report))
+    known: Known = Counter()
+    for finding, mark in _fingerprinted(report):
+        known[mark, finding.severity] += _places(finding)
+    return known
 
 
 def unknown_findings(report: Report, known: Known) -> tuple[Finding, ...]:
-    """The findings beyond the known ones. Each known one covers one finding that is no graver."""
+    """The findings beyond the known ones. Each known place covers one place of a finding that is no graver."""
     left, new = Counter(known), []
     for finding, mark in _fingerprinted(report):
         covering = [
             (mark, severity) for severity in reversed(Severity) if severity.at_least(finding.severity)
         ]
-        if entry := next((entry for entry in covering if left[entry]), None):
-            left[entry] -= 1
-        elif alike := sum(known[entry] for entry in covering):
-            note = (
-                f"{alike} like this came before and cannot be told from it, so the new one may be among those"
-            )
+        uncovered = _places(finding)
+        for entry in covering:
+            taken = min(left[entry], uncovered)
+            left[entry] -= taken
+            uncovered -= taken
+        if uncovered and (alike := sum(known[entry] for entry in covering)):
+            note = f"this was known in {counted(alike, 'place')}, and is in more now; any of them may be the new one"
             new.append(replace(finding, notes=(*finding.notes, note)))
-        else:
+        elif uncovered:
             new.append(finding)
     return tuple(new)
+
+
+def _places(finding: Finding) -> int:
+    """Rules fold repeats into one finding, where a new one must not hide."""
+    notes = _QUOTED.sub("", "\n".join(finding.notes))
+    return 1 + sum(int(count.replace(",", "")) for count in _REPEATS.findall(notes))
 
 
 def _fingerprinted(report: Report) -> Iterator[tuple[Finding, Fingerprint]]:

@@ -55,7 +55,7 @@ class FixResult:
         offered = [finding for finding in self.report.findings if finding.fix]
         withheld = [finding for finding in offered if not (self.unsafe or _is_safe(finding))]
         for rule in dict.fromkeys(finding.rule for finding in offered if self.unsafe or _is_safe(finding)):
-            yield f"not fixed[{rule}]: its fix does not apply here; mend the source model"
+            yield f"not fixed[{rule}]: its fix does not apply here, or not while errors remain"
         if withheld:
             rules = listed(list(dict.fromkeys(finding.rule for finding in withheld)))
             yield f"--unsafe would fix {counted(len(withheld), 'more finding')}: {rules}"
@@ -94,8 +94,14 @@ def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe:
     states = {_state(draft)}
     view, is_full_report = draft.view(), True
     for _ in range(_MOST_ROUNDS):
+        if is_full_report:
+            # While the graph has an error, a declaration that it contradicts may be what its author meant.
+            is_broken = any(f.severity == Severity.ERROR and not _declares(f) for f in report.findings)
         offers = [finding for finding in report.findings if finding.fix and (unsafe or _is_safe(finding))]
-        done = _apply(draft, view, offers)
+        repairs = [finding for finding in offers if not _declares(finding)]
+        # Outputs are declared anew only once the graph has settled.
+        declarations = [f for f in offers if _declares(f) and (_is_safe(f) or not is_broken)]
+        done = _apply(draft, view, repairs) or _apply(draft, view, declarations)
         if not done and is_full_report:
             return applied
         if done and (state := _state(draft)) in states:
@@ -112,6 +118,10 @@ def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe:
     raise OnnxlintError(
         f"nothing was written: the fixes of {rules} never settle; leave them out with --ignore"
     )
+
+
+def _declares(finding: Finding) -> bool:
+    return finding.fix is not None and finding.fix.action == "declare-output"
 
 
 def _apply(draft: Draft, view: Model, offers: Sequence[Finding]) -> list[Finding]:

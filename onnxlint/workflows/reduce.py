@@ -25,6 +25,8 @@ from onnxlint.workflows.derived import fitted, lint_fully, load_named, size_flag
 from onnxlint.workflows.shrinking import Judge, fewest_nodes
 
 _MOST_HALVINGS = 64
+_SMALLEST_CROPPED_BYTES = 1 << 14
+_MOST_CROPS = 4
 _LARGEST_INLINE_BYTES = 1 << 30
 
 
@@ -70,6 +72,7 @@ def reduce_model(
     judge = Judge(finding, report, settings)
     draft = fewest_nodes(Analysis(model, catalog.registry, sizes), judge)
     draft, stand_ins = _without_weights(draft, judge)
+    draft = _cropped(draft, judge)
     for strip in (stripping.strip_functions, stripping.strip_opsets, stripping.strip_annotations):
         draft = _attempt(draft, strip, judge) or draft
     bare = _attempt(draft, stripping.strip_metadata, judge)
@@ -79,7 +82,9 @@ def reduce_model(
         reduced = load(staged)
         shown = judge.same_finding(reduced)
         if shown is None:
-            raise OnnxlintError("nothing was written: the finding depends on files that cannot be copied")
+            raise OnnxlintError(
+                "nothing was written: the finding is about the original file, and no copy shows it"
+            )
         flags = _flags(reduced, judge, settings, is_opt_in=not catalog.rule(finding.rule).enabled)
         files = output.publish(staged)
     return Reduction(
@@ -134,9 +139,24 @@ def _without_weights(draft: Draft, judge: Judge) -> tuple[Draft, dict[str, list[
     return draft, stand_ins
 
 
+def _cropped(draft: Draft, judge: Judge) -> Draft:
+    """Of the weights whose values the finding needs, as small a corner as will do."""
+    large = [
+        item.tensor for item in stripping.weights_of(draft) if item.tensor.nbytes > _SMALLEST_CROPPED_BYTES
+    ]
+    for size in sorted({size for tensor in large for size in tensor.shape}, reverse=True)[:_MOST_CROPS]:
+        # Odd sizes, which are unlikely to be those of other axes.
+        candidates = ((1 << power) + 1 for power in range(1, size.bit_length() - 1))
+        attempts = (_attempt(draft, partial(stripping.crop, size=size, smaller=n), judge) for n in candidates)
+        draft = next(filter(None, attempts), draft)
+    return draft
+
+
 def _contents(draft: Draft, stand_ins: dict[str, list[str]], *, has_metadata: bool) -> Iterator[str]:
-    yield "it holds the original's names of nodes and tensors, their shapes, and its producer's name"
-    lost = {tensor.location or "" for tensor in unreadable_external(draft)}
+    yield "it holds the names, shapes and attributes of these nodes and tensors, and the exporter's name"
+    unreadable = unreadable_external(draft)
+    short = [tensor for tensor in unreadable if tensor.problem and tensor.problem.kind == "short"]
+    lost = {tensor.location or "" for tensor in unreadable if tensor not in short}
     view = draft.view()
     real = {
         name: tensor
@@ -146,15 +166,21 @@ def _contents(draft: Draft, stand_ins: dict[str, list[str]], *, has_metadata: bo
     learned = [name for name, tensor in real.items() if stripping.is_weight(tensor)]
     if learned:
         size = format_bytes(sum(real[name].nbytes for name in learned))
-        yield f"it holds the real values of {counted(len(learned), 'weight')} ({size}): {quoted(learned)}"
+        yield f"it holds real values of {counted(len(learned), 'weight')} ({size}): {quoted(learned)}"
     if small := len(real) - len(learned):
         yield f"it holds the real values of {counted(small, 'small constant')}"
-    if not real:
+    lists = (value for node in view.nodes for value in node.attributes.values() if isinstance(value, tuple))
+    # Trees and linear models from scikit-learn keep their parameters there.
+    if count := sum(len(value) for value in lists if value and isinstance(value[0], float | str)):
+        yield f"it holds {counted(count, 'real value')} in lists among the attributes"
+    elif not real:
         yield "it holds none of the original's weights"
     if names := stand_ins["inputs"]:
         yield f"{counted(len(names), 'weight')} became {'an input' if len(names) == 1 else 'inputs'}: {quoted(names)}"
     if names := stand_ins["blanks"]:
         yield f"{counted(len(names), 'weight')} kept nothing but shape and non-finite values: {quoted(names)}"
+    if short:
+        yield f"an empty data file stands for `{short[0].location}`, which is cut short"
     if lost:
         yield f"it names {quoted(sorted(lost))} as the original does; nothing was read from there"
     if has_metadata:
