@@ -173,7 +173,7 @@ class Tensor:
         if self.dtype in _NUMPY_TYPES:
             return np.frombuffer(block, _NUMPY_TYPES[self.dtype])
         if self.dtype == "bfloat16":
-            return (np.frombuffer(block, "<u2").astype(np.uint32) << 16).view(np.float32)
+            return np.left_shift(np.frombuffer(block, "<u2"), 16, dtype=np.uint32).view(np.float32)
         return _decode_with_onnx(TensorProto(data_type=self._proto.data_type, dims=[count], raw_data=block))
 
 
