@@ -5,7 +5,7 @@ from typing import Any
 
 from onnx.onnx_ml_pb2 import IR_VERSION
 
-from onnxlint.plugin import Context, Function, Graph, Node, Severity, schema_for
+from onnxlint.plugin import Context, Function, Graph, Node, Severity, Step, schema_for
 
 
 def is_loaded(context: Context, graph: Graph) -> bool:
@@ -49,8 +49,8 @@ def called_function(context: Context, node: Node) -> Function | None:
 
 
 def is_constant(node: Node) -> bool:
-    """The runtime turns these nodes into initializers before it checks anything."""
-    return node.op_type == "Constant" and not node.domain
+    """The runtime turns these nodes into initializers before it checks anything, even their domain."""
+    return node.op_type == "Constant"
 
 
 def root_of(graph: Graph) -> Graph:
@@ -81,6 +81,30 @@ def graph_protos(context: Context) -> Mapping[Graph, Any]:
             if isinstance(graph := node.attributes.get(attribute.name), Graph):
                 protos[graph] = attribute.g
     return protos
+
+
+def shapes_known_at_load(context: Context) -> Mapping[str, list[int | None]]:
+    """The shapes that the runtime works out while it loads. It uses onnx's inference, which knows less."""
+    from onnx import checker, shape_inference
+
+    try:
+        graphs = [shape_inference.infer_shapes(context.model.skeleton).graph]
+    except (shape_inference.InferenceError, checker.ValidationError, ValueError):
+        # Other rules say what is broken; the declarations are known in any case.
+        graphs = [context.model.skeleton.graph]
+    shapes: dict[str, list[int | None]] = {}
+    for graph in graphs:
+        graphs += [item.g for node in graph.node for item in node.attribute if item.HasField("g")]
+        shapes.update((tensor.name, list(tensor.dims)) for tensor in graph.initializer)
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            if info.type.tensor_type.HasField("shape"):
+                dims = info.type.tensor_type.shape.dim
+                shapes[info.name] = [dim.dim_value if dim.HasField("dim_value") else None for dim in dims]
+    return shapes
+
+
+def always_runs(step: Step) -> bool:
+    return step.scope.guard is True and not step.scope.choices and not step.scope.in_training
 
 
 def _loaded_graphs(context: Context) -> set[Graph]:

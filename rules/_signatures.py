@@ -12,9 +12,11 @@ from onnxlint.plugin import (
     Severity,
     Step,
     newest_opset,
+    newest_schema,
+    runtime_for,
     schema_for,
 )
-from onnxlint_rules._loading import is_checked, is_constant, tolerance
+from onnxlint_rules._loading import is_checked, is_constant, root_of, tolerance
 from onnxlint_rules._repeats import FEW, grouped, standing_for
 
 
@@ -32,7 +34,7 @@ class _SignatureRule(RequirementRule):
         faults = [
             fault
             for fault in context.faults
-            if self.accepts(context, fault.requirement) and _has_known_signature(fault.requirement.step)
+            if self.accepts(context, fault.requirement) and not _is_echo(context, fault.requirement)
         ]
         causes = grouped(faults, lambda fault: (gravity(fault), self.cause(context, fault.requirement)))
         for alike in grouped(causes, lambda group: (gravity(group[0]), group[0].requirement.message)):
@@ -68,17 +70,32 @@ def other_opset_help(step: Step, fitting: list[int]) -> str | None:
     )
 
 
-def _has_known_signature(step: Step) -> bool:
-    # `unsupported-opset` speaks for the nodes of an opset that is newer than the installed onnx.
-    return step.opset <= (newest_opset(step.node.domain) or step.opset)
+def _is_echo(context: Context, requirement: Requirement) -> bool:
+    """Whether it is unclear which signature holds, or the attribute is nameless. Other rules report that."""
+    step, node = requirement.step, requirement.step.node
+    newest = newest_opset(node.domain)
+    if not context.model.opsets or (
+        requirement.kind == "unknown-attribute" and not requirement.operands["name"]
+    ):
+        return True
+    if newest is None:
+        return False
+    is_too_new = schema_for(node.domain, node.op_type, step.opset) is None and newest_schema(
+        node.domain, node.op_type
+    )
+    is_missing = is_too_new and not runtime_for(context.runtime_version).knows(
+        node.domain, node.op_type, step.opset
+    )
+    return bool(is_missing) or step.opset > newest or step.scope.opsets.get(node.domain, 1) < 1
 
 
 def _is_overlooked(context: Context, requirement: Requirement) -> bool:
     step, node = requirement.step, requirement.step.node
+    if requirement.kind == "wrong-arity" and root_of(node.graph).role == "function":
+        return False
     if is_constant(node):
         # The runtime takes the first attribute for the value, and looks no further.
-        first = next(iter(step.attributes), "")
-        is_usable = first.startswith(("value", "sparse_value")) and len(node.outputs) == 1
+        is_usable = bool(step.attributes) and len(node.outputs) == 1
         return is_usable and (requirement.kind == "invalid-attribute" or not is_checked(context, node.graph))
     # A function's nodes are inlined, and then held against the model's opset in place of the function's.
     own, models = (

@@ -1,5 +1,6 @@
-import posixpath
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from onnxlint.plugin import Context, Finding, Rule, Severity
 from onnxlint_rules._loading import error_if
@@ -32,11 +33,16 @@ class UnsafeExternalData(Rule):
                 tensor=file.first.name,
                 notes=[*file.notes, "the file was not opened"],
                 help="save the model again with a plain file name as `location`, and keep that file beside it",
-                severity=error_if(file.is_needed and not _is_detour(file.first.tensor.location or "")),
+                severity=error_if(
+                    file.is_needed and not _is_detour(context, file.first.tensor.location or "")
+                ),
             )
             for file in bad_files(context, "outside")
         )
 
 
-def _is_detour(location: str) -> bool:
-    return ".." in location.split("/") and posixpath.normpath(location).split("/")[0] not in ("", ".", "..")
+def _is_detour(context: Context, location: str) -> bool:
+    """Whether a path leads back into the model's folder, judged by its text alone."""
+    folder = Path(os.path.normpath(context.model.path.parent)) if context.model.path else Path("/unknown")
+    path = Path(location)
+    return ".." in path.parts and not path.anchor and folder in Path(os.path.normpath(folder / path)).parents

@@ -1,9 +1,10 @@
 """Pairs what the file declares about each tensor with what inference found."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Facts, Fix, Graph, Inference, Step, ValueInfo, Witness
+from onnxlint.plugin import Context, Facts, Fix, Graph, Inference, Shape, Step, ValueInfo, ValueType, Witness
 
 
 class Claim(NamedTuple):
@@ -14,17 +15,27 @@ class Claim(NamedTuple):
     """The node of this graph that writes the tensor."""
     role: str
     """output (of the model), result (of a subgraph), inner, outer (a subgraph's note on an outer tensor),
-    or default (an input that an initializer backs)."""
+    parameter (an input of a loop body), or default (an input that an initializer backs)."""
 
     @property
     def label(self) -> str:
-        kind = {"output": "output ", "default": "input "}.get(self.role, "")
+        kind = {"output": "output ", "default": "input ", "parameter": "body input "}.get(self.role, "")
         return f"{kind}`{self.info.name}`"
 
 
 def claims_in(inference: Inference) -> Iterator[Claim]:
-    """Producers come first. Functions are left out: the runtime ignores what they declare."""
+    """Those that do not plainly repeat the facts, producers first. The runtime ignores a function's."""
     main = inference.main
+
+    @cache
+    def repeats(declared: ValueType | None, dtype: str | None, shape: Shape | None) -> bool:
+        if declared is None or shape is None or declared.shape is None or len(shape) != len(declared.shape):
+            return declared is None
+        return declared.dtype == dtype and all(
+            said in (None, size) or (isinstance(said, str) and inference.inputs.size_named(said) == size)
+            for said, size in zip(declared.shape, shape, strict=True)
+        )
+
     for info in main.graph.inputs:
         if info.type and info.name in main.graph.initializers and info.name not in inference.inputs.infos:
             yield Claim(info, main.facts[info.name], main.graph, None, "default")
@@ -35,6 +46,9 @@ def claims_in(inference: Inference) -> Iterator[Claim]:
         if graph is main.graph or graph.owner is not None:
             outputs[graph] = {info.name for info in graph.outputs}
             inputs = {info.name for info in graph.inputs}
+            for info in graph.inputs if graph.owner is not None else ():
+                if info.type and info.name in scope.facts and info.name not in graph.producers:
+                    yield Claim(info, scope.facts[info.name], graph, None, "parameter")
             for name, info in graph.declared.items():
                 facts = scope.lookup(name)
                 if facts and info.type and name not in graph.producers and name not in inputs:
@@ -44,8 +58,13 @@ def claims_in(inference: Inference) -> Iterator[Claim]:
         graph = step.scope.graph
         if graph in outputs and (declared := graph.declared):
             for name, facts in zip(step.node.outputs, step.outputs, strict=True):
-                if name in declared and declared[name].type and step.scope.facts.get(name) is facts:
+                is_open = name in declared and not repeats(declared[name].type, facts.dtype, facts.shape)
+                if is_open and step.scope.facts.get(name) is facts:
                     yield Claim(declared[name], facts, graph, step, _role(graph, name, outputs[graph]))
+
+
+def own_claims(context: Context) -> list[Claim]:
+    return list(claims_in(context.inference))
 
 
 def as_declared(context: Context) -> Inference:

@@ -11,13 +11,14 @@ from onnxlint.plugin import (
     Witness,
     all_of,
     depends_on_inputs_only,
+    is_batch,
     origin_of,
     symbols_of,
     unequal,
 )
 from onnxlint_rules._loading import root_of
 from onnxlint_rules._repeats import grouped
-from onnxlint_rules.interface._declarations import Claim, claims_in
+from onnxlint_rules.interface._declarations import Claim, claims_in, own_claims
 
 # Each search of the contract costs about a millisecond, and real models repeat a few dozen sizes.
 _MOST_SEARCHES = 1_000
@@ -29,7 +30,7 @@ class Conflict(NamedTuple):
     """The axes that are wrong; none where the rank is."""
     witness: Witness
     is_loose: bool
-    """A name is merely reused for a size that is computed from the inputs' sizes."""
+    """A name is merely reused, as `height` is for `height // 2`."""
 
 
 class Comparison:
@@ -39,16 +40,19 @@ class Comparison:
         self._inference = inference
         is_own = inference is context.inference
         self._contract = context.contract if is_own else context.unrestricted_contract
+        self._claims = context.shared(own_claims) if is_own else list(claims_in(inference))
         self._witnesses: dict[Condition, Witness | None] = {}
         self._sizes: dict[str, Dim | None] = {}
         self._inner_sizes: dict[str, Dim] = {}
         self._branch_axes = {
             axis for clause in self._contract.clauses if clause.choices for axis in clause.axes
         }
+        self._related = [set(clause.axes) for clause in self._contract.clauses if len(clause.axes) > 1]
+        self._pinned = {clause.axes[0] for clause in self._contract.clauses if clause.kind == "pinned"}
         self.is_cut_short = False
 
     def conflicts(self) -> Iterator[Conflict]:
-        for claim in claims_in(self._inference):
+        for claim in self._claims:
             declared, facts = claim.info.shape, claim.facts
             if declared is None or facts.shape is None or declared == facts.shape:
                 continue
@@ -66,14 +70,29 @@ class Comparison:
         found = []
         for axis, (said, size) in enumerate(zip(declared, shape, strict=True)):
             meant = self._meaning(claim, said, size) if depends_on_inputs_only(size) else None
-            if meant is None or meant == size:
+            if meant is None or meant == size or self._is_meant_to_agree(claim, meant, size):
                 continue
             if witness := self._witness(claim, all_of(given, unequal(meant, size))):
-                is_computed = not isinstance(size, int) and str(size) not in self._contract.axes
-                found.append((axis, witness, isinstance(said, str) and is_computed))
+                found.append((axis, witness, isinstance(said, str) and self._is_loose(meant, size)))
         if not found:
             return None
         return Conflict(claim, tuple(entry[0] for entry in found), found[0][1], all(e[2] for e in found))
+
+    def _is_meant_to_agree(self, claim: Claim, meant: Dim, size: Dim) -> bool:
+        """Whether a name stands for a size of other inputs that the caller is expected to match."""
+        own, others = ({symbol.text for symbol in symbols_of(dim)} for dim in (meant, size))
+        if not own or not others or own == others:
+            return False
+        # A mask's `total` for `past + sequence`, or two axes that differ only by broadcasting.
+        is_sum = claim.role == "output" and own.isdisjoint(others) and len(others) > 1 and not is_batch(meant)
+        return is_sum or any(own <= axes and not axes.isdisjoint(others - own) for axes in self._related)
+
+    def _is_loose(self, meant: Dim, size: Dim) -> bool:
+        if is_batch(meant):
+            return False
+        if isinstance(size, int):
+            return str(meant) in self._pinned
+        return str(size) not in self._contract.axes
 
     def _meaning(self, claim: Claim, said: int | str | None, size: Dim) -> Dim | None:
         """The size that a declared dimension stands for, if it commits to one."""
@@ -82,9 +101,12 @@ class Comparison:
         # A name such as `past + 1` describes a typical call; it does not promise an equality.
         if not said.isidentifier() or claim.facts.stored is not None:
             return None
+        # Each branch of a merged model is called with sizes of its own, and ignores some inputs.
+        if claim.graph.owner is not None or (claim.step and claim.step.operator == "If"):
+            return None
         if said not in self._sizes:
             self._sizes[said] = self._inference.inputs.size_named(said)
-        if self._sizes[said] is None and claim.role == "inner" and claim.graph.owner is None:
+        if self._sizes[said] is None and claim.role == "inner":
             # The runtime takes tensors with the same names for equally large, whoever made up the names.
             return None if claim.facts.doubts else self._inner_sizes.setdefault(said, size)
         return self._sizes[said]

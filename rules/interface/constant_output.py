@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, Step
+from onnxlint.plugin import Context, Example, Finding, Graph, Rule, Severity, Step
 from onnxlint_rules._frames import in_branch
 from onnxlint_rules._repeats import folded
 
@@ -56,17 +56,19 @@ class ConstantOutput(Rule):
 
 def _varying(context: Context, graph: Graph) -> set[str]:
     """The tensors that depend on an input, on chance, or on something that the graph fails to define."""
-    pending = [*(info.name for info in graph.required_inputs), *graph.captures]
-    reached: set[Node] = {(step.scope.path or (step.node,))[0] for step in context.steps() if _may_vary(step)}
-    pending += [name for node in reached for name in node.outputs]
-    varying = set(pending)
-    while pending:
-        for node in graph.consumers.get(pending.pop(), ()):
-            if node not in reached:
-                reached.add(node)
-                varying.update(node.outputs)
-                pending += node.outputs
+    varying = {*(info.name for info in graph.required_inputs), *graph.captures}
+    _spread(graph, varying)
+    if any(info.name not in varying for info in graph.outputs):
+        nodes = {(step.scope.path or (step.node,))[0] for step in context.steps() if _may_vary(step)}
+        varying.update(name for node in nodes for name in node.outputs if name)
+        _spread(graph, varying)
     return varying
+
+
+def _spread(graph: Graph, names: set[str]) -> None:
+    for node in graph.sorted_nodes:
+        if not names.isdisjoint(node.reads):
+            names.update(filter(None, node.outputs))
 
 
 def _may_vary(step: Step) -> bool:

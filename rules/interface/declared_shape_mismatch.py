@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, format_shape, quoted
 from onnxlint_rules._frames import in_branch
+from onnxlint_rules._loading import shapes_known_at_load
 from onnxlint_rules._repeats import folded
 from onnxlint_rules._trails import trail
 from onnxlint_rules.interface._declarations import as_declared, declare_output, drop_annotations
@@ -23,7 +24,7 @@ class DeclaredShapeMismatch(Rule):
     One finding covers all tensors with the same cause. A fresh name for an output axis is fine, and so is a
     number for an axis that the model pins to it, a name for an axis that must equal the named one, and the
     empty placeholders of a merged decoder. An output that merely reuses a name for a size computed from the
-    inputs, such as `height` for `height // 2`, is only worth knowing about.
+    inputs, such as `height` for `height // 2`, is only worth knowing about, unless it is the batch.
     """
 
     name = "declared-shape-mismatch"
@@ -37,7 +38,10 @@ class DeclaredShapeMismatch(Rule):
         Example(_TWO.format("float[n] y, float[n] z", "y = Relu(a) z = Relu(b)"), at="z"),
         Example("g (float[2, 3] x) => (float[2] y) { y = ArgMax<axis = 1>(x) }", at="y"),
         Example(in_branch("a = Relu(x)", returns="float[3] a"), at="a"),
-        Example("g (float[n] x) => (float[n] y) { y = Concat<axis = 0>(x, x) }", at="y", severity="info"),
+        Example("g (float[n, 4] x) => (float[n, 4] y) { y = Concat<axis = 0>(x, x) }", at="y"),
+        Example(
+            "g (float[1, w] x) => (float[1, w] y) { y = Concat<axis = 1>(x, x) }", at="y", severity="info"
+        ),
         Example(
             "g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
             weights={"w": (2,)},
@@ -66,9 +70,9 @@ class DeclaredShapeMismatch(Rule):
                 for item in self._conflicts(context, Comparison(context, context.shared(as_declared)))
                 if (key := (item.claim.graph, item.claim.info.name)) in witnesses
             ]
-        defaults = [[item] for item in conflicts if item.claim.role == "default"]
-        others = by_cause([item for item in conflicts if item.claim.role != "default"])
-        return folded(self._finding(context, group) for group in defaults + others)
+        fatal = [[item] for item in conflicts if _is_refused(context, item)]
+        others = by_cause([item for item in conflicts if not _is_refused(context, item)])
+        return folded(self._finding(context, group) for group in fatal + others)
 
     def _conflicts(self, context: Context, comparison: Comparison) -> list[Conflict]:
         conflicts = list(comparison.conflicts())
@@ -94,29 +98,49 @@ class DeclaredShapeMismatch(Rule):
         severity = Severity.INFO if not inner and shown.is_loose else Severity.WARNING
         fix = drop_annotations([item.claim for item in group])
         if fix is None and outputs:
-            fix = declare_output(context, claim.info.name, safe=True)
+            # Where a name is wrong, the declaration may well be what was meant, and the graph at fault.
+            fix = declare_output(context, claim.info.name, safe=not _has_wrong_name(shown))
         return self.finding(
             f"{claim.label} is declared {format_shape(claim.info.shape)}, but is {format_shape(shape)}",
             first.step or first.graph.owner,
             tensor=claim.info.name,
             notes=notes,
             help=_help(shown),
-            severity=Severity.ERROR if claim.role == "default" else severity,
+            severity=Severity.ERROR if _is_refused(context, shown) else severity,
             witness=shown.witness if context.shared(as_declared).inputs.axes else None,
             witness_fails=False,
             fix=fix,
         )
 
 
+def _is_refused(context: Context, conflict: Conflict) -> bool:
+    """The runtime checks an input against its initializer, and the inputs of a Scan body against the node's."""
+    claim, owner = conflict.claim, conflict.claim.graph.owner
+    if claim.role != "parameter" or owner is None or owner.op_type != "Scan":
+        return claim.role == "default"
+    given = dict(zip((info.name for info in claim.graph.inputs), owner.inputs, strict=False))
+    known = context.shared(shapes_known_at_load).get(given.get(claim.info.name, ""))
+    return known is not None and None not in known and claim.facts.static_shape is not None
+
+
+def _has_wrong_name(conflict: Conflict) -> bool:
+    return any(isinstance((conflict.claim.info.shape or ())[axis], str) for axis in conflict.axes)
+
+
 def _help(conflict: Conflict) -> str:
     claim = conflict.claim
-    declared, shape = claim.info.shape or (), claim.facts.shape or ()
+    shape = claim.facts.shape or ()
     if claim.role == "default":
         return "declare the input with the shape of its initializer, or remove it from the inputs"
+    if claim.role in ("parameter", "result"):
+        return "correct the shape where the subgraph is built, or leave it undeclared"
     if claim.role != "output":
         return "after changing a model's shapes, remove its annotations: `del model.graph.value_info[:]`"
-    if any(isinstance(declared[axis], str) for axis in conflict.axes):
-        return "give this axis of the output a name of its own, for example in `dynamic_axes`"
+    if _has_wrong_name(conflict):
+        return (
+            "if the declaration is what you meant, look for a size that the export baked in; "
+            "otherwise give this axis of the output a name of its own"
+        )
     if any(not isinstance(shape[axis], int) for axis in conflict.axes):
         return "declare this axis of the output dynamic; with the dynamo exporter, use example sizes above 1"
     return "declare the output with the shape that it has, or export again"

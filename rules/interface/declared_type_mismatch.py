@@ -4,7 +4,7 @@ from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Va
 from onnxlint_rules._frames import in_branch, in_function
 from onnxlint_rules._loading import error_if, is_constant, tolerance
 from onnxlint_rules._repeats import folded, grouped, standing_for
-from onnxlint_rules.interface._declarations import Claim, claims_in, declare_output, drop_annotations
+from onnxlint_rules.interface._declarations import Claim, declare_output, drop_annotations, own_claims
 from onnxlint_rules.types._sources import blamed_sources, describe_source, producer, remedy, type_source
 
 
@@ -45,7 +45,7 @@ class DeclaredTypeMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        wrong = [claim for claim in claims_in(context.inference) if _is_contradicted(claim)]
+        wrong = [claim for claim in context.shared(own_claims) if _is_contradicted(claim)]
         blamed = blamed_sources(context) if wrong else set()
         causes = grouped(wrong, lambda claim: type_source(context, claim.facts))
         return folded(
@@ -86,6 +86,8 @@ def _is_contradicted(claim: Claim) -> bool:
     step, facts = claim.step, claim.facts
     # Before opset 10, the mask of Dropout has the type of its data, whatever it holds.
     if step and step.operator == "Dropout" and step.opset < 10 and facts is not step.output():
+        return False
+    if claim.role == "parameter":
         return False
     return not any(doubt.kind == "failed" for doubt in facts.doubts) and _differs(claim.info.type, facts)
 

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, quoted
+from onnxlint_rules._loading import graph_protos
 
 
 class NegativeDimension(Rule):
-    """An input or output marks a dynamic axis with a negative number.
+    """A declaration marks a dynamic axis with a negative number.
 
     ONNX marks a dynamic axis with a name, or by leaving its size out. onnxruntime reads -1 as dynamic too,
     but `onnx.shape_inference` and the optimizers built on it calculate with it as if it were a size. Set
@@ -21,16 +22,19 @@ class NegativeDimension(Rule):
     passing = (Example("g (float[batch, ?] x) => (float[batch, ?] y) { y = Relu(x) }"),)
 
     def check(self, context: Context) -> Iterator[Finding]:
-        graph, proto = context.model.graph, context.model.skeleton.graph
-        declared = zip((*graph.inputs, *graph.outputs), (*proto.input, *proto.output), strict=True)
-        names = [
-            info.name
-            for info, raw in declared
-            if any(d.dim_value < 0 for d in raw.type.tensor_type.shape.dim)
-        ]
+        names = []
+        for graph, proto in context.shared(graph_protos).items():
+            # Loading reads a negative size as an unknown one.
+            infos = (*graph.inputs, *graph.outputs, *graph.value_info.values())
+            suspects = {info.name for info in infos if None in (info.shape or ())}
+            names += [
+                info.name
+                for info in ((*proto.input, *proto.output, *proto.value_info) if suspects else ())
+                if info.name in suspects and any(dim.dim_value < 0 for dim in info.type.tensor_type.shape.dim)
+            ]
         if names:
             yield self.finding(
-                f"a negative size stands for a dynamic axis in {quoted(names)}",
+                f"a negative size stands for a dynamic axis in {quoted(dict.fromkeys(names))}",
                 tensor=names[0],
                 help="name the axis with `dim_param`; tools other than onnxruntime may take -1 for a size",
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxlint.plugin import Context, Node, counted, newest_opset, newest_schema, runtime_for, schema_for
-from onnxlint_rules._loading import called_function, is_loaded
+from onnxlint_rules._loading import called_function, is_constant, is_loaded
 
 _PYTORCH_DOMAINS = ("org.pytorch.aten", "org.pytorch.prim", "pkg.torch.ops", "aten", "prim")
 
@@ -49,7 +49,11 @@ def _uses(context: Context) -> Iterator[Use]:
     for graph in model.graphs:
         opsets = model.opsets_in(graph)
         for node in graph.nodes if is_loaded(context, graph) else ():
-            if node.op_type and not (model.functions and called_function(context, node)):
+            if (
+                node.op_type
+                and not is_constant(node)
+                and not (model.functions and called_function(context, node))
+            ):
                 nodes.setdefault((node.domain, node.op_type, opsets.get(node.domain)), []).append(node)
     for (domain, op_type, opset), alike in nodes.items():
         # The nodes of a function are inlined, and then run at the model's opset.
@@ -72,7 +76,7 @@ def _verdict(context: Context, use: Use) -> str | None:
     if domain in context.custom_domains or domain_label(domain) in context.custom_domains:
         return None
     if domain in _PYTORCH_DOMAINS or op_type in ("ATen", "PythonOp"):
-        return "aten"
+        return None if _is_vouched_for(context) else "aten"
     limit = runtime.max_opset_of(domain)
     if limit is not None and not 1 <= opset <= limit:
         # The import itself is at fault, and is reported.
@@ -80,4 +84,14 @@ def _verdict(context: Context, use: Use) -> str | None:
     if schema is None and newest_schema(domain, op_type) is not None:
         return "newer"
     has_functions = any(function.domain == domain for function in context.model.functions)
-    return "unknown" if limit is not None or newest_opset(domain) or has_functions else "custom"
+    if limit is not None or newest_opset(domain) or has_functions:
+        return "unknown"
+    return None if _is_vouched_for(context) else "custom"
+
+
+def _is_vouched_for(context: Context) -> bool:
+    """Whether a real session, with the user's libraries, was asked and missed no operator."""
+    execution = context.execution
+    if execution is None or execution.provider is None:
+        return False
+    return not any("is not a registered function/op" in failure.text for failure in execution.failures)

@@ -40,18 +40,17 @@ class UnsupportedOpset(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         model, runtime = context.model, runtime_for(context.runtime_version)
-        imports = imports_of(model) + [
-            entry for function in model.functions for entry in function.opsets.items()
-        ]
+        in_functions = [entry for function in model.functions for entry in function.opsets.items()]
         used = {node.domain for graph in model.graphs if is_loaded(context, graph) for node in graph.nodes}
-        for domain, version in dict(sorted(imports)).items():
+        for domain, version in dict(sorted(imports_of(model) + in_functions)).items():
             limit = runtime.max_opset_of(domain)
             if version > (newest_opset(domain) or version):
                 reason = f"the installed onnx lacks the signatures of `{domain_label(domain)}` {version}"
                 context.skip("operator-signatures", reason)
             if limit is not None and version > limit:
                 yield self._too_new(context, domain, version, limit)
-        for domain, version in model.opsets.items():
+        void = {domain: version for domain, version in in_functions if version < 1}
+        for domain, version in {**model.opsets, **void}.items():
             about = f"the model imports opset {version} of `{domain_label(domain)}`"
             if domain in used and version < 1 and runtime.max_opset_of(domain) is not None:
                 yield self.finding(

@@ -15,7 +15,7 @@ from onnxlint.plugin import (
 )
 from onnxlint_rules._frames import in_function
 from onnxlint_rules._loading import called_function, error_if, is_loaded
-from onnxlint_rules._repeats import folded
+from onnxlint_rules._repeats import folded, grouped, standing_for
 
 _SLOPED = "b = LeakyRelu<alpha: float = @slope>(a)"
 _HELP = "make the call agree with the function's definition"
@@ -51,7 +51,12 @@ class FunctionCallMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context) if context.model.functions else ())
+        findings = self._findings(context) if context.model.functions else ()
+        alike = grouped(findings, lambda finding: (finding.message, finding.severity))
+        return folded(
+            standing_for(first, [item.node or item.tensor or "?" for item in others])
+            for first, *others in alike
+        )
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         problems: dict[Node, tuple[str, bool]] = {}

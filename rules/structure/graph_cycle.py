@@ -60,15 +60,26 @@ def _cycles(graph: Graph) -> Iterator[list[Node]]:
     if len(graph.sorted_nodes) == len(graph.nodes):
         return
     stuck, repeated = set(graph.nodes) - set(graph.sorted_nodes), set(repeated_names(graph))
-    seen: set[Node] = set()
-    for node in graph.nodes:
-        path = []
-        while node in stuck and node not in seen:
-            seen.add(node)
-            path.append(node)
-            node = next(graph.producers[name] for name in node.reads if graph.producers.get(name) in stuck)
-        cycle = path[path.index(node) :][::-1] if node in path else []
+
+    def feeders(node: Node) -> Iterator[Node]:
         # A name with two definitions only looks like a cycle.
-        if cycle and all(repeated.isdisjoint(member.outputs) for member in cycle):
-            first = min(range(len(cycle)), key=lambda position: cycle[position].index)
-            yield cycle[first:] + cycle[:first]
+        names = (name for name in node.reads if name not in repeated)
+        return (graph.producers[name] for name in names if graph.producers.get(name) in stuck)
+
+    depths: dict[Node, int | None] = {}
+    for start in graph.nodes:
+        if start not in stuck or start in depths:
+            continue
+        path, depths[start], reported = [(start, feeders(start))], 0, 0
+        while path:
+            node = next(path[-1][1], None)
+            if node is None:
+                depths[path.pop()[0]] = None
+                reported = min(reported, len(path))
+            elif node not in depths:
+                depths[node] = len(path)
+                path.append((node, feeders(node)))
+            elif (depth := depths[node]) is not None and depth >= reported:
+                cycle, reported = [member for member, _ in reversed(path[depth:])], len(path)
+                first = cycle.index(min(cycle, key=lambda member: member.index))
+                yield cycle[first:] + cycle[:first]

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Requirement, Step, Wording, dtypes, quoted
 from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import error_if
+from onnxlint_rules._loading import always_runs, error_if
 from onnxlint_rules._repeats import folded
 from onnxlint_rules._signatures import _SignatureRule
 
@@ -84,11 +84,13 @@ class InvalidAttribute(_SignatureRule):
     def _at(self, step: Step) -> Iterator[Finding]:
         op, attributes = step.node.op_type, step.attributes
         # These two fail only when they run; all others fail while the model loads.
-        refused = op not in ("Gelu", "Mod") or (step.scope.guard is True and not step.scope.choices)
+        refused = op not in ("Gelu", "Mod") or always_runs(step)
         severity = error_if(refused and not op.startswith("Scatter") and not step.scope.in_training)
         for name, choices in _CHOICES.get(op, {}).items():
             if (op, name) == ("GridSample", "mode") and step.opset < 20:
                 choices = _GRID_MODES_BEFORE_20
+            if name == "nearest_mode" and attributes.get("mode", "nearest") != "nearest":
+                continue
             if isinstance(value := attributes.get(name), str) and value not in choices:
                 yield self.finding(
                     f"`{name}` of {op} is `{value}`, which does not exist at opset {step.opset}",

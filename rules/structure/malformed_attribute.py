@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,8 +58,9 @@ class MalformedAttribute(Rule):
 
     def _at(self, context: Context, node: Node) -> Iterator[Finding]:
         graph = node.graph
-        if problem := next(_problems(node), None):
-            refused = is_checked(context, graph) or (graph is context.model.graph and not is_constant(node))
+        if problem := _problem(node):
+            is_overlooked = is_constant(node) and node.proto.attribute[0].HasField("type")
+            refused = is_checked(context, graph) or (graph is context.model.graph and not is_overlooked)
             yield self.finding(
                 problem,
                 node,
@@ -77,19 +79,19 @@ class MalformedAttribute(Rule):
                 )
 
 
-def _problems(node: Node) -> Iterator[str]:
-    seen = set()
-    for proto in node.proto.attribute:
-        about = f"attribute `{proto.name}` of {node.op_type}"
-        if not proto.name:
-            yield f"an attribute of {node.op_type} has no name"
-        elif proto.name in seen:
-            yield f"{about} is given twice"
-        elif not proto.HasField("type"):
-            yield f"{about} has no type"
-        elif len(node.attributes) == len(node.proto.attribute):
-            kind = node.attribute_types.get(proto.name)
-            for field, _ in proto.ListFields():
-                if kind is not None and _FIELDS.get(field.name, kind) != kind:
-                    yield f"{about} is marked {kind}, but holds a value of kind {_FIELDS[field.name]}"
-        seen.add(proto.name)
+def _problem(node: Node) -> str | None:
+    protos = node.proto.attribute
+    if "" in node.attributes:
+        return f"an attribute of {node.op_type} has no name"
+    if len(protos) > len(node.attributes):
+        name = Counter(proto.name for proto in protos).most_common(1)[0][0]
+        return f"attribute `{name!s}` of {node.op_type} is given twice"
+    for proto, (name, kind) in zip(protos, node.attribute_types.items(), strict=True):
+        if not proto.HasField("type"):
+            return f"attribute `{name}` of {node.op_type} has no type"
+        for field, _ in proto.ListFields():
+            if (held := _FIELDS.get(field.name, kind)) != kind:
+                return (
+                    f"attribute `{name}` of {node.op_type} is marked {kind}, but holds a value of kind {held}"
+                )
+    return None

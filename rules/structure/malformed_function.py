@@ -10,6 +10,7 @@ from onnxlint.plugin import (
     Rule,
     Severity,
     newest_opset,
+    runtime_for,
 )
 from onnxlint_rules._frames import in_function
 from onnxlint_rules._loading import error_if, is_loaded
@@ -84,7 +85,8 @@ def _problems(context: Context, function: Function) -> Iterator[Problem]:
     for name in _repeated(function.attribute_names):
         yield f"declares its attribute `{name}` twice", "declare each attribute once", False
     if newest_opset(function.domain) is not None:
-        refused = not function.domain and is_loaded(context, body)
+        is_builtin = runtime_for(None).knows("", function.name, context.model.opsets.get("", 1))
+        refused = not function.domain and is_loaded(context, body) and not is_builtin
         yield "is defined in a domain of the standard", "move it to a domain of your own", refused
     references = {
         value.name

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity
 from onnxlint_rules._frames import in_branch, in_loop
-from onnxlint_rules._loading import describe, error_if, is_constant, is_loaded, root_of
+from onnxlint_rules._loading import describe, error_if, is_constant, is_loaded
 from onnxlint_rules._repeats import folded
 
 # Each search upstream may cover the whole graph.
@@ -49,9 +49,12 @@ class ShadowedTensor(Rule):
                 for name in sorted(outer.defined.intersection(graph.producers)):
                     producer = outer.producers.get(name)
                     is_listed_first = producer is None or producer.index < owner.index
-                    is_certain = producer is None or _comes_first(producer, owner, upstream)
+                    # A function's inputs are renamed when it is inlined.
+                    is_certain = (
+                        _comes_first(producer, owner, upstream) if producer else outer.role != "function"
+                    )
                     if is_listed_first or is_certain:
-                        refused = is_certain and is_loaded(context, graph) and root_of(graph).role == "main"
+                        refused = is_certain and is_loaded(context, graph)
                         yield self.finding(
                             f"`{name}` is defined both in {describe(graph)} and outside it",
                             graph.producers[name],
@@ -76,7 +79,7 @@ def _comes_first(producer: Node, owner: Node, upstream: dict[Node, frozenset[str
     if producer.index >= owner.index and graph.sorted_nodes is graph.nodes:
         return False
     # Subgraphs are checked in file order; the main graph begins with the nodes that wait for no other.
-    waits = any(name in graph.producers for name in producer.reads)
+    waits = graph.role == "function" or any(name in graph.producers for name in producer.reads)
     if producer.index < owner.index and (graph.owner is not None or not waits):
         return True
     if owner not in upstream and len(upstream) < _SEARCHED_OWNERS:

@@ -1,8 +1,20 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Requirement, Step, Wording, counted
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Fault,
+    Finding,
+    Graph,
+    Requirement,
+    Severity,
+    Step,
+    Wording,
+    counted,
+)
 from onnxlint_rules._frames import in_branch, in_loop
-from onnxlint_rules._loading import error_if
+from onnxlint_rules._loading import always_runs, error_if, shapes_known_at_load, tolerance
 from onnxlint_rules._repeats import folded
 from onnxlint_rules._signatures import _SignatureRule
 
@@ -37,6 +49,7 @@ class SubgraphSignatureMismatch(_SignatureRule):
         Example(in_branch("a = Relu(x) z = Abs(x)", returns="float[2] a, float[2] z"), at="y"),
         Example(in_loop("r = Relu(s)", takes="float[2] s", returns="r"), at="y"),
         Example(in_loop(_STEP, takes="int32 i, bool go, float[2] s"), at="i"),
+        Example(in_loop(_STEP, takes="int64[] i, bool go, float[2] s"), at="i"),
         Example(in_loop("more = Identity(go) r = Cast<to = 7>(s)"), at="r"),
         Example(in_loop("more = Cast<to = 1>(go) r = Relu(s)"), at="more", severity="warning"),
     )
@@ -52,6 +65,20 @@ class SubgraphSignatureMismatch(_SignatureRule):
         )
         message = f"`{operands['name']}` of {op} has {found}, but the node calls for {expected}"
         return Wording(message, help=_LAYOUTS.get(op))
+
+    def report(self, context: Context, fault: Fault) -> Finding:
+        finding, step, operands = (
+            super().report(context, fault),
+            fault.requirement.step,
+            fault.requirement.operands,
+        )
+        if "given" not in operands or operands["dtype"] not in (None, operands["given"].dtype):
+            return finding
+        # Only the rank is wrong, which the runtime notices if it knows the real one while it loads.
+        position = [info.name for info in step.attributes["body"].inputs].index(operands["name"])
+        if step.node.inputs[position] in context.shared(shapes_known_at_load):
+            return finding
+        return replace(finding, severity=Severity.WARNING, notes=(*finding.notes, *tolerance(False)))
 
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
@@ -72,12 +99,18 @@ class SubgraphSignatureMismatch(_SignatureRule):
 
 
 def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tuple[str, str, bool]]:
-    """The tensor, what is wrong with it, and whether the runtime refuses that while loading."""
+    """The tensor, what is wrong with it, and whether the runtime is sure to fail on that."""
     op = step.node.op_type
     if op == "Loop" and len(body.inputs) >= 2:
         counter, condition = body.inputs[:2]
         if counter.dtype not in (None, "int64"):
             yield counter.name, f"the iteration number `{counter.name}` is {counter.dtype}, not int64", True
+        if counter.type is not None and counter.shape is None:
+            yield (
+                counter.name,
+                f"the iteration number `{counter.name}` is declared without a shape",
+                always_runs(step),
+            )
         if condition.type is None and step.input(1).dtype is None:
             yield condition.name, f"the condition `{condition.name}` of the Loop body has no type", True
         carried = zip(step.inputs[2:], returned[1:], body.outputs[1:], strict=False)
@@ -91,7 +124,7 @@ def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tup
             yield (
                 info.name,
                 f"`{before.name}` enters the {op} as {before.dtype}, but returns as {after}",
-                True,
+                op == "Loop" or always_runs(step),
             )
     if op == "Loop" and returned and returned[0] not in ("?", "bool"):
         name = body.outputs[0].name

@@ -4,7 +4,7 @@ from itertools import count
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, quoted
 from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import describe, error_if, is_loaded, root_of
+from onnxlint_rules._loading import describe, error_if, is_constant, is_loaded, root_of
 from onnxlint_rules._repeats import FEW, folded, grouped
 from onnxlint_rules.structure._wiring import likely_meant
 
@@ -65,11 +65,14 @@ class UndefinedTensor(Rule):
             is_inlined_beside_it = (
                 root_of(node.graph).role == "function" and home is not None and root_of(home).role == "main"
             )
+            is_ignored = not others and is_constant(node) and node.graph.owner is None
             yield self.finding(
                 f"{node.op_type} reads `{name}`, which nothing defines",
                 node,
                 tensor=name,
                 notes=notes,
                 help="if the graph was edited, restore what produced the tensor, or rename its readers too",
-                severity=error_if(is_loaded(context, node.graph) and not is_inlined_beside_it),
+                severity=error_if(
+                    is_loaded(context, node.graph) and not is_inlined_beside_it and not is_ignored
+                ),
             )

@@ -1,5 +1,9 @@
-from onnxlint.plugin import Context, Example, Requirement, Wording, listed, schema_for
+from collections.abc import Iterator
+
+from onnxlint.plugin import Context, Example, Finding, Requirement, Wording, listed, schema_for
 from onnxlint_rules._frames import in_branch, in_function
+from onnxlint_rules._loading import always_runs, error_if
+from onnxlint_rules._repeats import folded
 from onnxlint_rules._signatures import _SignatureRule, opsets_where, other_opset_help
 
 
@@ -21,10 +25,24 @@ class WrongArity(_SignatureRule):
         Example("g (float[2] x) => (float[2] y) { y = Add(x) }", at="y"),
         Example("g (float[2] x) => (float[2] y) { y, extra = Relu(x) }", at="y"),
         Example(in_branch("a = Neg(x, x)"), at="a"),
+        Example("g (float[2] x) => (float[2] y) { y = Sum(x, , x) }", at="y"),
         Example(in_function("b = Add(a)"), at="b"),
         Example("g (float x) => (float y) { y = Constant<value_float = 1.0>(x) }", severity="warning"),
     )
     passing = (Example("g (float[2] x, float high) => (float[2] y) { y = Clip(x, , high) }"),)
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        yield from super().check(context)
+        steps = context.steps("Concat", "Einsum", "Max", "Mean", "Min", "Sum")
+        yield from folded(
+            self.finding(
+                f"input {node.inputs.index('')} of {node.op_type} is empty, but none of its inputs is optional",
+                step,
+                help="remove the empty name from the node's inputs",
+                severity=error_if(always_runs(step)),
+            )
+            for node, step in {step.node: step for step in steps if "" in step.node.inputs}.items()
+        )
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
         step, side = requirement.step, requirement.operands["side"]

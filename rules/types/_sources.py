@@ -64,11 +64,14 @@ def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
     later, earlier = (step.input(requirement.operands[key]) for key in ("index", "other_index"))
     infos = [step.scope.graph.declared.get(name) for name in step.node.outputs[:1]]
     results = [info.dtype for info in infos if info]
+    schema = schema_for(step.node.domain, step.node.op_type, step.opset)
+    parameter = schema.input(requirement.operands["index"]) if schema else None
 
     def suspicion(facts: Facts, other: Facts) -> tuple[object, ...]:
         source = type_source(context, facts)
         op = source.step.node.op_type if source.step else None
         return (
+            parameter is not None and facts.type_name not in parameter.allowed,
             declared_dtype(context, source) not in (None, source.dtype),
             op not in ("Shape", "Size", "ArgMax", "ArgMin", "NonZero"),
             other.dtype in results,
@@ -80,6 +83,11 @@ def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
 
     is_earlier = earlier.kind == "tensor" and suspicion(earlier, later) > suspicion(later, earlier)
     return (earlier, later) if is_earlier else (later, earlier)
+
+
+def is_slice_bound(requirement: Requirement) -> bool:
+    """`invalid-slice-bound` words these."""
+    return requirement.step.operator == "Slice" and requirement.operands.get("index", 0) > 0
 
 
 def blamed_sources(context: Context) -> set[Facts]:

@@ -6,6 +6,7 @@ from onnxlint_rules._signatures import _SignatureRule
 from onnxlint_rules.types._sources import (
     declared_dtype,
     describe_source,
+    is_slice_bound,
     producer,
     remedy,
     sides,
@@ -50,6 +51,9 @@ class TypeMismatch(_SignatureRule):
         Example(_TARGET.format("int64")),
         Example("g (float[2] x) => (float[2] y) <int64 two = {2}> { y = Pow(x, two) }"),
     )
+
+    def accepts(self, context: Context, requirement: Requirement) -> bool:
+        return requirement.kind == self.name and not is_slice_bound(requirement)
 
     def cause(self, context: Context, requirement: Requirement) -> Hashable:
         source = type_source(context, sides(context, requirement)[0])

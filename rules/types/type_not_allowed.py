@@ -1,11 +1,10 @@
 from collections.abc import Hashable, Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Requirement, Wording, listed, schema_for
+from onnxlint.plugin import Context, Example, Finding, Requirement, Severity, Wording, listed, schema_for
 from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import error_if, tolerance
 from onnxlint_rules._repeats import folded
 from onnxlint_rules._signatures import _SignatureRule, opsets_where
-from onnxlint_rules.types._sources import describe_source, producer, remedy, type_source
+from onnxlint_rules.types._sources import describe_source, is_slice_bound, producer, remedy, type_source
 
 _RESIZE = "g (float16[1, 4] x, {}[2] scales) => (float16[1, n] y) {{ y = Resize(x, , scales) }}"
 _RELU = "g (int32[2] x) => (int32[2] y) { y = Relu(x) }"
@@ -39,14 +38,13 @@ class TypeNotAllowed(_SignatureRule):
         Example(_RESIZE.format("float16"), at="scales"),
         Example(_RELU, opset=13, at="x"),
         Example(in_branch("keep = Cast<to = 2>(x) a = Where(keep, x, x)"), at="keep"),
-        Example("g (float[2] x) => (int64[2] y) { y = RandomNormalLike<dtype = 7>(x) }", at="y"),
+        Example("g (float[2] x) => (int64[2] y) { y = RandomNormalLike<dtype = 7>(x) }", severity="warning"),
         Example("g () => (int64 y) { y = Constant<value = int64 {1}>() }", opset=8, severity="warning"),
     )
     passing = (Example(_RESIZE.format("float")), Example(_RELU, opset=14))
 
     def accepts(self, context: Context, requirement: Requirement) -> bool:
-        is_slice_bound = requirement.step.operator == "Slice" and requirement.operands.get("index", 0) > 0
-        return requirement.kind == self.name and not is_slice_bound
+        return requirement.kind == self.name and not is_slice_bound(requirement)
 
     def cause(self, context: Context, requirement: Requirement) -> Hashable:
         source = type_source(context, requirement.step.input(requirement.operands["index"]))
@@ -82,17 +80,18 @@ class TypeNotAllowed(_SignatureRule):
         yield from folded(self._results(context))
 
     def _results(self, context: Context) -> Iterator[Finding]:
-        for step in {step.node: step for step in context.steps(*_GENERATORS)}.values():
+        failed = {facts for fault in context.faults for facts in fault.requirement.step.inputs}
+        steps = {step.node: step for step in context.steps(*_GENERATORS) if step.output() not in failed}
+        for step in steps.values():
             op, result = step.node.op_type, step.output()
             schema = schema_for("", op, step.opset)
             parameter = schema.output(0) if schema else None
             if parameter and result.dtype and not result.doubts and result.dtype not in parameter.allowed:
-                refused = op != "Constant" and step.opset == context.model.opsets.get("")
                 allowed = listed(sorted(parameter.allowed), limit=6).replace(" and ", " or ")
                 yield self.finding(
                     f"{op} cannot produce {result.dtype} at opset {step.opset}",
                     step,
-                    notes=[f"it can produce {allowed}", *tolerance(refused)],
+                    notes=[f"the specification allows {allowed}, and stricter tools refuse the model"],
                     help="produce another type and cast it, or export at a later opset that allows this one",
-                    severity=error_if(refused and not step.scope.in_training),
+                    severity=Severity.WARNING,
                 )
