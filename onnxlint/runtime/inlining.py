@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from onnx.onnx_cpp2py_export.shape_inference import InferenceError
 from onnx.onnx_ml_pb2 import FunctionProto, ModelProto, NodeProto, TypeProto
 
 from onnxlint.graph import dtypes, load
 from onnxlint.inference import Registry, infer
-from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.facts import Step
 from onnxlint.inference.ops import builtin_operators
 from onnxlint.inference.schemas import Schema, schema_for
 
@@ -35,42 +36,67 @@ def body_opset(schema: Schema, opset: int) -> int | None:
     return version if all(inner is not None and inner.since <= version for inner in schemas) else None
 
 
+class _Call(NamedTuple):
+    """All that a function body may depend on."""
+
+    op_type: str
+    opset: int
+    attributes: tuple[tuple[str, str, Any], ...]
+    """Name, type and value."""
+    inputs: tuple[tuple[str, int | None] | None, ...]
+    """Type and rank; None for one that is omitted."""
+    outputs: tuple[bool, ...]
+
+
 def body_of(step: Step, schema: Schema, version: int) -> Sequence[Step] | None:
     """The steps of a node's function body; None where too little is known to build it."""
-    known = all(facts is None or (facts.kind == "tensor" and facts.dtype) for facts in step.inputs)
-    kinds = {name: step.node.attribute_types[name] for name in step.attributes}
-    if not known or not all(kind in _FIELDS for kind in kinds.values()):
+    node = step.node
+    attributes = tuple((name, node.attribute_types[name], value) for name, value in step.attributes.items())
+    inputs = tuple(
+        (facts.type_name, None if facts.shape is None else len(facts.shape)) if facts else None
+        for facts in step.inputs
+    )
+    if any(item and item[0] not in dtypes.CODES for item in inputs):
         return None
-    call = NodeProto(op_type=step.node.op_type)
-    for name, value in step.attributes.items():
-        field = {_FIELDS[kinds[name]]: value.encode() if isinstance(value, str) else value}
-        call.attribute.add(name=name, type=kinds[name], **field)
-    call.input.extend(f"input{index}" if facts else "" for index, facts in enumerate(step.inputs))
-    call.output.extend(f"output{index}" if name else "" for index, name in enumerate(step.node.outputs))
-    types = tuple(_type(facts).SerializeToString() for facts in step.inputs)
-    return _expanded(schema, version, step.opset, call.SerializeToString(), types)
+    if any(kind not in _FIELDS for _, kind, _ in attributes):
+        return None
+    call = _Call(node.op_type, step.opset, attributes, inputs, tuple(map(bool, node.outputs)))
+    return _expanded(schema, version, call)
 
 
-def _type(facts: Facts | None) -> TypeProto:
+def _node(call: _Call) -> NodeProto:
+    node = NodeProto(op_type=call.op_type)
+    node.input.extend(f"input{index}" if item else "" for index, item in enumerate(call.inputs))
+    node.output.extend(f"output{index}" if wanted else "" for index, wanted in enumerate(call.outputs))
+    for name, kind, value in call.attributes:
+        field: dict[str, Any] = {_FIELDS[kind]: value.encode() if isinstance(value, str) else value}
+        node.attribute.add(name=name, type=kind, **field)
+    return node
+
+
+def _type(dtype: str, rank: int | None) -> TypeProto:
     proto = TypeProto()
-    if facts is not None and facts.dtype is not None:
-        proto.tensor_type.elem_type = dtypes.CODES[facts.dtype]
-        if facts.shape is not None:
-            proto.tensor_type.shape.SetInParent()
-            for _ in facts.shape:
-                proto.tensor_type.shape.dim.add()
+    proto.tensor_type.elem_type = dtypes.CODES[dtype]
+    if rank is not None:
+        proto.tensor_type.shape.SetInParent()
+        for _ in range(rank):
+            proto.tensor_type.shape.dim.add()
     return proto
 
 
 @cache
-def _expanded(
-    schema: Schema, version: int, opset: int, call: bytes, types: tuple[bytes, ...]
-) -> Sequence[Step] | None:
+def _expanded(schema: Schema, version: int, call: _Call) -> Sequence[Step] | None:
+    node = _node(call)
+    types = [_type(*item) if item else TypeProto() for item in call.inputs]
     definition: Any = schema.definition
     if version in definition.function_opset_versions:
         body = definition.get_function_with_opset_version(version)
     else:
-        body = definition.get_context_dependent_function_with_opset_version(version, call, types)
+        serialized = node.SerializeToString(), [item.SerializeToString() for item in types]
+        try:
+            body = definition.get_context_dependent_function_with_opset_version(version, *serialized)
+        except InferenceError:
+            return None
     function = FunctionProto.FromString(body)
     if not function.node:
         return None
@@ -81,13 +107,12 @@ def _expanded(
         if default := attribute._default_value:
             function.attribute_proto.add().ParseFromString(default)
     model = ModelProto(ir_version=10, functions=[function])
-    model.opset_import.add(domain="", version=opset)
-    node = model.graph.node.add()
-    node.ParseFromString(call)
+    model.opset_import.add(domain="", version=call.opset)
     node.domain = _DOMAIN
-    for name, serialized in zip(node.input, types, strict=True):
+    model.graph.node.append(node)
+    for name, typed in zip(node.input, types, strict=True):
         if name:
-            model.graph.input.add(name=name, type=TypeProto.FromString(serialized))
+            model.graph.input.add(name=name, type=typed)
     return tuple(step for step in infer(load(model), _registry()).steps if step.function is None)
 
 

@@ -149,7 +149,8 @@ def _body_support(step: Step, schema: Schema, runtime: Runtime) -> Support | Non
     version = inlining.body_opset(schema, step.opset) if schema.is_function else None
     if version is None:
         return None
-    steps = inlining.body_of(step, schema, version)
+    # onnx builds some bodies in C++ that trusts the node to be valid.
+    steps = None if FAILED in step.output().doubts else inlining.body_of(step, schema, version)
     return _UNKNOWN if steps is None else _combined(steps, runtime)
 
 

@@ -82,7 +82,7 @@ class Runtime:
 def runtime_for(version: str | None = None) -> Runtime:
     """The release that a version such as "1.20" or "1.20.1" names; by default the newest in the table."""
     known = known_versions()
-    numbers = re.fullmatch(r"(\d{1,9})\.(\d{1,9})(\.\d+)?", version or known[-1])
+    numbers = re.fullmatch(r"(\d{1,9})\.(\d{1,9})(\..+)?", version or known[-1])
     if numbers is None:
         raise UsageError(f"the runtime version must look like 1.20, not `{version}`")
     release = int(numbers[1]), int(numbers[2])

@@ -62,6 +62,11 @@ def _tile(step: Step, inputs: Sequence[Shape], result: Shape) -> int:
     return len(result) if repeated and repeated[-1] > 1 and _spread(inputs[0][: repeated[-1]]) else 0
 
 
+def _resize(step: Step, inputs: Sequence[Shape], result: Shape) -> int:
+    """One that changes nothing is a copy, which has the usual limit."""
+    return len(result) if inputs[0] != result or len(result) > _LIMIT else 0
+
+
 def _every_axis(step: Step, inputs: Sequence[Shape], result: Shape) -> int:
     return len(result)
 
@@ -72,8 +77,9 @@ _BINARY = (
 )
 _AXES_NEEDED: dict[str, Callable[[Step, Sequence[Shape], Shape], int]] = {
     **dict.fromkeys(_BINARY, _binary),
-    **dict.fromkeys(("Pad", "Resize", "TopK"), _every_axis),
+    **dict.fromkeys(("Pad", "TopK"), _every_axis),
     "Expand": _expand,
+    "Resize": _resize,
     "Slice": _slice,
     "Tile": _tile,
     "Transpose": _transpose,

@@ -121,9 +121,16 @@ def test_a_release_outside_the_table_is_listed_as_skipped(version, severity):
     assert any(f"kernels of onnxruntime {version} are not known" in item.reason for item in report.skipped)
 
 
-def test_unknown_types_are_listed_as_skipped():
-    report = report_on("g (float[N] x) => (y) { h = com.microsoft.Mystery(x) y = Erf(h) }")
-    assert report.findings == ()
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param("h = com.microsoft.Mystery(x) y = Erf(h)", id="type"),
+        pytest.param("y = DepthToSpace <blocksize = 1099511627776> (x)", id="function body"),
+    ],
+)
+def test_what_is_unknown_is_listed_as_skipped(body):
+    report = report_on(f"g (bfloat16[] x) => (y) {{ {body} }}", 28)
+    assert severities(report) == []
     assert "missing-kernel" in [item.check for item in report.skipped]
 
 

@@ -62,7 +62,7 @@ def test_an_older_release_is_refused_with_the_known_range(version):
         runtime_for(version)
 
 
-@pytest.mark.parametrize("version", ["1.99", "2.0"])
+@pytest.mark.parametrize("version", ["1.99", "2.0", "1.99.0.dev20270101"])
 def test_a_newer_release_gets_the_benefit_of_the_doubt(version):
     runtime = runtime_for(version)
     assert runtime.max_opset > 100
