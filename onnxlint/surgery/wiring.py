@@ -51,7 +51,9 @@ class Wiring:
         self._storage = storage
         self._taken = taken
         self._tensors: dict[str, Any] = {}
-        self._nodes = [self._wire(node.proto, node.index, node.reads) for node in self.graph.nodes]
+        # graphsurgeon searches a tensor's readers for each one that it removes, so the dead ones go first.
+        nodes = sorted(self.graph.nodes, key=lambda node: not self.graph.live.isdisjoint(node.outputs))
+        self._nodes = [self._wire(node.proto, node.index, node.reads) for node in nodes]
         self._unread = {name for name in self.graph.defined if not self.readers(name)}
         # graphsurgeon keeps a node only for the sake of an output.
         self._stand_ins = [

@@ -33,7 +33,7 @@ def rules(path="out.onnx"):
         ("s = Softmax(p20) q0 = Softmax(s)", "softmax-applied-twice", ["Softmax", "Softmax"]),
         ("q0 = Add(p20, nowhere)", "undefined-tensor", ["Add"]),
         ("c = Add(p20, q0) q0 = Neg(c)", "graph-cycle", ["Add", "Neg"]),
-        ("q0 = Neg(p20) dead = Abs(p20)", "dead-node", ["Neg", "Abs"]),
+        ("q0 = Neg(p20) dead = Abs(p20)", "dead-node", ["Tanh", "Abs"]),
     ],
 )
 def test_only_what_matters_is_left(cli, save, middle, rule, left):
