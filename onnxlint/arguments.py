@@ -80,7 +80,7 @@ def settings_from(
 
 def _exemption(entry: Mapping[str, Any]) -> Exemption:
     rules, nodes = (
-        [item] if isinstance(item, str) else item for item in (entry.get("rules", ()), entry.get("nodes"))
+        [item] if isinstance(item, str) else item for item in (entry.get("rules", ()), entry.get("nodes", ()))
     )
     if not nodes:
         raise UsageError("each of `ignores` needs `nodes`, a list of globs; to turn a rule off, use `ignore`")

@@ -15,7 +15,7 @@ from onnxlint.contract.constraints import Constraint
 from onnxlint.contract.horizon import horizon
 from onnxlint.contract.rewriting import in_words, plainest
 from onnxlint.contract.search import Point, Search, names_in
-from onnxlint.contract.sizes import Mask, Sizes
+from onnxlint.contract.sizes import Integers, Mask, Sizes
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Junction, Predicate, all_of, any_of, negate
 from onnxlint.inference.evaluation import Evaluator
@@ -282,7 +282,8 @@ def _meets_a_constant(requirement: Requirement) -> bool:
     return None not in sides and sum(isinstance(side, int) for side in sides) == 1
 
 
-def _scattered(sizes: Sizes, seed: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+def _scattered(sizes: Sizes, seed: int) -> Integers:
     """A fixed pseudo-random sample that favours small sizes and reaches the largest."""
     noise = (np.arange(_SEPARATION_SAMPLES) * math.sqrt(2 + 3 * seed + (seed > 0) * 0.1)) % 1
-    return sizes.values[(len(sizes.values) ** noise).astype(int) - 1]
+    sample: Integers = sizes.values[(len(sizes.values) ** noise).astype(int) - 1]
+    return sample

@@ -25,7 +25,7 @@ class Source:
     def __str__(self) -> str:
         place = self.function or ""
         if self.file:
-            place = f"{self.file}:{self.line}" + (f" in {place}" if place else "")
+            place = f"{_PACKAGE_FOLDER.split(self.file)[-1]}:{self.line}" + (f" in {place}" if place else "")
         elif self.line:
             place += f", line {self.line}"
         if self.module:

@@ -173,7 +173,8 @@ class Tensor:
         if self.dtype in _NUMPY_TYPES:
             return np.frombuffer(block, _NUMPY_TYPES[self.dtype])
         if self.dtype == "bfloat16":
-            return np.left_shift(np.frombuffer(block, "<u2"), 16, dtype=np.uint32).view(np.float32)
+            widened: Array = np.left_shift(np.frombuffer(block, "<u2"), 16, dtype=np.uint32)
+            return widened.view(np.float32)
         return _decode_with_onnx(TensorProto(data_type=self._proto.data_type, dims=[count], raw_data=block))
 
 

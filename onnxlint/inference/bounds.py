@@ -24,6 +24,7 @@ Interval = tuple[float, float]
 _EVERYTHING: Interval = (-math.inf, math.inf)
 _PROOF_STEPS = 80
 _RELATIONS_KEPT = 24
+_MOST_COMPARED = 8
 
 
 class Bounds:
@@ -261,16 +262,22 @@ class Bounds:
         elif key in self._extremes:
             result = self._extremes[key]
         else:
-            kept = dims.extreme_arguments(function, arguments)
-            sign = 1 if function == "min" else -1
-            for candidate in kept[::-1]:
-                if any(
-                    other is not candidate and self._nonnegative(sign * (candidate - other)) for other in kept
-                ):
-                    kept.remove(candidate)
-            result = self._extremes[key] = dims.extreme(function, kept)
+            result = self._extremes[key] = dims.extreme(function, self._contenders(function, arguments))
         # An argument that wins keeps its origin.
         return next((argument for argument in arguments if argument == result), result)
+
+    def _contenders(self, function: str, arguments: tuple[Dim, ...]) -> list[Dim]:
+        """The arguments of `min` or `max` that no other is proven to beat."""
+        kept = dims.extreme_arguments(function, arguments)
+        if len(kept) > _MOST_COMPARED:
+            return kept
+        sign = 1 if function == "min" else -1
+        for candidate in kept[::-1]:
+            if any(
+                other is not candidate and self._nonnegative(sign * (candidate - other)) for other in kept
+            ):
+                kept.remove(candidate)
+        return kept
 
 
 def _opening_order(atom: Atom) -> tuple[int, int, str]:

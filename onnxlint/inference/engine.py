@@ -251,6 +251,8 @@ class _Engine:
         outer = op.step.scope
         if self.visits_left < 0 or len(outer.path) >= limits.CALL_DEPTH:
             raise LimitReached("its subgraphs are nested too deeply to follow")
+        # Nested loops multiply their passes, and each level makes every comparison dearer.
+        self.visits_left -= 10 * len(outer.path)
         bounds = Bounds(op.bounds)
         bounds.learn(when)
         assumed: list[Predicate] = sorted((d.subject for d in op.doubts if d.kind == "assumed"), key=str)

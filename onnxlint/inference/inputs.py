@@ -217,7 +217,9 @@ def _contradiction(info: ValueInfo, given: tuple[int, ...]) -> str | None:
 
 
 def _is_size(size: object) -> bool:
-    return isinstance(size, int | np.integer) and not isinstance(size, bool) and 0 <= size < _LARGEST_SIZE
+    return (
+        isinstance(size, int | np.integer) and not isinstance(size, bool) and 0 <= int(size) < _LARGEST_SIZE
+    )
 
 
 def _checked_shape(name: str, shape: Any) -> tuple[int, ...]:

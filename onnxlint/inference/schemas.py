@@ -2,7 +2,7 @@
 
 import re
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnx.onnx_cpp2py_export import defs
 
@@ -22,7 +22,9 @@ class Parameter(NamedTuple):
 
 
 class Schema:
-    def __init__(self, definition: defs.OpSchema) -> None:
+    """Wraps an `OpSchema`, whose published types lack half of its members."""
+
+    def __init__(self, definition: Any) -> None:
         self.definition = definition
         self.since: int = definition.since_version
         self.deprecated: bool = definition.deprecated
@@ -75,7 +77,7 @@ def type_name(spelling: str) -> str:
     return re.sub(r"\b\w+\b(?!\()", lambda name: dtypes.from_onnx_name(name[0]), spelling)
 
 
-def _parameter(formal: defs.OpSchema.FormalParameter, variables: set[str]) -> Parameter:
+def _parameter(formal: Any, variables: set[str]) -> Parameter:
     variadic = formal.option.name == "Variadic"
     shared = formal.type_str in variables and (formal.is_homogeneous or not variadic)
     allowed = frozenset(map(type_name, formal.types))

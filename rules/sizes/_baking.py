@@ -7,6 +7,7 @@ from typing import NamedTuple
 from onnxlint.plugin import (
     Context,
     Dim,
+    Facts,
     Node,
     Origin,
     Requirement,
@@ -24,6 +25,7 @@ _LAYER_KINDS = ("conv-channel-mismatch", "matmul-inner-mismatch", "parameter-sha
 _TRACED_NAME = re.compile(
     r"^(val_\d+|onnx::|/|const_fold|(expand|zeros|ones|full|new_\w+|clone)(_\d+)?$)|lifted_tensor"
 )
+_MOST_STEPS_BACK = 6
 _LARGEST_INSPECTED = 1 << 22
 
 
@@ -40,6 +42,8 @@ class Culprit(NamedTuple):
 
 def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Culprit:
     step, operands = requirement.step, requirement.operands
+    if not on_batch and (found := _learned_anyway(context, requirement)):
+        return found
     if step.operator == "Reshape" and not symbols_of(operands.get("right", 0)):
         if found := _constant_target(step):
             return found
@@ -55,6 +59,36 @@ def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Cu
     # A learned weight anywhere among them means that the architecture itself fixes the size.
     found = next((item for item in culprits if not item.is_baked), culprits[0] if culprits else None)
     return found or Culprit(step.operator in ("Split", "Squeeze", "Reshape"))
+
+
+def _learned_anyway(context: Context, requirement: Requirement) -> Culprit | None:
+    """A constant may only repeat a size that a weight has, and then no other export would do better."""
+    step = requirement.step
+    if step.operator == "Reshape":
+        is_flatten = len(step.output().shape or ()) == 2
+        layers = [item for item in context.consumers(step.output()) if item.operator in ("Gemm", "MatMul")]
+        weights = [layer.input(1) for layer in layers if is_flatten and layer.input(1).stored]
+    else:
+        sizes = [size for size in map(requirement.operands.get, ("left", "right")) if isinstance(size, int)]
+        weights = [table for facts in step.inputs if facts for table in _whole_tables(facts, sizes)]
+    if not weights:
+        return None
+    name = weights[0].name
+    return Culprit(False, f"the size is set by the weight `{name}` {format_shape(weights[0].shape)}", name)
+
+
+def _whole_tables(facts: Facts, sizes: list[int]) -> Iterator[Facts]:
+    """The learned table that a tensor looks up in full: by every position, or by every pair of them."""
+    step = facts.step
+    for _ in range(_MOST_STEPS_BACK):
+        if step is None or step.operator == "Gather":
+            break
+        step = step.input(0).step
+    if step is not None and step.operator == "Gather":
+        table, count = step.input(0), step.input(1).static_size
+        is_learned = table.stored is not None and table.dtype in dtypes.FLOATS and table.shape
+        if is_learned and any(count == size**2 or count == size == (table.shape or ())[0] for size in sizes):
+            yield table
 
 
 def _roots(size: Dim) -> list[Origin]:

@@ -1,5 +1,6 @@
 """What the rules about input sizes share: a clause's severity, its witness, and its evidence."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from onnxlint.plugin import Clause, Context, Finding, Fix, Node, Rule, Severity, quoted
@@ -93,10 +94,10 @@ def _intent(context: Context, clause: Clause) -> str:
 
 
 def _axis_places(context: Context, clause: Clause) -> list[str]:
-    """Says which axis a name stands for, where the file does not name it."""
+    """Says which axis a name stands for, where the file has no name for it or a generated one."""
     axes = [context.contract.axes[name] for name in clause.axes]
     return [
         f"`{axis.name}` is axis {axis.places[0].axis} of {quoted(place.input for place in axis.places)}"
         for axis in axes
-        if axis.declared_name != axis.name or axis.name.startswith("unk__")
+        if axis.declared_name != axis.name or re.fullmatch(r"unk__\d+|s\d+", axis.name)
     ]

@@ -17,6 +17,13 @@ from onnxlint_rules._layout import channels_last_advice
 from onnxlint_rules.sizes._baking import Culprit, culprit_of
 from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, pinned_axes, trails
 
+_LOOKUP = """
+    g (float[N, seq, 8] x) => (float[N, seq, 8] y) <int64[3] positions = {0, 1, 2}> {
+        rows = Gather(table, positions)
+        y = Add(x, rows)
+    }
+"""
+
 
 class DynamicAxisPinned(ClauseRule):
     """An axis is declared dynamic, but only one size works.
@@ -85,6 +92,8 @@ class DynamicAxisPinned(ClauseRule):
             severity="warning",
             weights={"table": (16, 8)},
         ),
+        Example(_LOOKUP, at="y", severity="warning", weights={"table": (3, 8)}),
+        Example(_LOOKUP, at="y", weights={"table": (128, 8)}),
     )
     passing = (
         Example("""

@@ -1,9 +1,12 @@
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnxlint.plugin import Clause, Context, Example, Finding, Node, Severity, quoted
 from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
 from onnxlint_rules.sizes._wildcards import absorptions
 
+_MOST_ALIKE = 3
 _HELP = {
     "gaps": "resize or pad to the size that is needed inside the model, or pad the input to a size that works",
     "minimum": "make callers pad smaller inputs; state the range that you need with --dim to gate on it",
@@ -84,8 +87,17 @@ class InputSizeConstraint(ClauseRule):
         clauses = _own_clauses(context)
         for leads in _causes([clause for clause in clauses if clause.sizes is not None]):
             yield self._on_axes(context, leads, clauses)
+        alike: dict[tuple[object, ...], list[list[Clause]]] = {}
         for related in _related([clause for clause in clauses if clause.sizes is None]):
-            yield self._relation(context, related)
+            alike.setdefault(_form(related), []).append(related)
+        for groups in alike.values():
+            if len(groups) <= _MOST_ALIKE:
+                yield from (self._relation(context, related) for related in groups)
+            else:
+                # Each layer of a decoder ties its own cache to the mask in the same way.
+                finding = self._relation(context, groups[0])
+                others = quoted(group[0].requirement.step.node.label for group in groups[1:])
+                yield replace(finding, notes=(*finding.notes, f"the like holds for other axes at {others}"))
 
     def _on_axes(self, context: Context, leads: list[Clause], clauses: list[Clause]) -> Finding:
         lead, axes = max(leads, key=lambda clause: clause.breaks_intent), axes_of(leads)
@@ -136,7 +148,9 @@ def _own_clauses(context: Context) -> list[Clause]:
 
     def is_covered(clause: Clause) -> bool:
         found = [pins.get(((), axis)) or pins.get((clause.choices, axis)) for axis in clause.axes]
-        return all(found) and (not clause.breaks_intent or any(pin and pin.breaks_intent for pin in found))
+        node = clause.requirement.step.node
+        is_explained = all(found) or any(pin and pin.requirement.step.node is node for pin in found)
+        return is_explained and (not clause.breaks_intent or any(pin and pin.breaks_intent for pin in found))
 
     return [
         clause
@@ -176,6 +190,13 @@ def _related(clauses: list[Clause]) -> list[list[Clause]]:
         else:
             groups.append([clause])
     return groups
+
+
+def _form(clauses: list[Clause]) -> tuple[object, ...]:
+    """Equal for relations that differ only in which axes they tie."""
+    lead = clauses[0]
+    text = re.sub(r"[^\W\d]\w*", lambda name: "_" if name[0] in lead.axes else name[0], lead.text)
+    return text, lead.choices, any(clause.breaks_intent for clause in clauses)
 
 
 def _is_agreement(clause: Clause) -> bool:

@@ -189,3 +189,11 @@ def test_many_unnamed_axes_that_must_agree_are_one_finding():
     (finding,) = found(model)
     assert finding.message.endswith("must agree")
     assert len(set(onnxlint.input_contract(model).valid_shapes({"x7_dim0": 5}).values())) == 1
+
+
+def test_a_relation_that_every_layer_repeats_is_one_finding():
+    caches = ", ".join(f"float[?] past{n}" for n in range(30))
+    layers = " ".join(f"k{n} = Concat<axis = 0>(past{n}, x) m{n} = Add(k{n}, mask)" for n in range(30))
+    model = build_model(f"g (float[?] x, float[?] mask, {caches}) => (float[n] m0) {{ {layers} }}")
+    (finding,) = found(model)
+    assert "the like holds" in finding.notes[-1]

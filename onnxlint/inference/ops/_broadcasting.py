@@ -18,6 +18,8 @@ def broadcast(op: Call, first: Shape, *others: Shape, kind: str = "broadcast-mis
                 merged.append(more_telling(left, right))
             elif right == 1 or left == 1:
                 merged.append(left if right == 1 else right)
+            elif op.holds(equal(left, right)):
+                merged.append(left)
             else:
                 fits = any_of(equal(left, right), equal(left, 1), equal(right, 1))
                 shapes = {"left_shape": result, "right_shape": other, "axis": rank + axis}

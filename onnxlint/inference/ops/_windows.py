@@ -70,6 +70,8 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
         overhang = window.stride - 1 if ceil_mode else 0
         if not op.bounds.is_at_least(room, 0):
             template = "{window} {what} window does not fit its {input} input"
+            if len(space) == 1:
+                template = "{what} window of length {window} does not fit its input of length {input}"
             operands: dict[str, Any] = {"what": what, "size": size, "axis": axis + 2, "windows": windows}
             operands |= {"window": _times([w.extent for w in windows]), "input": _times(list(space))}
             op.require(at_least(room, -overhang), kind, template, advisory=False, **operands)
