@@ -71,12 +71,11 @@ def other_opset_help(step: Step, fitting: list[int]) -> str | None:
 
 
 def _is_echo(context: Context, requirement: Requirement) -> bool:
-    """Whether it is unclear which signature holds, or the attribute is nameless. Other rules report that."""
+    """Whether it is unclear which signature holds, or the attribute is malformed. Other rules report that."""
     step, node = requirement.step, requirement.step.node
     newest = newest_opset(node.domain)
-    if not context.model.opsets or (
-        requirement.kind == "unknown-attribute" and not requirement.operands["name"]
-    ):
+    name = requirement.operands.get("name") if "attribute" in requirement.kind else None
+    if not context.model.opsets or name == "" or node.attribute_types.get(str(name)) == "UNDEFINED":
         return True
     if newest is None:
         return False

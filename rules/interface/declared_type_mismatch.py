@@ -64,7 +64,7 @@ class DeclaredTypeMismatch(Rule):
         notes = [describe_source(context, claim.facts)] if source.name != claim.info.name else []
         if not refused:
             notes += (
-                tolerance(False) if _is_stored(claim) else ["this rests on types that could not be checked"]
+                ["this rests on types that could not be checked"] if claim.facts.doubts else tolerance(False)
             )
         fix = drop_annotations(claims)
         if fix is None and claim.role == "output":
@@ -110,6 +110,10 @@ def _is_stored(claim: Claim) -> bool:
 def _is_refused(claim: Claim) -> bool:
     step = claim.step
     if _is_stored(claim) or (claim.role == "outer" and claim.info.name not in claim.graph.captures):
+        return False
+    # Of an output that is listed twice, the runtime reads the first declaration.
+    outputs = claim.graph.outputs if claim.role in ("output", "result") else ()
+    if next((info for info in outputs if info.name == claim.info.name), claim.info) != claim.info:
         return False
     if step is not None and step.operator == "Cast":
         return True

@@ -25,7 +25,7 @@ class UnregisteredCustomOperator(Rule):
     `custom-domains`, and this rule leaves it alone. Otherwise, export the layer with standard operators; if
     the domain is that of the exporter's own functions, a script has dropped `model.functions`.
 
-    When the model is run with a custom operator library, the run decides. Local functions and
+    Under `--run` the session decides, with the libraries given by `--custom-op-library`. Local functions and
     onnxruntime's own domains need no library.
     """
 

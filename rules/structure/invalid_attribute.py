@@ -2,33 +2,21 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Requirement, Step, Wording, dtypes, quoted
 from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import always_runs, error_if
+from onnxlint_rules._loading import always_runs, error_if, knows_all_types
 from onnxlint_rules._repeats import folded
 from onnxlint_rules._signatures import _SignatureRule
 
 _IMAGE = "g (float[1, 1, 4, 4] x) => (float[1, 1, h, w] y)"
 _HELP = "correct the attribute where the node is made, or in the layer that it was exported from"
-_COORDINATES = (
-    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
-    *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
-)
-# The words that onnxruntime understands. It takes them at every opset, except for GridSample.
-_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
-    "BitShift": {"direction": ("LEFT", "RIGHT")},
-    "DepthToSpace": {"mode": ("DCR", "CRD")},
-    "Gelu": {"approximate": ("none", "tanh")},
-    "GridSample": {"mode": ("linear", "nearest", "cubic"), "padding_mode": ("zeros", "border", "reflection")},
-    "Pad": {"mode": ("constant", "reflect", "edge", "wrap")},
-    "Resize": {
-        "mode": ("nearest", "linear", "cubic"),
-        "coordinate_transformation_mode": _COORDINATES,
-        "nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
-    },
-    "ScatterElements": {"reduction": ("none", "add", "mul", "max", "min")},
-    "ScatterND": {"reduction": ("none", "add", "mul", "max", "min")},
-    "Upsample": {"mode": ("nearest", "linear", "cubic")},
+# Attributes that shape functions have no use for, with the words that onnxruntime understands.
+_CHOICES = {
+    "BitShift": ("direction", ("LEFT", "RIGHT")),
+    "DepthToSpace": ("mode", ("DCR", "CRD")),
+    "Gelu": ("approximate", ("none", "tanh")),
+    "ScatterElements": ("reduction", ("none", "add", "mul", "max", "min")),
+    "ScatterND": ("reduction", ("none", "add", "mul", "max", "min")),
 }
-_GRID_MODES_BEFORE_20 = ("bilinear", "nearest", "bicubic")
+_LAST_OPSET_OF_CHOICES = 28
 _FIRST_FLOAT_FLOOR_MOD = 28
 
 
@@ -59,6 +47,8 @@ class InvalidAttribute(_SignatureRule):
             f'{_IMAGE} {{ y = GridSample<mode = "bilinear">(x, at) }}', weights={"at": (1, 2, 2, 2)}, opset=20
         ),
         Example(in_branch("a = Cast<to = 99>(x)"), at="a"),
+        Example(in_branch('a = Gelu<approximate = "fast">(x)'), opset=20, severity="warning"),
+        Example('g (uint8[2] x) => (uint8[2] y) { y = BitShift<direction = "left">(x, x) }', at="y"),
         Example("g (float[2] x) => (float[2] y) { y = Mod(x, x) }", at="y"),
         Example(
             'g (float[2] x, int64[2] i) => (float[2] y) { y = ScatterElements<reduction = "sum">(x, i, x) }',
@@ -77,40 +67,34 @@ class InvalidAttribute(_SignatureRule):
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
         reported = {fault.requirement.step.node for fault in context.faults}
-        steps = context.steps(*_CHOICES, "Cast", "Conv", "ConvTranspose", "Mod")
-        found = {step.node: item for step in steps if step.node not in reported for item in self._at(step)}
+        steps = context.steps(*_CHOICES, "Cast", "Mod")
+        found = {
+            step.node: item for step in steps if step.node not in reported for item in self._at(context, step)
+        }
         yield from folded(found.values())
 
-    def _at(self, step: Step) -> Iterator[Finding]:
-        op, attributes = step.node.op_type, step.attributes
+    def _at(self, context: Context, step: Step) -> Iterator[Finding]:
+        op, attributes, dtype = step.node.op_type, step.attributes, step.input(0).dtype
         # These two fail only when they run; all others fail while the model loads.
-        refused = op not in ("Gelu", "Mod") or always_runs(step)
-        severity = error_if(refused and not op.startswith("Scatter") and not step.scope.in_training)
-        for name, choices in _CHOICES.get(op, {}).items():
-            if (op, name) == ("GridSample", "mode") and step.opset < 20:
-                choices = _GRID_MODES_BEFORE_20
-            if name == "nearest_mode" and attributes.get("mode", "nearest") != "nearest":
-                continue
+        refused = always_runs(step) if op in ("Gelu", "Mod") else not step.scope.in_training
+        severity = error_if(refused and not op.startswith("Scatter"))
+        if op in _CHOICES and step.opset <= _LAST_OPSET_OF_CHOICES:
+            name, choices = _CHOICES[op]
             if isinstance(value := attributes.get(name), str) and value not in choices:
+                message = f"`{name}` of {op} is `{value}`, but must be one of {quoted(choices, limit=8)}"
+                yield self.finding(message, step, help=_HELP, severity=severity)
+        elif op == "Cast" and isinstance(to := attributes.get("to"), int) and to not in dtypes.NAMES:
+            if knows_all_types(context):
+                message = f"`to` of Cast is {to}, which names no type"
                 yield self.finding(
-                    f"`{name}` of {op} is `{value}`, which does not exist at opset {step.opset}",
-                    step,
-                    help=f"use one of {quoted(choices, limit=8).replace(' and ', ' or ')}",
-                    severity=severity,
+                    message, step, help="use a constant of `onnx.TensorProto`", severity=severity
                 )
-        to, fmod, automatic = attributes.get("to"), attributes.get("fmod"), attributes.get("auto_pad")
-        if op == "Cast" and isinstance(to, int) and to not in dtypes.NAMES:
-            message = f"`to` of Cast is {to}, which names no type"
-            yield self.finding(message, step, help="use a constant of `onnx.TensorProto`", severity=severity)
-        elif op.startswith("Conv") and "pads" in attributes and automatic not in (None, "", "NOTSET"):
-            message = f"{op} has both `pads` and `auto_pad`"
-            yield self.finding(message, step, help="keep one of the two attributes", severity=severity)
         elif (
             op == "Mod"
-            and step.input(0).dtype in dtypes.FLOATS
-            and not fmod
+            and dtype in dtypes.FLOATS
+            and not attributes.get("fmod")
             and step.opset < _FIRST_FLOAT_FLOOR_MOD
         ):
-            message = f"Mod of {step.input(0).dtype} needs `fmod` = 1 at opset {step.opset}"
+            message = f"Mod of {dtype} needs `fmod` = 1 at opset {step.opset}"
             help = "set `fmod` to 1, or write the remainder as `x - floor(x / y) * y`"
             yield self.finding(message, step, help=help, severity=severity)

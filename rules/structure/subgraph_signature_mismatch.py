@@ -126,6 +126,12 @@ def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tup
                 f"`{before.name}` enters the {op} as {before.dtype}, but returns as {after}",
                 op == "Loop" or always_runs(step),
             )
+    if op == "Loop" and body.inputs[1:] and (condition := body.inputs[1]).dtype not in (None, "bool"):
+        yield (
+            condition.name,
+            f"the condition `{condition.name}` is declared {condition.dtype}, not bool",
+            False,
+        )
     if op == "Loop" and returned and returned[0] not in ("?", "bool"):
         name = body.outputs[0].name
         yield (
