@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from onnxlint.contract import Analysis, Contract, Fault, Witness
-from onnxlint.findings import Skipped
+from onnxlint.findings import Finding, Skipped
 from onnxlint.graph import Node
 from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
@@ -39,6 +39,8 @@ class Context:
         self.custom_domains: Sequence[str] = settings.custom_domains
         self.execution = execution
         """What happened when the model was run; None without `--run`."""
+        self.reported: list[Finding] = []
+        """What the rules before this one found. Those of the category `runtime` come last."""
         self.skipped: list[Skipped] = []
         self._analysis = analysis
         self._settings = settings

@@ -14,14 +14,12 @@ from onnxlint.context import Context
 from onnxlint.contract import Analysis
 from onnxlint.errors import UnreadableModelError, UsageError
 from onnxlint.findings import Finding, Severity, Skipped
+from onnxlint.gaps import contract_gaps, inference_gaps
 from onnxlint.graph import Model, ModelSource, load
-from onnxlint.inference import Inference
-from onnxlint.inference.facts import Doubt
 from onnxlint.plugins import Catalog, load_catalog
 from onnxlint.results import Report
 from onnxlint.rule import Rule, UnreadableModel
 from onnxlint.settings import Settings
-from onnxlint.text import counted
 
 if TYPE_CHECKING:
     from onnxlint.runtime.execution import Execution
@@ -50,27 +48,17 @@ def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Ru
             raise UsageError(f"scenario `{name}`: {error}" if name else str(error)) from error
         execution = _execute(analysis, settings)
         context = Context(analysis, settings, catalog.wording, execution)
-        findings = []
+        context.reported += [finding for finding in found.values() if not finding.scenarios]
         for rule in rules:
             if rule.per_scenario or not position:
                 label = (name,) if name and rule.per_scenario else ()
-                findings += [replace(item, scenarios=label) for item in _check(rule, context)]
-        for finding in _adjusted(findings, settings, catalog):
-            if execution is not None and finding.witness is not None and finding.witness_fails:
-                finding = replace(
-                    finding, confirmed=execution.fails_at(finding.witness, finding.witness_values)
-                )
-            _merge(found, finding)
+                for finding in _adjusted(_check(rule, context), settings, catalog):
+                    context.reported.append(finding)
+                    _merge(found, _confirmed(replace(finding, scenarios=label), execution))
         with _reporting_crashes("contract", context):
             contracts[name] = analysis.contract.to_dict()
-            # A range is a gate, which must not pass on requirements that nobody looked at.
-            gates = analysis.contract.is_partial and any(
-                a.named_by_user for a in analysis.contract.axes.values()
-            )
-            context.skipped += [
-                Skipped("contract", reason, gates) for reason in analysis.contract.limitations()
-            ]
-        skipped += [*_inference_gaps(analysis.inference), *context.skipped]
+            context.skipped += contract_gaps(analysis.contract)
+        skipped += [*inference_gaps(analysis.inference), *context.skipped]
         if execution is not None:
             skipped += [Skipped(*item) for item in execution.skipped]
             runs.append({"scenario": name or None, **execution.to_dict()})
@@ -90,6 +78,12 @@ def _execute(analysis: Analysis, settings: Settings) -> Execution | None:
     from onnxlint.runtime.execution import execute
 
     return execute(analysis, settings.run)
+
+
+def _confirmed(finding: Finding, execution: Execution | None) -> Finding:
+    if execution is None or finding.witness is None or not finding.witness_fails:
+        return finding
+    return replace(finding, confirmed=execution.fails_at(finding.witness, finding.witness_values))
 
 
 def _check(rule: Rule, context: Context) -> list[Finding]:
@@ -137,28 +131,6 @@ def _merge(found: dict[tuple[Any, ...], Finding], finding: Finding) -> None:
 def _reading_order(finding: Finding) -> tuple[int, int]:
     index = finding.place.main_index if finding.place else None
     return finding.severity.rank, -1 if index is None else index
-
-
-def _inference_gaps(inference: Inference) -> Iterator[Skipped]:
-    by_operator: dict[tuple[str, str], list[str]] = {}
-    for gap in inference.gaps:
-        by_operator.setdefault((gap.step.operator, gap.kind), []).append(gap.reason)
-    if not by_operator:
-        return
-    tensors = [facts for step in inference.steps for facts in step.outputs]
-    unknown = [
-        facts
-        for facts in tensors
-        if facts.shape is None or any(not isinstance(d, int) and "unknown_" in d.text for d in facts.shape)
-    ]
-    for (operator, kind), reasons in list(by_operator.items())[:100]:
-        hidden = sum(Doubt("unknown-operator", operator) in facts.doubts for facts in unknown)
-        reason = f"`{operator}` ({counted(len(reasons), 'node')}): {reasons[0]}"
-        yield Skipped(
-            "shape-inference",
-            f"{reason}; it hides the shapes of {hidden:,} of {counted(len(tensors), 'tensor')}",
-            blocking=kind != "unknown-operator",
-        )
 
 
 @contextmanager

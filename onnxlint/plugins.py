@@ -75,10 +75,14 @@ class Catalog:
             names = {name for name, rule in self.rules.items() if rule.enabled or name in settings.options}
         else:
             names = self.expand(settings.select)
+            # A run that nobody reports on would pass whatever happened.
+            if settings.run is not None and not any(self.rules[name].category == "runtime" for name in names):
+                names |= self.expand(["runtime"])
         names -= self.expand(settings.ignore) - (set(settings.select or ()) - set(settings.ignore))
         if not names and not self.failures:
             raise UsageError("no rule is left to run; check what is selected and ignored")
-        return [self.rules[name](settings.options.get(name)) for name in sorted(names)]
+        ordered = sorted(names, key=lambda name: (self.rules[name].category == "runtime", name))
+        return [self.rules[name](settings.options.get(name)) for name in ordered]
 
     def load(self, label: str, load: Callable[[], Any]) -> None:
         try:

@@ -130,3 +130,17 @@ def test_bad_arguments_raise(arguments):
 def test_a_misspelt_argument_is_not_ignored():
     with pytest.raises(TypeError, match="did you mean `shapes`"):
         onnxlint.lint(MODELS[0], shape={})
+
+
+def test_a_failed_run_is_one_error_whatever_is_selected():
+    model = GALLERY / "faulty" / "map_shrinks_to_nothing.onnx"
+
+    def errors(**arguments):
+        return [
+            f.rule for f in onnxlint.lint(model, run="cpu", **arguments).findings if f.severity == "error"
+        ]
+
+    assert errors() == ["conv-kernel-exceeds-input"]
+    assert (
+        errors(ignore=["shapes"]) == errors(select=["runtime"]) == errors(select=["sizes"]) == ["run-failure"]
+    )

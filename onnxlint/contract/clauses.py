@@ -38,6 +38,9 @@ class Clause:
     breaks_intent: bool = False
     """It rules out sizes that the user named."""
 
+    gaps: str | None = None
+    """For a relation under which ordinary sizes fail, those that work along one axis."""
+
     @property
     def choices(self) -> tuple[Choice, ...]:
         return self.requirement.choices

@@ -125,6 +125,7 @@ class Derivation:
             self._related[condition] = self._record(
                 constraint, "pinned" if pinned else "relation", names, None
             )
+            self.clauses[-1] = replace(self.clauses[-1], gaps=_gaps_along_one_axis(lines, self.sizes, point))
         self.relations.append(condition)
         self._working = point
 
@@ -269,6 +270,14 @@ def _kind(before: Sizes, after: Sizes, requirement: Requirement) -> str:
     if after.pattern and removed[-1] < after.pattern.lowest:
         return "minimum"
     return "minimum" if removed[-1] < after.values[0] else "gaps"
+
+
+def _gaps_along_one_axis(lines: Mapping[str, Sizes], before: Mapping[str, Sizes], point: Point) -> str | None:
+    for name, line in reversed(list(lines.items())):
+        if line.has_gaps and len(line.values) > _FEWEST_SEPARABLE and not before[name].has_gaps:
+            others = " and ".join(f"{other} = {point[other]}" for other in lines if other != name)
+            return f"at {others}, {line.describe(name)}"
+    return None
 
 
 def _is_a_prefix(before: Sizes, after: Sizes) -> bool:

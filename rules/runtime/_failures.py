@@ -30,7 +30,7 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
     if _is_foreseen(context, failure):
         severity, help = Severity.INFO, None
         notes = [notes[0], "this confirms what was found without running the model"]
-    elif failure.kind == "error":
+    if failure.kind == "error":
         notes.append(f"onnxruntime says: {' '.join(failure.text.split())[:1000]}")
     witness = failure.inputs if failure.doubt == "sizes" and failure.kind == "error" else None
     at = place(context, failure.node)
@@ -38,13 +38,15 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
 
 
 def _is_foreseen(context: Context, failure: Failure) -> bool:
-    proven = [fault.requirement.step for fault in context.faults if fault.certainty == "proven"]
-    if failure.node is None:
-        return failure.kind == "error" and bool(proven)
+    """Whether an error that is reported already explains it. One that is ignored does not count."""
+    errors = [item for item in context.reported if item.severity == Severity.ERROR]
+    node = failure.node
+    if not errors or node is None or failure.stage == "load":
+        return failure.kind == "error" and bool(errors)
+    while node.graph.owner is not None:
+        node = node.graph.owner
     # The runtime may get past the faulty node, and stumble only over what it leaves.
-    upstream = failure.node.graph.upstream(failure.node.reads) if proven else frozenset()
-    return any(
-        node is failure.node or (node.graph is failure.node.graph and not upstream.isdisjoint(node.outputs))
-        for step in proven
-        for node in (step.node, *step.scope.path)
-    )
+    upstream = node.graph.upstream(node.outputs)
+    main = context.model.graph.nodes
+    indices = [item.place.main_index for item in errors if item.place]
+    return any(index is not None and not upstream.isdisjoint(main[index].outputs) for index in indices)

@@ -95,8 +95,11 @@ def _roots(size: Dim) -> list[Origin]:
     origin = origin_of(size)
     if origin is None:
         return []
-    first = origin.trail()[0]
-    return [first] if first.kind != "node" else [root for root in first.ancestors() if root.kind != "node"]
+    # A dynamic axis may have become fixed on the way, as at a Resize to a constant size.
+    first = next(step for step in origin.trail() if isinstance(step.size, int))
+    if first.kind != "node":
+        return [first]
+    return [root for root in first.ancestors() if root.kind != "node" and isinstance(root.size, int)]
 
 
 def _constant_target(reshape: Step) -> Culprit | None:

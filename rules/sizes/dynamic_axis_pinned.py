@@ -92,6 +92,15 @@ class DynamicAxisPinned(ClauseRule):
             severity="warning",
             weights={"table": (16, 8)},
         ),
+        Example(
+            """
+            g (float[1, 1, L] x) => (float[1, 1, 16] y) <int64[3] sizes = {1, 1, 16}> {
+                resized = Resize(x, "", "", sizes)
+                y = Add(x, resized)
+            }
+            """,
+            at="y",
+        ),
         Example(_LOOKUP, at="y", severity="warning", weights={"table": (3, 8)}),
         Example(_LOOKUP, at="y", weights={"table": (128, 8)}),
     )

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxlint.plugin import Clause, Context, Example, Finding, Node, Severity, quoted
+from onnxlint.plugin import Clause, Context, Example, Finding, Severity, quoted
 from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
 from onnxlint_rules.sizes._wildcards import absorptions
 
@@ -11,7 +11,8 @@ _HELP = {
     "gaps": "resize or pad to the size that is needed inside the model, or pad the input to a size that works",
     "minimum": "make callers pad smaller inputs; state the range that you need with --dim to gate on it",
     "maximum": "make callers cut longer inputs; state the range that you need with --dim to gate on it",
-    "relation": "make callers keep to this; if the axes are always equal, give them one name",
+    "relation": "make callers keep to this; state the ranges that you need with --dim to gate on it",
+    "agreement": "make callers keep to this; if the axes are always equal, give them one name",
 }
 
 
@@ -85,7 +86,7 @@ class InputSizeConstraint(ClauseRule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         clauses = _own_clauses(context)
-        for leads in _causes([clause for clause in clauses if clause.sizes is not None]):
+        for leads in _causes(context, [clause for clause in clauses if clause.sizes is not None]):
             yield self._on_axes(context, leads, clauses)
         alike: dict[tuple[object, ...], list[list[Clause]]] = {}
         for related in _related([clause for clause in clauses if clause.sizes is None]):
@@ -126,19 +127,20 @@ class InputSizeConstraint(ClauseRule):
     def _relation(self, context: Context, clauses: list[Clause]) -> Finding:
         lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
         inputs = [{place.input for place in context.contract.axes[name].places} for name in axes]
-        within_one_input = bool(set.intersection(*inputs)) and "==" in lead.text and "<=" not in lead.text
-        message = (
-            f"{quoted(axes)} must agree" if _is_agreement(lead) else f"the sizes must satisfy {lead.text}"
+        within_one_input = set.intersection(*inputs) and (
+            lead.gaps or ("==" in lead.text and "<=" not in lead.text)
         )
         notes = trails(context, lead)
+        if _is_agreement(lead):
+            message, help = f"{quoted(axes)} must agree", _HELP["agreement"]
+        elif lead.gaps:
+            message, help = f"only some sizes of {quoted(axes)} work: {lead.gaps}", _HELP["gaps"]
+            notes.insert(0, f"in full, {lead.text}")
+        else:
+            message, help = f"the sizes must satisfy {lead.text}", _HELP["relation"]
         if unsolved := lead in context.contract.unsolved:
             notes.append("no sizes were found that satisfy this and the nodes before it")
-        severity = Severity.WARNING if within_one_input or unsolved else Severity.INFO
-        help = (
-            _HELP["relation"]
-            if _is_agreement(lead)
-            else _HELP["gaps" if within_one_input else "relation"].split(";")[0]
-        )
+        severity = Severity.WARNING if (within_one_input or unsolved) else Severity.INFO
         return self.report(context, lead, message, severity=severity, notes=notes, help=help)
 
 
@@ -160,7 +162,7 @@ def _own_clauses(context: Context) -> list[Clause]:
     ]
 
 
-def _causes(clauses: list[Clause]) -> list[list[Clause]]:
+def _causes(context: Context, clauses: list[Clause]) -> list[list[Clause]]:
     """One clause for each cause on each axis, with the axes that one node limits together."""
     leads: dict[tuple[object, ...], Clause] = {}
     with_gaps = {(clause.choices, clause.axes) for clause in clauses if clause.kind == "gaps"}
@@ -171,10 +173,23 @@ def _causes(clauses: list[Clause]) -> list[list[Clause]]:
         elif clause.kind == "maximum" or key not in with_gaps:
             # A later bound is a tighter one.
             leads[*key, clause.kind] = clause
-    by_node: dict[tuple[Node, str], list[Clause]] = {}
+    groups: list[list[Clause]] = []
     for clause in leads.values():
-        by_node.setdefault((clause.requirement.step.node, clause.kind), []).append(clause)
-    return list(by_node.values())
+        group = next((group for group in groups if _go_together(context, group[0], clause)), None)
+        if group is None:
+            groups.append([clause])
+        else:
+            group.append(clause)
+    return groups
+
+
+def _go_together(context: Context, first: Clause, second: Clause) -> bool:
+    """Height and width are limited by one node, or alike by two."""
+    if (first.kind, first.choices) != (second.kind, second.choices) or not (first.sizes and second.sizes):
+        return False
+    inputs = {context.contract.axes[clause.axes[0]].places[0].input for clause in (first, second)}
+    is_alike = len(inputs) == 1 and first.sizes.pattern == second.sizes.pattern
+    return is_alike or first.requirement.step.node is second.requirement.step.node
 
 
 def _related(clauses: list[Clause]) -> list[list[Clause]]:

@@ -38,7 +38,7 @@ def upsampling(attributes):
 def fallbacks(model, **arguments):
     report = onnxlint.lint(model, select=["cuda-cpu-fallback"], **arguments)
     assert report.complete
-    return report.findings
+    return tuple(finding for finding in report.findings if finding.rule == "cuda-cpu-fallback")
 
 
 def test_attributes_that_cuda_declines(cuda_stand_in, runtime):
