@@ -28,13 +28,24 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Fix:
-    """An edit that `onnxlint fix` can make. docs/plugins.md lists the actions and their arguments."""
+    """An edit that `onnxlint fix` can make. docs/fixing.md lists the actions and their arguments."""
 
     action: str
     description: str
     safe: bool
     """It changes neither the model's interface nor its results."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Repeats(str):
+    """A note that folds more places into a finding. Baselines count them, so that a new one cannot hide."""
+
+    places: int
+
+    def __new__(cls, text: str, places: int = 0) -> Repeats:
+        note = super().__new__(cls, text)
+        note.places = places
+        return note
 
 
 class ExcerptNode(NamedTuple):
@@ -99,7 +110,7 @@ class Finding:
             "rule": self.rule,
             "severity": str(self.severity),
             "message": self.message,
-            "notes": list(self.notes),
+            "notes": [str(note) for note in self.notes],
             "help": self.help,
             "node": self.node,
             "tensor": self.tensor,

@@ -3,7 +3,7 @@
 from onnxlint.context import Context
 from onnxlint.contract import Clause, Fault, Witness
 from onnxlint.errors import UsageError
-from onnxlint.findings import Finding, Fix, Severity
+from onnxlint.findings import Finding, Fix, Repeats, Severity
 from onnxlint.graph import (
     AttributeReference,
     Function,
@@ -62,6 +62,7 @@ __all__ = [
     "Obstacle",
     "Origin",
     "Placement",
+    "Repeats",
     "Requirement",
     "RequirementRule",
     "Rule",

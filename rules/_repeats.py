@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from onnxlint.plugin import Finding, counted, quoted
+from onnxlint.plugin import Finding, Repeats, counted, quoted
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def standing_for(finding: Finding, others: Sequence[str]) -> Finding:
     """The finding, with a note on the other nodes or tensors that it speaks for."""
     if not others:
         return finding
-    note = f"the same holds in {counted(len(others), 'more place')}: {quoted(others)}"
+    note = Repeats(f"the same holds in {counted(len(others), 'more place')}: {quoted(others)}", len(others))
     return replace(finding, notes=(*finding.notes, note))
 
 

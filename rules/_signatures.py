@@ -16,8 +16,9 @@ from onnxlint.plugin import (
     runtime_for,
     schema_for,
 )
-from onnxlint_rules._loading import is_checked, is_constant, root_of, tolerance
-from onnxlint_rules._repeats import FEW, grouped, standing_for
+
+from ._loading import is_checked, is_constant, root_of, tolerance
+from ._repeats import FEW, grouped, standing_for
 
 
 class _SignatureRule(RequirementRule):

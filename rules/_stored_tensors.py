@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from onnxlint.plugin import Context, Graph, Node, Tensor
-from onnxlint_rules._loading import is_constant, is_loaded, is_needed
+
+from ._loading import is_constant, is_loaded, is_needed
 
 
 class Stored(NamedTuple):

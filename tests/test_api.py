@@ -75,7 +75,7 @@ def test_independent_faults_are_each_reported_once():
         g (float[2, 3] a, float[2, 4] b) => (float[2, 3] y, float[2, 4] z) {
             [first] sum = Add(a, b)
             echo = MatMul(sum, a)
-            y = Concat<axis = 0>(echo, b, a)
+            y = Concat<axis = 0>(echo, b)
             [second] z = MatMul(a, b)
         }
     """

@@ -22,6 +22,8 @@ from onnxlint.inference.requirements import Gap
 from onnxlint.inference.result import Inference
 from onnxlint.inference.schemas import Schema, newest_opset, schema_for
 
+_MOST_NAMED_GAPS = 16
+
 
 def infer(
     model: Model,
@@ -196,7 +198,9 @@ class _Engine:
 
     def _give_up(self, op: Call, kind: str, reason: str) -> None:
         self.ledger.gaps.append(Gap(op.step, kind, reason))
-        op.doubts |= {Doubt("unknown-operator", op.step.operator)}
+        # Every later tensor carries these along, and the first few say enough.
+        if sum(doubt.kind == "unknown-operator" for doubt in op.doubts) < _MOST_NAMED_GAPS:
+            op.doubts |= {Doubt("unknown-operator", op.step.operator)}
 
     def _lean_on_declaration(self, facts: Facts, graph: Graph) -> None:
         info = graph.declared.get(facts.name)
@@ -213,8 +217,11 @@ class _Engine:
     def _call(self, function: Function, op: Call, knowledge: _Knowledge) -> list[Facts]:
         node, caller = op.node, op.step.scope
         results: list[Facts] = []
-        if self._expansion(function, 0) > self.visits_left or len(caller.path) >= limits.CALL_DEPTH:
-            self._give_up(op, "limit", "it is recursive, or expands to too many nodes")
+        if any(self.model.function_called_by(earlier) is function for earlier in caller.path):
+            # No runtime loads a recursive function, and a structure rule says so.
+            op.doubts |= {FAILED}
+        elif self._expansion(function, 0) > self.visits_left or len(caller.path) >= limits.CALL_DEPTH:
+            self._give_up(op, "limit", "it expands to too many nodes")
         else:
             formals = [info.name for info in function.body.inputs]
             fed = {name: facts for name, facts in zip(formals, op.inputs, strict=False) if facts is not None}
@@ -233,9 +240,9 @@ class _Engine:
         return results + [_missing(name, op.doubts) for name in node.outputs[len(results) :]]
 
     def _expansion(self, function: Function, depth: int) -> float:
-        """The nodes that one call stands for; infinite if it recurses."""
+        """The nodes that one call stands for; a call that recurses counts as one."""
         if function not in self._expansions:
-            self._expansions[function] = float("inf")
+            self._expansions[function] = 0 if depth < limits.CALL_DEPTH else float("inf")
             if depth < limits.CALL_DEPTH:
                 called = [
                     self.model.function_called_by(n) for graph in function.body.walk() for n in graph.nodes

@@ -25,8 +25,8 @@ class Evaluator:
         for term, coefficient in dim.terms.items():
             value = _clipped(coefficient)
             for atom in term:
-                value = value * self._atom(atom)
-            result = result + value
+                value = _clipped(value * _clipped(self._atom(atom)))
+            result = _clipped(result + value)
         return result
 
     def condition(self, condition: Condition) -> Any:
@@ -62,6 +62,6 @@ def _compare(value: Any, relation: str) -> Any:
     return value >= 0 if relation == ">=" else value == 0 if relation == "==" else value != 0
 
 
-def _clipped(number: int) -> int:
+def _clipped(number: Any) -> Any:
     # numpy refuses integers beyond 64 bits; no real size comes near.
-    return max(-_LARGEST, min(int(number), _LARGEST))
+    return max(-_LARGEST, min(int(number), _LARGEST)) if isinstance(number, int) else number

@@ -6,6 +6,7 @@ from functools import cached_property
 from onnxlint.graph import Node
 from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.schemas import schema_for
 from onnxlint.runtime.kernels import Support, support_of
 from onnxlint.runtime.optimiser import Optimiser, operands
 from onnxlint.runtime.releases import Runtime
@@ -48,7 +49,8 @@ class Placement:
         self.supports: Mapping[Step, Support] = {
             step: support
             for step in inference.steps
-            if not _is_bypassed(step, inference, runtime) and (support := support_of(step, runtime))
+            if _is_read_as_written(step, inference) and not _is_bypassed(step, inference, runtime)
+            if (support := support_of(step, runtime))
         }
         """For each step that needs a kernel, in order."""
         self.optimiser = Optimiser(inference, runtime, self.supports)
@@ -167,3 +169,13 @@ def _is_bypassed(step: Step, inference: Inference, runtime: Runtime) -> bool:
         and runtime.registration(node.domain, node.op_type, model.opsets.get(node.domain, 1))
         for node in (*step.scope.path, step.node)
     )
+
+
+def _is_read_as_written(step: Step, inference: Inference) -> bool:
+    """The runtime inlines functions at the model's opset, which may make another operator of a node."""
+    node = step.node
+    opset = inference.model.opsets.get(node.domain, step.opset)
+    if opset == step.opset:
+        return True
+    own, inlined = (schema_for(node.domain, node.op_type, version) for version in (step.opset, opset))
+    return (own and own.since) == (inlined and inlined.since)

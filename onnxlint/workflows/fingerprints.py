@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from onnxlint.findings import Finding, Severity
+from onnxlint.findings import Finding, Repeats, Severity
 from onnxlint.results import Report
 from onnxlint.text import counted
 
@@ -18,9 +18,6 @@ _UNNAMED_NODE = re.compile(r"^#\d+( -> )?")
 _COUNTER = re.compile(r"(?:(?:_output_|__?|\.|:)\d{1,12}){1,8}$|^\d+$")
 # Sizes that an exporter or inference had to name: `s77`, `u0`, `unk__12`, `unknown_3`.
 _NUMBERED_SIZE = re.compile(r"\b(?:([su])|([A-Za-z]\w{0,60}?)__?)\d+\b")
-_REPEATS = re.compile(
-    r"\b(\d[\d,]{0,12}) (?:more|other) (?:place|node|tensor|weight|input|output|function|cop)"
-)
 
 
 class Fingerprint(NamedTuple):
@@ -69,8 +66,7 @@ def unknown_findings(report: Report, known: Known) -> tuple[Finding, ...]:
 
 def _places(finding: Finding) -> int:
     """Rules fold repeats into one finding, where a new one must not hide."""
-    notes = _QUOTED.sub("", "\n".join(finding.notes))
-    return 1 + sum(int(count.replace(",", "")) for count in _REPEATS.findall(notes))
+    return 1 + sum(note.places for note in finding.notes if isinstance(note, Repeats))
 
 
 def _fingerprinted(report: Report) -> Iterator[tuple[Finding, Fingerprint]]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from onnxlint.plugin import Context, Example, Finding, Model, format_bytes, listed
-from onnxlint_rules.budgets._budget import Budget
+
+from ._budget import Budget
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?)b|b|bytes)?\s*", re.IGNORECASE)
 

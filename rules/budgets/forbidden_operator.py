@@ -3,7 +3,8 @@ from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
 from onnxlint.plugin import Context, Example, Finding, Node, counted, quoted
-from onnxlint_rules.budgets._budget import Budget
+
+from ._budget import Budget
 
 _MODEL = """
     g (float[N] x, bool c) => (float[N] y) {

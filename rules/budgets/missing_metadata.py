@@ -2,7 +2,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from onnxlint.plugin import Context, Example, Finding, closest, quoted
-from onnxlint_rules.budgets._budget import Budget
+
+from ._budget import Budget
 
 # Fields of the model itself, which teams use for the same purpose.
 _FIELDS = ("doc_string", "domain", "model_version", "producer_name", "producer_version")

@@ -2,7 +2,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from onnxlint.plugin import Context, Example, Finding, UsageError
-from onnxlint_rules.budgets._budget import Budget
+
+from ._budget import Budget
 
 
 def _within(opset: int, **options: int) -> Example:

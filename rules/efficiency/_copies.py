@@ -3,7 +3,8 @@
 import numpy as np
 
 from onnxlint.plugin import Tensor
-from onnxlint_rules.numerics._weights import Array, bits_of
+
+from .._weights import Array, bits_of
 
 # A transpose is confirmed with one vector for each axis, and those must stay small.
 _LONGEST_AXIS = 1 << 21

@@ -14,8 +14,9 @@ from onnxlint.plugin import (
     is_batch,
     quoted,
 )
-from onnxlint_rules.silent._axes import is_full_reduction, is_trusted, without_ones
-from onnxlint_rules.silent._flow import (
+
+from .._axes import is_full_reduction, is_trusted, without_ones
+from .._flow import (
     ELEMENTWISE,
     PRODUCTS,
     folded,

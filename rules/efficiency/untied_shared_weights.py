@@ -10,6 +10,7 @@ from onnxlint.plugin import (
     Fix,
     Graph,
     Node,
+    Repeats,
     Rule,
     Severity,
     Tensor,
@@ -19,8 +20,9 @@ from onnxlint.plugin import (
     format_shape,
     quoted,
 )
-from onnxlint_rules.efficiency._copies import are_equal, are_transposes
-from onnxlint_rules.numerics._weights import Summary, Weights, summarise, weights_for
+
+from .._weights import Summary, Weights, summarise, weights_for
+from ._copies import are_equal, are_transposes
 
 # Tensors with one fingerprint and different contents are rare; this keeps the comparisons linear.
 _MOST_ORIGINALS = 8
@@ -100,11 +102,21 @@ class UntiedSharedWeights(Rule):
         kind = "a transposed copy" if is_transposed else "a copy"
         notes = [f"each takes {format_bytes(copy.tensor.nbytes)}, and they are no longer one parameter"]
         if others := [found.copy.name for found in copies if found is not first]:
-            notes.append(f"it has {counted(len(others), 'more copy', 'more copies')}: {quoted(others)}")
+            notes.append(
+                Repeats(
+                    f"it has {counted(len(others), 'more copy', 'more copies')}: {quoted(others)}",
+                    len(others),
+                )
+            )
         if unreported:
             names = quoted(group[0].original.name for group in unreported)
             waste = format_bytes(sum(map(_waste, unreported)))
-            notes.append(f"copies of {counted(len(unreported), 'more weight')} take another {waste}: {names}")
+            notes.append(
+                Repeats(
+                    f"copies of {counted(len(unreported), 'more weight')} take another {waste}: {names}",
+                    len(unreported),
+                )
+            )
         arguments = {"keep": original.name, "drop": copy.name, "transposed": is_transposed}
         fix = Fix("tie-weights", "store it once", safe=True, arguments=arguments)
         return self.finding(

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxlint.plugin import Context, counted, format_bytes, quoted
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules._stored_tensors import Stored, is_read, stored_tensors
+
+from .._repeats import grouped
+from .._stored_tensors import Stored, is_read, stored_tensors
 
 
 class BadFile(NamedTuple):

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Finding, Rule, Severity
-from onnxlint_rules._loading import error_if
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.files._external import bad_files
+
+from .._loading import error_if
+from .._repeats import folded
+from ._external import bad_files
 
 
 class TruncatedExternalData(Rule):

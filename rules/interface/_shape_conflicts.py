@@ -16,9 +16,10 @@ from onnxlint.plugin import (
     symbols_of,
     unequal,
 )
-from onnxlint_rules._loading import root_of
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules.interface._declarations import Claim, claims_in, own_claims
+
+from .._loading import root_of
+from .._repeats import grouped
+from ._declarations import Claim, claims_in, own_claims
 
 # Each search of the contract costs about a millisecond, and real models repeat a few dozen sizes.
 _MOST_SEARCHES = 1_000
@@ -65,7 +66,8 @@ class Comparison:
         guard = claim.step.scope.guard if claim.step else True
         given = all_of(guard, *sorted((doubt.subject for doubt in claim.facts.doubts), key=str))
         if len(declared) != len(shape):
-            witness = self._witness(claim, given)
+            # Where the rank depends on a size, the file records it for the example; another rule tells of that.
+            witness = None if claim.facts.doubts else self._witness(claim, given)
             return witness and Conflict(claim, (), witness, is_loose=False)
         found = []
         for axis, (said, size) in enumerate(zip(declared, shape, strict=True)):

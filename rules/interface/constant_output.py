@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Rule, Severity, Step
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._repeats import folded
+
+from .._frames import in_branch
+from .._repeats import folded
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _BOTH = "g (float[2] x) => (float[2] y, float[2] z) {{ y = Relu(x) z = {} }}"

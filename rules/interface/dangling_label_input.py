@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-from onnxlint_rules.interface._unused_inputs import unused_inputs
+
+from ._unused_inputs import unused_inputs
 
 
 class DanglingLabelInput(Rule):

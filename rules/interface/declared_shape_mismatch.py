@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, format_shape, quoted
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import shapes_known_at_load
-from onnxlint_rules._repeats import folded
-from onnxlint_rules._trails import trail
-from onnxlint_rules.interface._declarations import as_declared, declare_output, drop_annotations
-from onnxlint_rules.interface._shape_conflicts import Comparison, Conflict, by_cause
+from onnxlint.plugin import Context, Example, Finding, Repeats, Rule, Severity, counted, format_shape, quoted
+
+from .._frames import in_branch
+from .._loading import shapes_known_at_load
+from .._repeats import folded
+from .._trails import trail
+from ._declarations import as_declared, declare_output, drop_annotations
+from ._shape_conflicts import Comparison, Conflict, by_cause
 
 _FROZEN = "g (float[batch, 4] x) => (float[1, 4] y) { y = Relu(x) }"
 _TWO = "g (float[n] a, float[m] b) => ({}) {{ {} }}"
@@ -89,7 +90,12 @@ class DeclaredShapeMismatch(Rule):
         notes = [note for axis in shown.axes[:1] if (note := trail(context, shape[axis]))]
         if len(outputs) > 1:
             others = quoted(item.claim.info.name for item in outputs if item is not shown)
-            notes.append(f"{counted(len(outputs) - 1, 'more output')} with the same fault: {others}")
+            notes.append(
+                Repeats(
+                    f"{counted(len(outputs) - 1, 'more output')} with the same fault: {others}",
+                    len(outputs) - 1,
+                )
+            )
         if inner and len(group) > 1:
             names = quoted(item.claim.info.name for item in inner)
             notes.append(f"wrong annotations on {counted(len(inner), 'inner tensor')}: {names}")

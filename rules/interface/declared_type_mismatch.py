@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, ValueType, schema_for
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import error_if, is_constant, tolerance
-from onnxlint_rules._repeats import folded, grouped, standing_for
-from onnxlint_rules.interface._declarations import Claim, declare_output, drop_annotations, own_claims
-from onnxlint_rules.types._sources import blamed_sources, describe_source, producer, remedy, type_source
+
+from .._frames import in_branch, in_function
+from .._loading import error_if, is_constant, tolerance
+from .._repeats import folded, grouped, standing_for
+from .._type_sources import blamed_sources, describe_source, producer, remedy, type_source
+from ._declarations import Claim, declare_output, drop_annotations, own_claims
 
 
 class DeclaredTypeMismatch(Rule):

@@ -2,7 +2,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-from onnxlint_rules._repeats import folded
+
+from .._repeats import folded
 
 
 class DuplicateOutput(Rule):

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, quoted
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import describe, tolerance
+
+from .._frames import in_branch
+from .._loading import describe, tolerance
 
 _IN_BRANCH = in_branch("a = Neg(k)").replace(
     "() => (float[2] a)", "(float[2] k) => (a) <float[2] k = {1, 2}>"

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, ValueInfo, quoted
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.interface._declarations import declare_output
+
+from .._repeats import folded
+from ._declarations import declare_output
 
 
 class MissingRank(Rule):

@@ -3,10 +3,11 @@ from dataclasses import replace
 from typing import Any
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Rule, Severity, ValueInfo, ValueType
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import error_if, is_constant, is_loaded, knows_all_types, tolerance
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.interface._declarations import declare_output
+
+from .._frames import in_branch
+from .._loading import error_if, is_constant, is_loaded, knows_all_types, tolerance
+from .._repeats import folded
+from ._declarations import declare_output
 
 _RELU = "g (float[2] x) => (float[2] y) <float[2] h> { h = Relu(x) y = Neg(h) }"
 _HELP = "declare it with `onnx.helper.make_tensor_value_info`; with graphsurgeon, set the variable's `dtype`"

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, quoted
-from onnxlint_rules._loading import graph_protos
+
+from .._loading import graph_protos
 
 
 class NegativeDimension(Rule):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Severity, Step
-from onnxlint_rules.kernels._obstacles import placement_of
+
+from ._obstacles import placement_of
 
 
 def on_cuda(context: Context, *operators: str) -> Iterator[Step]:

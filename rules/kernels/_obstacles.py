@@ -4,7 +4,18 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Facts, Obstacle, Placement, Step, counted, listed, quoted, runtime_for
+from onnxlint.plugin import (
+    Context,
+    Facts,
+    Obstacle,
+    Placement,
+    Repeats,
+    Step,
+    counted,
+    listed,
+    quoted,
+    runtime_for,
+)
 
 _OLDEST_ADVISED = 11
 _COMMON_OPSET = 18
@@ -60,7 +71,9 @@ def evidence(group: Sequence[Blocked], release: str) -> Iterator[str]:
 def others(steps: Sequence[Step]) -> Iterator[str]:
     """The note for all but the first of some steps. A function's node counts once, however often it runs."""
     if labels := [node.label for node in dict.fromkeys(step.node for step in steps)][1:]:
-        yield f"the same holds for {counted(len(labels), 'more node')}: {quoted(labels)}"
+        yield Repeats(
+            f"the same holds for {counted(len(labels), 'more node')}: {quoted(labels)}", len(labels)
+        )
 
 
 def version_remedies(group: Sequence[Blocked]) -> Iterator[str]:

@@ -13,8 +13,9 @@ from onnxlint.plugin import (
     listed,
     runtime_for,
 )
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules.kernels._obstacles import (
+
+from .._repeats import grouped
+from ._obstacles import (
     Blocked,
     evidence,
     lacking,

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules.kernels._cuda import on_cuda, severity_on_cuda
-from onnxlint_rules.kernels._obstacles import Blocked, lacking, others, placement_of
+
+from .._repeats import grouped
+from ._cuda import on_cuda, severity_on_cuda
+from ._obstacles import Blocked, lacking, others, placement_of
 
 _FIRST_WITH_TRAINING_MODE = 14
 

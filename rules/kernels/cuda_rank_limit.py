@@ -2,9 +2,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, Shape, Step, format_shape
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules.kernels._cuda import on_cuda, severity_on_cuda
-from onnxlint_rules.kernels._obstacles import others
+
+from .._repeats import grouped
+from ._cuda import on_cuda, severity_on_cuda
+from ._obstacles import others
 
 _LIMIT = 8
 _RESIZE_LIMIT = 5

@@ -12,9 +12,10 @@ from onnxlint.plugin import (
     format_shape,
     symbols_of,
 )
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules.kernels._cuda import on_cuda
-from onnxlint_rules.kernels._obstacles import others
+
+from .._repeats import grouped
+from ._cuda import on_cuda
+from ._obstacles import others
 
 _LARGEST_BATCH = 65_535
 _MOST_ELEMENTS = 2**31 - 1

@@ -1,8 +1,9 @@
 from collections.abc import Iterator, Sequence
 
 from onnxlint.plugin import Context, Example, Finding, Placement, Rule, Severity, Step, counted, runtime_for
-from onnxlint_rules._repeats import grouped
-from onnxlint_rules.kernels._obstacles import (
+
+from .._repeats import grouped
+from ._obstacles import (
     Blocked,
     evidence,
     lacking,

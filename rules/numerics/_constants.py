@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxlint.plugin import Context, Facts, Tensor, dtypes
-from onnxlint_rules.numerics._weights import Summary, summarise, weights_for
-from onnxlint_rules.silent._flow import MOVES, made_by
+
+from .._flow import MOVES, made_by
+from .._weights import Summary, summarise, weights_for
 
 FLOAT16_MAX = 65504
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Facts, Step, counted, dtypes, quoted
-from onnxlint_rules.numerics._constants import constant_behind
-from onnxlint_rules.numerics._nonfinite import Source, nonfinite_attributes, nonfinite_sources
-from onnxlint_rules.numerics._spreading import spread
-from onnxlint_rules.silent._flow import LAYERS, MOVES, is_data, made_by, operators, running, source_of_values
+from onnxlint.plugin import Context, Facts, Repeats, Step, counted, dtypes, quoted
+
+from .._flow import LAYERS, MOVES, is_data, made_by, operators, running, source_of_values
+from ._constants import constant_behind
+from ._nonfinite import Source, nonfinite_attributes, nonfinite_sources
+from ._spreading import spread
 
 _CARRY = MOVES | operators("Concat Gather GatherElements GatherND Slice Split Trilu")
 _SELECT = operators("Pad ScatterElements ScatterND Where")
@@ -61,7 +62,11 @@ class Harm(NamedTuple):
 
 def others_note(harms: list[Harm]) -> list[str]:
     names = list(dict.fromkeys(harm.infinity.source.facts.name for harm in harms))[1:]
-    return [f"the same holds for {counted(len(names), 'other tensor')}: {quoted(names)}"] if names else []
+    return (
+        [Repeats(f"the same holds for {counted(len(names), 'other tensor')}: {quoted(names)}", len(names))]
+        if names
+        else []
+    )
 
 
 def harmful_infinities(context: Context, check: str) -> list[Harm]:

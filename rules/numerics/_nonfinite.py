@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxlint.plugin import Context, Facts, Step, dtypes, format_shape
-from onnxlint_rules.numerics._constants import own_contents
-from onnxlint_rules.numerics._weights import Summary, summarise
-from onnxlint_rules.silent._flow import running
+
+from .._flow import running
+from .._weights import Summary, summarise
+from ._constants import own_contents
 
 # Classical models keep what they learned in attributes.
 _LEARNED_ATTRIBUTES = {

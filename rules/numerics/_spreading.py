@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from onnxlint.plugin import Context, Facts, Step
-from onnxlint_rules.silent._flow import operands, runs
+
+from .._flow import operands, runs
 
 T = TypeVar("T")
 

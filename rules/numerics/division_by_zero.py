@@ -13,9 +13,10 @@ from onnxlint.plugin import (
     Wording,
     dtypes,
 )
-from onnxlint_rules._trails import cause_of, trail
-from onnxlint_rules.numerics._constants import constant_behind
-from onnxlint_rules.silent._flow import MOVES, downstream, folded, is_data, running
+
+from .._flow import MOVES, downstream, folded, is_data, running
+from .._trails import cause_of, trail
+from ._constants import constant_behind
 
 _HELP = (
     "add a small epsilon to the divisor, or replace its zeros with 1, as scalers do for a constant feature"

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, dtypes, format_shape
-from onnxlint_rules.silent._axes import is_trusted, set_by_user
-from onnxlint_rules.silent._flow import ELEMENTWISE, MOVES, downstream, folded, operators, running
+
+from .._axes import is_trusted, set_by_user
+from .._flow import ELEMENTWISE, MOVES, downstream, folded, operators, running
 
 _PASSED = ELEMENTWISE | MOVES | {"Slice"}
 # These take an empty piece as "nothing to add".

@@ -4,8 +4,9 @@ from itertools import chain
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
-from onnxlint_rules.numerics._constants import constant_behind, scalar_behind
-from onnxlint_rules.silent._flow import MOVES, downstream, folded, is_data, running, source_of_values
+
+from .._flow import MOVES, downstream, folded, is_data, running, source_of_values
+from ._constants import constant_behind, scalar_behind
 
 _HELP = "raise the epsilon to 1e-6 or more, or keep this layer in float32"
 _NORM = "sum = Add(x, eps) root = Sqrt(sum) y = Div(x, root)"

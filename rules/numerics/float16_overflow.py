@@ -3,8 +3,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-from onnxlint_rules.numerics._constants import FLOAT16_MAX
-from onnxlint_rules.numerics._infinities import harmful_infinities, others_note
+
+from ._constants import FLOAT16_MAX
+from ._infinities import harmful_infinities, others_note
 
 _MULTIPLIED = "m = Cast <to = 10> (mask) bias = Mul(m, fill) s = Add(x, bias) y = Softmax(s)"
 _SELECTED = "s = Where(mask, fill, x) y = Softmax(s)"

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-from onnxlint_rules.numerics._infinities import harmful_infinities, others_note
+
+from ._infinities import harmful_infinities, others_note
 
 
 def _weight(values: object, body: str) -> Example:

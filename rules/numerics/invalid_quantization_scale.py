@@ -3,9 +3,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, Step
-from onnxlint_rules.numerics._constants import Constant, constant_behind
-from onnxlint_rules.numerics._quantization import QUANTIZED_OPERATORS, Scale, scales_of
-from onnxlint_rules.silent._flow import always_runs, folded, is_data, running, runs
+
+from .._flow import always_runs, folded, is_data, running, runs
+from ._constants import Constant, constant_behind
+from ._quantization import QUANTIZED_OPERATORS, Scale, scales_of
 
 _PAIR = "q = QuantizeLinear(x, scale) y = DequantizeLinear(q, scale)"
 _WEIGHT = "w = DequantizeLinear(codes, scale) y = MatMul(x, w)"

@@ -3,11 +3,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, counted, quoted
-from onnxlint_rules.numerics._nonfinite import Source, nonfinite_attributes, nonfinite_sources
-from onnxlint_rules.numerics._quantization import scales_of
-from onnxlint_rules.numerics._spreading import spread
-from onnxlint_rules.silent._flow import (
+from onnxlint.plugin import Context, Example, Facts, Finding, Repeats, Rule, Severity, Step, counted, quoted
+
+from .._flow import (
     COMPARISONS,
     ELEMENTWISE,
     LAYERS,
@@ -17,6 +15,9 @@ from onnxlint_rules.silent._flow import (
     is_data,
     operators,
 )
+from ._nonfinite import Source, nonfinite_attributes, nonfinite_sources
+from ._quantization import scales_of
+from ._spreading import spread
 
 _PLACES_VALUES = operators("If Loop OneHot Pad Scan ScatterElements ScatterND SequenceInsert Where")
 _PICKS_VALUES = operators("Compress Gather GatherElements GatherND Slice Split SplitToSequence Trilu")
@@ -138,7 +139,11 @@ class NanWeight(Rule):
             dict.fromkeys(item.facts.name for item in sources if item is not source and item.summary.size > 1)
         )
         if others:
-            notes.append(f"NaN is also in {counted(len(others), 'other tensor')}: {quoted(others)}")
+            notes.append(
+                Repeats(
+                    f"NaN is also in {counted(len(others), 'other tensor')}: {quoted(others)}", len(others)
+                )
+            )
         yield self.finding(
             source.describe(source.summary.nans, "NaN"),
             worst.first_use,

@@ -3,8 +3,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, Step
-from onnxlint_rules.numerics._constants import Constant, constant_behind, scalar_behind
-from onnxlint_rules.silent._flow import always_runs, folded, is_data, made_by, running, source_of_values
+
+from .._flow import always_runs, folded, is_data, made_by, running, source_of_values
+from ._constants import Constant, constant_behind, scalar_behind
 
 _HELP = (
     "check `running_var` in the source model: its statistics were overwritten, loaded in the wrong order, "

@@ -3,9 +3,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, dtypes
-from onnxlint_rules.numerics._quantization import QUANTIZED_OPERATORS, Scale, scales_of
-from onnxlint_rules.numerics._weights import Array
-from onnxlint_rules.silent._flow import MOVES, folded, operators, running, source_of_values
+
+from .._flow import MOVES, folded, operators, running, source_of_values
+from .._weights import Array
+from ._quantization import QUANTIZED_OPERATORS, Scale, scales_of
 
 _KEEP_CODES = (MOVES - {"Cast", "CastLike"}) | operators(
     "DepthToSpace Gather MaxPool Slice SpaceToDepth Split"

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
-from onnxlint_rules.numerics._constants import constant_behind
-from onnxlint_rules.silent._flow import (
+
+from .._flow import (
     MOVES,
     PRODUCTS,
     downstream,
@@ -15,6 +15,7 @@ from onnxlint_rules.silent._flow import (
     source_of_values,
     upstream,
 )
+from ._constants import constant_behind
 
 _LAYERS = PRODUCTS | {"Conv", "ConvTranspose"}
 _KEEP_SCALE = MOVES | operators("Concat Gather Gelu LeakyRelu Relu Slice Split Where")

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxlint.plugin import Context, Node, counted, newest_opset, newest_schema, runtime_for, schema_for
-from onnxlint_rules._loading import called_function, is_constant, is_loaded
+
+from .._loading import called_function, is_constant, is_loaded
 
 _PYTORCH_DOMAINS = ("org.pytorch.aten", "org.pytorch.prim", "pkg.torch.ops", "aten", "prim")
 

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Node, Rule, Severity
-from onnxlint_rules._repeats import folded, grouped
-from onnxlint_rules.opsets._operators import uses
+
+from .._repeats import folded, grouped
+from ._operators import uses
 
 _HEADER = '<ir_version: 10, opset_import: ["": 18, "org.pytorch.aten": 1]>'
 _FALLBACK = (

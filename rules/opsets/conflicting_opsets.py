@@ -13,11 +13,12 @@ from onnxlint.plugin import (
     runtime_for,
     schema_for,
 )
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import error_if, is_constant, is_loaded
-from onnxlint_rules._repeats import folded, grouped
-from onnxlint_rules.opsets._imports import imports_of
-from onnxlint_rules.opsets._operators import domain_label
+
+from .._frames import in_function
+from .._loading import error_if, is_constant, is_loaded
+from .._repeats import folded, grouped
+from ._imports import imports_of
+from ._operators import domain_label
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 

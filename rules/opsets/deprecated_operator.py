@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, runtime_for
-from onnxlint_rules._loading import error_if, tolerance
-from onnxlint_rules.opsets._operators import uses
+
+from .._loading import error_if, tolerance
+from ._operators import uses
 
 _UPSAMPLE = "g (float[2] x) => (float[4] y) <float[1] s = {2}> { y = Upsample(x, s) }"
 _GROUP_NORM = """

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Node, Rule, Severity
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import called_function, error_if, is_loaded, root_of
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.opsets._operators import domain_label
+
+from .._frames import in_function
+from .._loading import called_function, error_if, is_loaded, root_of
+from .._repeats import folded
+from ._operators import domain_label
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 _FUSED = "g (float[2] x) => (float[2] y) { y = com.microsoft.Gelu(x) }"

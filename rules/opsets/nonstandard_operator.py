@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, quoted
-from onnxlint_rules.opsets._operators import uses
+
+from ._operators import uses
 
 _LAYER_NORM = "g (float[2] x) => (float[2] y) { y = LayerNormalization(x, x) }"
 

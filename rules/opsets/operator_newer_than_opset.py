@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, newest_opset, schema_for
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.opsets._operators import uses
+
+from .._frames import in_branch, in_function
+from .._repeats import folded
+from ._operators import uses
 
 
 class OperatorNewerThanOpset(Rule):

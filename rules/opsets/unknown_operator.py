@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, closest, runtime_for, schema_for
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._repeats import FEW, folded
-from onnxlint_rules.opsets._operators import Use, domain_label, uses
+
+from .._frames import in_branch, in_function
+from .._repeats import FEW, folded
+from ._operators import Use, domain_label, uses
 
 _OTHER_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
 _PLUGIN = "g (float[2] x) => (float[2] y) { y = BatchedNMS_TRT(x) }"

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, quoted
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._repeats import folded, grouped
-from onnxlint_rules.opsets._operators import uses
+
+from .._frames import in_function
+from .._repeats import folded, grouped
+from ._operators import uses
 
 _CUSTOM = """
     <ir_version: 10, opset_import: ["": 18, "my.ops": 1]>

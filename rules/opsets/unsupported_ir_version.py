@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, runtime_for
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import error_if, graph_protos, is_checked, tolerance
+
+from .._frames import in_branch
+from .._loading import error_if, graph_protos, is_checked, tolerance
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 _WEIGHTED = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, newest_opset, runtime_for
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import is_loaded
-from onnxlint_rules.opsets._imports import imports_of
-from onnxlint_rules.opsets._operators import domain_label
+
+from .._frames import in_function
+from .._loading import is_loaded
+from ._imports import imports_of
+from ._operators import domain_label
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 _OLDEST_SUPPORTED = 7

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, quoted, runtime_for
-from onnxlint_rules._frames import in_function
+
+from .._frames import in_function
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Finding, Rule, Severity
-from onnxlint_rules.runtime._failures import place
+
+from ._failures import place
 
 _BY_DESIGN = ("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM")
 

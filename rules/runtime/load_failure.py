@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Finding, Rule, Severity
-from onnxlint_rules.runtime._failures import failures, report
+
+from ._failures import failures, report
 
 _REMEDIES = {
     "is not a registered function": "if this is a custom operator, pass its library with `--custom-op-library`; "

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Finding, Rule, Severity, quoted
-from onnxlint_rules.runtime._failures import place
+
+from ._failures import place
 
 
 class ProviderOutputMismatch(Rule):

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Finding, Rule, Severity
-from onnxlint_rules.runtime._failures import failures, report
+
+from ._failures import failures, report
 
 
 class RuntimeTimeout(Rule):

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Finding, Rule, Severity, format_shape
-from onnxlint_rules.runtime._failures import place
+
+from ._failures import place
 
 _REMEDIES = {
     "declared": "declare the axes that vary as dynamic, each under a name of its own, and export again",

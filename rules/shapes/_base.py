@@ -3,8 +3,9 @@
 from typing import ClassVar
 
 from onnxlint.plugin import Context, Requirement, RequirementRule, Wording, is_batch, origin_of
-from onnxlint_rules._layout import channels_last_advice
-from onnxlint_rules._trails import cause_of, evidence, trail, working_sizes
+
+from .._layout import channels_last_advice
+from .._trails import cause_of, evidence, trail, working_sizes
 
 _AXIS_NAMES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 

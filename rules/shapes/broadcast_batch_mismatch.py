@@ -1,6 +1,7 @@
 from onnxlint.plugin import Context, Example, Requirement, Wording
-from onnxlint_rules._trails import evidence
-from onnxlint_rules.shapes._base import ShapeRule, is_between_batches
+
+from .._trails import evidence
+from ._base import ShapeRule, is_between_batches
 
 
 class BroadcastBatchMismatch(ShapeRule):

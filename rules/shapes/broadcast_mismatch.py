@@ -1,5 +1,6 @@
 from onnxlint.plugin import Context, Example, Requirement, format_shape
-from onnxlint_rules.shapes._base import ShapeRule, is_between_batches
+
+from ._base import ShapeRule, is_between_batches
 
 
 class BroadcastMismatch(ShapeRule):

@@ -1,6 +1,7 @@
 from onnxlint.plugin import Context, Example, Requirement
-from onnxlint_rules._layout import channels_last_advice
-from onnxlint_rules.shapes._base import ShapeRule
+
+from .._layout import channels_last_advice
+from ._base import ShapeRule
 
 
 class ConvChannelMismatch(ShapeRule):

@@ -1,5 +1,6 @@
 from onnxlint.plugin import Example
-from onnxlint_rules.shapes._base import WindowRule
+
+from ._base import WindowRule
 
 
 class ConvKernelExceedsInput(WindowRule):

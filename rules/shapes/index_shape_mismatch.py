@@ -1,5 +1,6 @@
 from onnxlint.plugin import Example
-from onnxlint_rules.shapes._base import ShapeRule
+
+from ._base import ShapeRule
 
 
 class IndexShapeMismatch(ShapeRule):

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Requirement, Step, Wording, quoted
-from onnxlint_rules._trails import evidence
-from onnxlint_rules.shapes._base import ShapeRule
+
+from .._trails import evidence
+from ._base import ShapeRule
 
 _NAMES = ("data", "starts", "ends", "axes", "steps")
 _MOST_STEPS_BACK = 16

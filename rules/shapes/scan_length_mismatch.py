@@ -1,6 +1,7 @@
 from onnxlint.plugin import Context, Example, Requirement, Wording
-from onnxlint_rules._trails import trails
-from onnxlint_rules.shapes._base import ShapeRule
+
+from .._trails import trails
+from ._base import ShapeRule
 
 
 class ScanLengthMismatch(ShapeRule):

@@ -2,8 +2,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnxlint.plugin import Context, Example, Fault, Finding, Node, Requirement, Severity, Wording
-from onnxlint_rules._trails import cause_of, trail
-from onnxlint_rules.shapes._base import ShapeRule, axis_name
+
+from .._trails import cause_of, trail
+from ._base import ShapeRule, axis_name
 
 
 class StrideDropsInput(ShapeRule):

@@ -1,5 +1,6 @@
 from onnxlint.plugin import Context, Example, Requirement, RequirementRule, Wording
-from onnxlint_rules._trails import evidence
+
+from .._trails import evidence
 
 
 class UnmetRequirement(RequirementRule):

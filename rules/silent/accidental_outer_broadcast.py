@@ -14,8 +14,9 @@ from onnxlint.plugin import (
     format_shape,
     is_batch,
 )
-from onnxlint_rules.silent._axes import input_origin, is_full_reduction, is_trusted, without_ones
-from onnxlint_rules.silent._flow import (
+
+from .._axes import input_origin, is_full_reduction, is_trusted, without_ones
+from .._flow import (
     BROADCASTS,
     ELEMENTWISE,
     PRODUCTS,

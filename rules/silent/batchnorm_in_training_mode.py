@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step
-from onnxlint_rules.silent._flow import COPIES, folded, made_by, running, source_of_values
-from onnxlint_rules.silent._training import is_for_training
+
+from .._flow import COPIES, folded, made_by, running, source_of_values
+from ._training import is_for_training
 
 
 def _normalisation(node: str, opset: int = 18, before: str = "h = Relu(x)") -> Example:

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step
-from onnxlint_rules.silent._flow import (
+
+from .._flow import (
     COMPARISONS,
     MOVES,
     downstream,
@@ -11,7 +12,7 @@ from onnxlint_rules.silent._flow import (
     running,
     source_of_values,
 )
-from onnxlint_rules.silent._training import is_for_training
+from ._training import is_for_training
 
 _HELP = "call `model.eval()` before exporting, and pass `training=self.training` to `F.dropout`"
 _MASK_MAKERS = MOVES | COMPARISONS | {"Add", "Floor", "Div", "Not"}

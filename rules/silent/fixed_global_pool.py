@@ -11,7 +11,8 @@ from onnxlint.plugin import (
     depends_on_inputs_only,
     format_shape,
 )
-from onnxlint_rules.silent._flow import (
+
+from .._flow import (
     ELEMENTWISE,
     RESHAPES,
     downstream,

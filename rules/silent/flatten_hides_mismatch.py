@@ -14,8 +14,9 @@ from onnxlint.plugin import (
     format_shape,
     product,
 )
-from onnxlint_rules.silent._axes import axis_sources, without_ones
-from onnxlint_rules.silent._flow import (
+
+from .._axes import axis_sources, without_ones
+from .._flow import (
     BROADCASTS,
     ELEMENTWISE,
     LOSSES,

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
-from onnxlint_rules.silent._axes import axis_sources, normalised_axes
-from onnxlint_rules.silent._flow import folded, running, source_of_values
+
+from .._axes import axis_sources, normalised_axes
+from .._flow import folded, running, source_of_values
 
 _LONGEST_WAY = 16
 

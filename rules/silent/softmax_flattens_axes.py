@@ -10,8 +10,9 @@ from onnxlint.plugin import (
     format_shape,
     is_batch,
 )
-from onnxlint_rules.silent._axes import SOFTMAXES, normalised_axes, without_ones
-from onnxlint_rules.silent._flow import folded, running
+
+from .._axes import SOFTMAXES, normalised_axes, without_ones
+from .._flow import folded, running
 
 
 def _softmax(shape: str, node: str = "Softmax <axis = 1>", opset: int = 11) -> Example:

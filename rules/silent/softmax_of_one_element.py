@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Dim, Example, Finding, Rule, Severity, Step, format_shape, origin_of
-from onnxlint_rules._trails import trail
-from onnxlint_rules.silent._axes import SOFTMAXES, is_trusted, normalised_axes, set_by_user
-from onnxlint_rules.silent._flow import (
+
+from .._axes import SOFTMAXES, is_trusted, normalised_axes, set_by_user
+from .._flow import (
     ELEMENTWISE,
     MOVES,
     PRODUCTS,
@@ -14,6 +14,7 @@ from onnxlint_rules.silent._flow import (
     running,
     upstream,
 )
+from .._trails import trail
 
 _PASSED = ELEMENTWISE | MOVES
 

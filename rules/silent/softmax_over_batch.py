@@ -14,7 +14,8 @@ from onnxlint.plugin import (
     is_batch,
     origin_of,
 )
-from onnxlint_rules.silent._axes import (
+
+from .._axes import (
     SOFTMAXES,
     declared_size,
     input_origin,
@@ -22,7 +23,7 @@ from onnxlint_rules.silent._axes import (
     set_by_user,
     without_ones,
 )
-from onnxlint_rules.silent._flow import ELEMENTWISE, MOVES, PRODUCTS, REDUCTIONS, downstream, folded, running
+from .._flow import ELEMENTWISE, MOVES, PRODUCTS, REDUCTIONS, downstream, folded, running
 
 _SAYS_BATCH = re.compile(r"batch|^(b|bs|bsz)$", re.IGNORECASE)
 # What exporters call an axis that was given no name, and the letter that stands for anything.

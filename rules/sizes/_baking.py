@@ -42,7 +42,7 @@ class Culprit(NamedTuple):
 
 def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Culprit:
     step, operands = requirement.step, requirement.operands
-    if not on_batch and (found := _learned_anyway(context, requirement)):
+    if found := _batch_in_a_target(context, step) if on_batch else _learned_anyway(context, requirement):
         return found
     if step.operator == "Reshape" and not symbols_of(operands.get("right", 0)):
         if found := _constant_target(step):
@@ -52,8 +52,6 @@ def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Cu
         sizes = list(operands.get("source", ()))
     else:
         sizes = [operands[name] for name in ("left", "right", "size", "count") if name in operands]
-    if on_batch and (found := next(_batch_folding_reshapes(context, sizes), None)):
-        return found
     roots = [root for size in sizes if isinstance(size, int) for root in _roots(size)]
     culprits = [_from_root(context, requirement, root, on_batch) for root in roots]
     # A learned weight anywhere among them means that the architecture itself fixes the size.
@@ -112,21 +110,36 @@ def _constant_target(reshape: Step) -> Culprit | None:
     if target.stored is None and not all(isinstance(value, int) for value in target.values or ()):
         root = max(roots, key=lambda root: (root.size != 1, -roots.index(root)))
         note = f"the target shape {shown} of `{reshape.node.label}` holds constants"
-        return Culprit(True, note, root.tensor, root.node)
+        return Culprit(True, note, root.tensor, root.node, reshape)
     note = f"the target shape {shown} of `{reshape.node.label}` is the constant `{target.name}`"
     return Culprit(True, note, target.name, target.step.node if target.step else reshape.node, reshape)
 
 
-def _batch_folding_reshapes(context: Context, sizes: list[Dim]) -> Iterator[Culprit]:
+def _batch_in_a_target(context: Context, failing: Step) -> Culprit | None:
     """A target such as [1, -1] runs at any batch size, and a later node trips on what it made."""
-    for size in sizes:
-        origin = origin_of(size)
-        if origin is None or isinstance(size, int) or is_batch(size):
+    graph = failing.node.graph
+    upstream = graph.upstream(failing.node.outputs)
+    for step in context.steps("Reshape"):
+        source, target = step.input(0).shape, step.input(1).values
+        if not source or not target or step.node.graph is not graph or step.node.outputs[0] not in upstream:
             continue
-        node = origin.trail()[0].node
-        step = context.step_of(node) if node is not None and node.op_type == "Reshape" else None
-        if step is not None and (found := _constant_target(step)):
-            yield found
+        is_dynamic_batch = is_batch(source[0]) and symbols_of(source[0])
+        is_written_out = isinstance(target[0], int) and target[0] > 0
+        # A target such as [1, batch * seq, hidden] moves the batch on purpose.
+        if is_dynamic_batch and is_written_out and not _holds(target, source[0]) and _trips_on(failing, step):
+            return _constant_target(step)
+    return None
+
+
+def _holds(target: tuple[object, ...], batch: Dim) -> bool:
+    return any(symbols_of(batch) & getattr(entry, "symbols", frozenset()) for entry in target)
+
+
+def _trips_on(failing: Step, reshape: Step) -> bool:
+    """Whether a size that reaches the failing node was made by the Reshape, or taken from its target."""
+    made = {origin_of(size) for size in reshape.output().shape or ()}
+    origins = (origin_of(size) for facts in failing.inputs if facts for size in facts.shape or ())
+    return failing is reshape or any(not made.isdisjoint(origin.ancestors()) for origin in origins if origin)
 
 
 def _from_root(context: Context, requirement: Requirement, root: Origin, on_batch: bool) -> Culprit:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from onnxlint.plugin import Clause, Context, Finding, Fix, Node, Rule, Severity, quoted
-from onnxlint_rules import _trails
+
+from .. import _trails
 
 
 class ClauseRule(Rule):

@@ -13,9 +13,10 @@ from onnxlint.plugin import (
     quoted,
     symbols_of,
 )
-from onnxlint_rules._layout import channels_last_advice
-from onnxlint_rules.sizes._baking import Culprit, culprit_of
-from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, pinned_axes, trails
+
+from .._layout import channels_last_advice
+from ._baking import Culprit, culprit_of
+from ._clauses import ClauseRule, axes_of, pinned_axes, trails
 
 _LOOKUP = """
     g (float[N, seq, 8] x) => (float[N, seq, 8] y) <int64[3] positions = {0, 1, 2}> {
@@ -100,6 +101,16 @@ class DynamicAxisPinned(ClauseRule):
             }
             """,
             at="y",
+        ),
+        Example(
+            """
+            g (float[batch, 6, 4] x) => (float[2, 24] y) <int64[3] target = {2, -1, 4}> {
+                tokens = Reshape(x, target)
+                both = Concat<axis = 2>(tokens, x)
+                y = Flatten(both)
+            }
+            """,
+            at="both",
         ),
         Example(_LOOKUP, at="y", severity="warning", weights={"table": (3, 8)}),
         Example(_LOOKUP, at="y", weights={"table": (128, 8)}),

@@ -2,9 +2,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnxlint.plugin import Clause, Context, Example, Finding, Severity, quoted
-from onnxlint_rules.sizes._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
-from onnxlint_rules.sizes._wildcards import absorptions
+from onnxlint.plugin import Clause, Context, Example, Finding, Repeats, Severity, quoted
+
+from ._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
+from ._wildcards import absorptions
 
 _MOST_ALIKE = 3
 _HELP = {
@@ -98,7 +99,13 @@ class InputSizeConstraint(ClauseRule):
                 # Each layer of a decoder ties its own cache to the mask in the same way.
                 finding = self._relation(context, groups[0])
                 others = quoted(group[0].requirement.step.node.label for group in groups[1:])
-                yield replace(finding, notes=(*finding.notes, f"the like holds for other axes at {others}"))
+                yield replace(
+                    finding,
+                    notes=(
+                        *finding.notes,
+                        Repeats(f"the like holds for other axes at {others}", len(groups) - 1),
+                    ),
+                )
 
     def _on_axes(self, context: Context, leads: list[Clause], clauses: list[Clause]) -> Finding:
         lead, axes = max(leads, key=lambda clause: clause.breaks_intent), axes_of(leads)

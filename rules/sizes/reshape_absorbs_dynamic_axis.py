@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Severity, format_shape, quoted, symbols_of, unequal
-from onnxlint_rules.sizes._clauses import ClauseRule, reportable
-from onnxlint_rules.sizes._wildcards import absorptions
+
+from ._clauses import ClauseRule, reportable
+from ._wildcards import absorptions
 
 _HELP = "keep the batch size in the target and let -1 stand for the rest: `x.view(x.shape[0], -1)`"
 

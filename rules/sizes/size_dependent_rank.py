@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Node, Severity, Step
-from onnxlint_rules.sizes._clauses import ClauseRule, changes_rank, reportable
+
+from ._clauses import ClauseRule, changes_rank, reportable
 
 
 class SizeDependentRank(ClauseRule):

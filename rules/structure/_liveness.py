@@ -1,8 +1,9 @@
 """Which tensors the results of a model depend on, training included."""
 
 from onnxlint.plugin import Context, Graph
-from onnxlint_rules._loading import called_function
-from onnxlint_rules.structure._wiring import miswired_roots
+
+from .._loading import called_function
+from ._wiring import miswired_roots
 
 
 def live_tensors(context: Context) -> dict[Graph, frozenset[str]]:

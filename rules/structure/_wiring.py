@@ -4,7 +4,8 @@ from collections import Counter
 from itertools import islice
 
 from onnxlint.plugin import Context, Graph, closest
-from onnxlint_rules._loading import root_of
+
+from .._loading import root_of
 
 _COMPARED_NAMES = 200
 

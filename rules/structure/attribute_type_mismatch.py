@@ -1,6 +1,7 @@
 from onnxlint.plugin import Context, Example, Requirement, Wording
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._signatures import _SignatureRule
+
+from .._frames import in_branch
+from .._signatures import _SignatureRule
 
 _SPELLINGS = {
     "FLOAT": "a float, such as 1.0",

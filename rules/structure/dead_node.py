@@ -2,8 +2,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted, listed, quoted
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules.structure._liveness import live_tensors
+
+from .._frames import in_branch, in_function
+from ._liveness import live_tensors
 
 # Exporters and optimizers leave these behind, and they cost next to nothing.
 _BOOKKEEPING = frozenset(

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, quoted
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import error_if, is_constant, is_loaded
-from onnxlint_rules._repeats import folded, grouped
+
+from .._frames import in_branch, in_function
+from .._loading import error_if, is_constant, is_loaded
+from .._repeats import folded, grouped
 
 
 class DuplicateNodeName(Rule):

@@ -1,10 +1,11 @@
 from collections.abc import Iterator, Sequence
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, Tensor, ValueInfo, listed
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import error_if, is_constant, is_loaded
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.structure._wiring import repeated_names
+
+from .._frames import in_branch, in_function
+from .._loading import error_if, is_constant, is_loaded
+from .._repeats import folded
+from ._wiring import repeated_names
 
 Definition = ValueInfo | Tensor | Node
 

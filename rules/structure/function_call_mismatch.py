@@ -13,9 +13,10 @@ from onnxlint.plugin import (
     counted,
     schema_for,
 )
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import called_function, error_if, is_loaded
-from onnxlint_rules._repeats import folded, grouped, standing_for
+
+from .._frames import in_function
+from .._loading import called_function, error_if, is_loaded
+from .._repeats import folded, grouped, standing_for
 
 _SLOPED = "b = LeakyRelu<alpha: float = @slope>(a)"
 _HELP = "make the call agree with the function's definition"

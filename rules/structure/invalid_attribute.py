@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Requirement, Step, Wording, dtypes, quoted
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import always_runs, error_if, knows_all_types
-from onnxlint_rules._repeats import folded
-from onnxlint_rules._signatures import _SignatureRule
+
+from .._frames import in_branch
+from .._loading import always_runs, error_if, knows_all_types
+from .._repeats import folded
+from .._signatures import _SignatureRule
 
 _IMAGE = "g (float[1, 1, 4, 4] x) => (float[1, 1, h, w] y)"
 _HELP = "correct the attribute where the node is made, or in the layer that it was exported from"

@@ -3,9 +3,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from onnxlint.plugin import AttributeReference, Context, Example, Finding, Node, Rule, Severity
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import error_if, is_checked, is_constant, is_loaded, root_of, tolerance
-from onnxlint_rules._repeats import folded
+
+from .._frames import in_function
+from .._loading import error_if, is_checked, is_constant, is_loaded, root_of, tolerance
+from .._repeats import folded
 
 _LEAKY = "g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.1>(x) }"
 _FIELDS = {

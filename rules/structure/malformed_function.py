@@ -12,9 +12,10 @@ from onnxlint.plugin import (
     newest_opset,
     runtime_for,
 )
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import error_if, is_loaded
-from onnxlint_rules._repeats import folded, grouped
+
+from .._frames import in_function
+from .._loading import error_if, is_loaded
+from .._repeats import folded, grouped
 
 _AGAIN = '<domain: "local", opset_import: ["": 18]> F (a) => (b) { b = Abs(a) }'
 _STANDARD = """

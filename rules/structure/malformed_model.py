@@ -2,9 +2,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._loading import describe, error_if, graph_protos, is_checked, is_loaded, tolerance
-from onnxlint_rules._repeats import folded
+
+from .._frames import in_branch
+from .._loading import describe, error_if, graph_protos, is_checked, is_loaded, tolerance
+from .._repeats import folded
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 

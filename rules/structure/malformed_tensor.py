@@ -2,9 +2,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, quoted
-from onnxlint_rules._loading import error_if, graph_protos, is_checked, is_loaded, knows_all_types, tolerance
-from onnxlint_rules._repeats import folded
-from onnxlint_rules._stored_tensors import is_read, stored_tensors
+
+from .._loading import error_if, graph_protos, is_checked, is_loaded, knows_all_types, tolerance
+from .._repeats import folded
+from .._stored_tensors import is_read, stored_tensors
 
 _VALUE_FIELDS = ("float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 _HELP = "replace the whole tensor with one made by `onnx.numpy_helper.from_array`, or export again"

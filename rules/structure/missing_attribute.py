@@ -1,6 +1,7 @@
 from onnxlint.plugin import Context, Example, Requirement, Wording, schema_for
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._signatures import _SignatureRule, opsets_where, other_opset_help
+
+from .._frames import in_function
+from .._signatures import _SignatureRule, opsets_where, other_opset_help
 
 
 class MissingAttribute(_SignatureRule):

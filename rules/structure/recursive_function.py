@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Function, Node, Rule, Severity, quoted
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._repeats import folded
+
+from .._frames import in_function
+from .._repeats import folded
 
 _IMPORTS = '"": 18, "local": 1'
 _SECOND = f'<domain: "local", opset_import: [{_IMPORTS}]> G (a) => (b) {{{{ b = {{}}(a) }}}}'

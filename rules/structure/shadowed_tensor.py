@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity
-from onnxlint_rules._frames import in_branch, in_loop
-from onnxlint_rules._loading import describe, error_if, is_constant, is_loaded
-from onnxlint_rules._repeats import folded
+
+from .._frames import in_branch, in_loop
+from .._loading import describe, error_if, is_constant, is_loaded
+from .._repeats import folded
 
 # Each search upstream may cover the whole graph.
 _SEARCHED_OWNERS = 20

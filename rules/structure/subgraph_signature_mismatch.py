@@ -13,10 +13,11 @@ from onnxlint.plugin import (
     Wording,
     counted,
 )
-from onnxlint_rules._frames import in_branch, in_loop
-from onnxlint_rules._loading import always_runs, error_if, shapes_known_at_load, tolerance
-from onnxlint_rules._repeats import folded
-from onnxlint_rules._signatures import _SignatureRule
+
+from .._frames import in_branch, in_loop
+from .._loading import always_runs, error_if, shapes_known_at_load, tolerance
+from .._repeats import folded
+from .._signatures import _SignatureRule
 
 _SCAN = """
     g (float[2] start, float[5, 2] xs) => (float[2] y) {{

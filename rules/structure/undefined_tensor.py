@@ -3,10 +3,11 @@ from functools import cache
 from itertools import count
 
 from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, quoted
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import describe, error_if, is_constant, is_loaded, root_of
-from onnxlint_rules._repeats import FEW, folded, grouped
-from onnxlint_rules.structure._wiring import likely_meant
+
+from .._frames import in_branch, in_function
+from .._loading import describe, error_if, is_constant, is_loaded, root_of
+from .._repeats import FEW, folded, grouped
+from ._wiring import likely_meant
 
 
 class UndefinedTensor(Rule):

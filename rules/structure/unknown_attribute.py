@@ -1,6 +1,7 @@
 from onnxlint.plugin import Context, Example, Requirement, Wording, closest, quoted, schema_for
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._signatures import _SignatureRule, opsets_where, other_opset_help
+
+from .._frames import in_branch
+from .._signatures import _SignatureRule, opsets_where, other_opset_help
 
 _CONSTANT = "k = Constant<value_float = 1.0, note = 1>()"
 

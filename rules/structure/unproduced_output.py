@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import describe, error_if, is_loaded
-from onnxlint_rules._repeats import FEW, folded
-from onnxlint_rules.structure._wiring import likely_meant
+
+from .._frames import in_branch, in_function
+from .._loading import describe, error_if, is_loaded
+from .._repeats import FEW, folded
+from ._wiring import likely_meant
 
 
 class UnproducedOutput(Rule):

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import describe, error_if, is_loaded, tolerance
-from onnxlint_rules._repeats import folded
-from onnxlint_rules.structure._wiring import repeated_names
+
+from .._frames import in_branch, in_function
+from .._loading import describe, error_if, is_loaded, tolerance
+from .._repeats import folded
+from ._wiring import repeated_names
 
 
 class UnsortedGraph(Rule):

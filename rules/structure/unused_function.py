@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted, quoted
-from onnxlint_rules._frames import in_function
-from onnxlint_rules._loading import called_function, is_loaded, root_of
+
+from .._frames import in_function
+from .._loading import called_function, is_loaded, root_of
 
 _IMPORTS = '"": 18, "local": 1'
 _SECOND = '<domain: "local", opset_import: ["": 18]> G (a) => (b) { b = Abs(a) }'

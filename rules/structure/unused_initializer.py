@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted, format_bytes, quoted
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules.structure._liveness import live_tensors
+
+from .._frames import in_branch
+from ._liveness import live_tensors
 
 
 class UnusedInitializer(Rule):

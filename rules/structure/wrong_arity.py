@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Requirement, Wording, listed, schema_for
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._loading import always_runs, error_if
-from onnxlint_rules._repeats import folded
-from onnxlint_rules._signatures import _SignatureRule, opsets_where, other_opset_help
+
+from .._frames import in_branch, in_function
+from .._loading import always_runs, error_if
+from .._repeats import folded
+from .._signatures import _SignatureRule, opsets_where, other_opset_help
 
 
 class WrongArity(_SignatureRule):

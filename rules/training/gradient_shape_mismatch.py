@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Requirement, RequirementRule, Wording, format_shape
-from onnxlint_rules._trails import cause_of
-from onnxlint_rules.training._bindings import bindings
+
+from .._trails import cause_of
+from ._bindings import bindings
 
 _HELP = "take the gradient with respect to the parameter that it updates; check the names on both sides"
 

@@ -2,7 +2,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, closest
-from onnxlint_rules.training._bindings import bindings
+
+from ._bindings import bindings
 
 _MODEL = "g (float[N, 2] x) => (float[N, 2] y, float[2] next) { y = Mul(x, weight) next = Neg(weight) }"
 _GRADIENT = """

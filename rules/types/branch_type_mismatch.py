@@ -1,7 +1,8 @@
 from onnxlint.plugin import Context, Example, Facts, Graph, Requirement, Wording
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._signatures import _SignatureRule
-from onnxlint_rules.types._sources import describe_source
+
+from .._frames import in_branch
+from .._signatures import _SignatureRule
+from .._type_sources import describe_source
 
 
 class BranchTypeMismatch(_SignatureRule):

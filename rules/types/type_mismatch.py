@@ -1,9 +1,10 @@
 from collections.abc import Hashable
 
 from onnxlint.plugin import Context, Example, Requirement, Wording
-from onnxlint_rules._frames import in_branch, in_function
-from onnxlint_rules._signatures import _SignatureRule
-from onnxlint_rules.types._sources import (
+
+from .._frames import in_branch, in_function
+from .._signatures import _SignatureRule
+from .._type_sources import (
     declared_dtype,
     describe_source,
     is_slice_bound,

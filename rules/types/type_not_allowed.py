@@ -1,10 +1,11 @@
 from collections.abc import Hashable, Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Requirement, Severity, Wording, listed, schema_for
-from onnxlint_rules._frames import in_branch
-from onnxlint_rules._repeats import folded
-from onnxlint_rules._signatures import _SignatureRule, opsets_where
-from onnxlint_rules.types._sources import describe_source, is_slice_bound, producer, remedy, type_source
+
+from .._frames import in_branch
+from .._repeats import folded
+from .._signatures import _SignatureRule, opsets_where
+from .._type_sources import describe_source, is_slice_bound, producer, remedy, type_source
 
 _RESIZE = "g (float16[1, 4] x, {}[2] scales) => (float16[1, n] y) {{ y = Resize(x, , scales) }}"
 _RELU = "g (int32[2] x) => (int32[2] y) { y = Relu(x) }"

@@ -187,5 +187,7 @@ def test_a_fault_in_a_function_gives_its_path():
     assert [node.op_type for node in violation.step.scope.path] == ["join"]
 
 
-def test_a_recursive_function_is_a_gap():
-    assert [gap.kind for gap in calling("local.endless(x)").gaps] == ["limit"]
+def test_a_recursive_function_is_followed_once_and_leaves_its_output_unknown():
+    inference = calling("local.endless(x)")
+    assert inference.gaps == []
+    assert inference.main.results[0].shape is None

@@ -10,7 +10,7 @@ import pytest
 import onnxlint
 from onnxlint.graph import Tensor
 from onnxlint.testing import build_model
-from onnxlint_rules.numerics._weights import summarise
+from onnxlint_rules._weights import summarise
 from onnxlint_rules.numerics.nan_weight import NanWeight
 from onnxlint_rules.numerics.negative_variance import NegativeVariance
 

@@ -216,9 +216,12 @@ def test_functions_that_expand_without_end_are_not_run():
     header = '<domain: "local", opset_import: ["": 18, "local": 1]>'
     text = f"""
         <ir_version: 10, opset_import: ["": 18, "local": 1]>
-        g (float[2] x) => (float[2] y) {{ y = local.F(x) }}
-        {header} F (a) => (b) {{ b = local.F(a) }}
+        g (float[2] x) => (float[2] y) {{ y = local.F0(x) }}
+        {header} F40 (a) => (c) {{ c = Relu(a) }}
     """
+    text += "".join(
+        f"{header} F{n} (a) => (c) {{ b = local.F{n + 1}(a) c = local.F{n + 1}(b) }}" for n in range(40)
+    )
     assert "beyond a limit" in reasons(run(text), "run")
 
 

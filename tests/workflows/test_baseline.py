@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from onnxlint.errors import UsageError
-from onnxlint.findings import Finding, Place, Severity
+from onnxlint.findings import Finding, Place, Repeats, Severity
 from onnxlint.graph import Source
 from onnxlint.results import Report
 from onnxlint.workflows.baseline import read_baseline, write_baseline
@@ -55,8 +55,8 @@ def test_format_1_is_read_and_written():
         (finding("from `#3 -> input.1`"), finding("from `#8 -> input.5`")),
         (finding(), finding(severity=Severity.INFO)),
         (
-            finding(notes=("the same holds at 2 more nodes",)),
-            finding(notes=("the same holds at 1 more node",)),
+            finding(notes=(Repeats("the same holds at 2 more nodes", 2),)),
+            finding(notes=(Repeats("the same holds at 1 more node", 1),)),
         ),
     ],
 )
@@ -76,7 +76,7 @@ def test_the_same_fault_stays_known(before, after):
         (finding("`layers.0.weight`"), finding("`layers.1.weight`")),
         (finding("`input_1` is unused"), finding("`input_2` is unused")),
         (finding("it is float16"), finding("it is float32")),
-        (finding(), finding(notes=("the same holds at 1 more node: `b`",))),
+        (finding(), finding(notes=(Repeats("the same holds at 1 more node: `b`", 1),))),
     ],
 )
 def test_another_fault_is_new(before, after):

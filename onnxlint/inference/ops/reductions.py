@@ -17,7 +17,7 @@ _REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 
 @operator(*(f"Reduce{name}" for name in _REDUCTIONS))
 def reduce(op: Call) -> Facts:
-    keep = op.int_attribute("keepdims", 1)
+    keep = _keeps_axes(op)
     if op.input(1).static_size != 0:
         require_shape(op, 1, (None,), "`axes`", "rank-mismatch")
     try:
@@ -62,14 +62,15 @@ def _reduced_value(op: Call) -> Dim | None:
 @operator("ArgMax", "ArgMin")
 def arg_extreme(op: Call) -> Shape:
     source = op.shape(0)
-    if not source and not rank_is_evident(op, 0):
+    if not source:
+        # onnxruntime lets a scalar pass.
         raise Unknown
     axis = op.axis(op.int_attribute("axis", 0), len(source))
     if op.bounds.is_at_least(product(_without(source, {axis}, 0)), 1):
         op.require(
             at_least(source[axis], 1), "empty-input", "{op} has no element to pick on axis {axis}", axis=axis
         )
-    return _without(source, {axis}, op.int_attribute("keepdims", 1))
+    return _without(source, {axis}, _keeps_axes(op))
 
 
 @operator("Softmax", "LogSoftmax", "Hardmax")
@@ -91,6 +92,11 @@ def cumulative(op: Call) -> Facts:
     if is_plain_sum and len(source) == 1 and op.values(0) and op.input(0).dtype in INDEX_TYPES:
         return Facts(source, values=tuple(accumulate(op.sizes(0))))
     return Facts(source)
+
+
+def _keeps_axes(op: Call) -> bool:
+    # onnxruntime reads every value but 1 as false.
+    return op.int_attribute("keepdims", 1) == 1
 
 
 def _without(source: Shape, axes: set[int], keep: int) -> Shape:

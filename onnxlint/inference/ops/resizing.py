@@ -22,7 +22,8 @@ _COORDINATE_MODES = (
 @operator("Resize", "Upsample")
 def resize(op: Call) -> Shape:
     require_choice(op, "mode", "nearest", "linear", "cubic")
-    require_choice(op, "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "")
+    if op.attribute("mode", "nearest") == "nearest":
+        require_choice(op, "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "")
     require_choice(op, "keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     require_choice(op, "coordinate_transformation_mode", *_COORDINATE_MODES)
     source = op.shape(0)
@@ -92,8 +93,9 @@ def _sized(op: Call, old: list[Dim], sizes: Shape) -> list[Dim]:
         # onnxruntime overlooks these axes, and the specification does not.
         return [op.unknown_size() for _ in old]
     for size, before in zip(sizes, old, strict=True):
-        least = 1 if policy != "not_smaller" and op.bounds.is_at_least(before, 1) else 0
-        op.require(at_least(size, least), "invalid-resize", "{op} cannot resize an axis to {size}", size=size)
+        if policy != "not_smaller":
+            fits = at_least(size, int(op.bounds.is_at_least(before, 1)))
+            op.require(fits, "invalid-resize", "{op} cannot resize an axis to {size}", size=size)
     if policy == "stretch":
         return list(sizes)
     try:

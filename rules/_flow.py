@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from onnxlint.plugin import Context, Facts, Finding, Step, counted, quoted
+from onnxlint.plugin import Context, Facts, Finding, Repeats, Step, counted, quoted
 
 
 def operators(names: str) -> frozenset[str]:
@@ -131,5 +131,5 @@ def folded(findings: Iterable[Finding]) -> Iterator[Finding]:
     for first, *others in groups.values():
         labels = dict.fromkeys(item.place.label for item in (first, *others) if item.place)
         rest = list(labels)[1:]
-        note = f"the same holds at {counted(len(rest), 'more node')}: {quoted(rest)}"
+        note = Repeats(f"the same holds at {counted(len(rest), 'more node')}: {quoted(rest)}", len(rest))
         yield replace(first, notes=(*first.notes, note)) if rest else first

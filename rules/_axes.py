@@ -3,7 +3,8 @@
 from itertools import islice
 
 from onnxlint.plugin import Context, Dim, Facts, Origin, Shape, Step, origin_of
-from onnxlint_rules.silent._flow import COPIES, REDUCTIONS, RESHAPES
+
+from ._flow import COPIES, REDUCTIONS, RESHAPES
 
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
