@@ -218,7 +218,7 @@ def _contradiction(info: ValueInfo, given: tuple[int, ...]) -> str | None:
 
 def _is_size(size: object) -> bool:
     return (
-        isinstance(size, int | np.integer) and not isinstance(size, bool) and 0 <= int(size) < _LARGEST_SIZE
+        isinstance(size, int | np.integer) and not isinstance(size, bool) and 0 <= int(size) <= _LARGEST_SIZE
     )
 
 
