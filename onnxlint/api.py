@@ -13,6 +13,7 @@ from onnxlint.contract import Analysis
 from onnxlint.errors import UsageError
 from onnxlint.graph import ModelSource, load
 from onnxlint.inference import Scenario
+from onnxlint.inference.inputs import ranges_first
 from onnxlint.linter import lint_model
 from onnxlint.plugins import load_catalog
 from onnxlint.results import Report
@@ -96,7 +97,7 @@ def analyse(model: ModelSource, settings: Settings) -> Analysis:
     catalog = load_catalog(settings.plugins)
     if catalog.failures:
         raise UsageError(catalog.failures[0].reason)
-    analysis = Analysis(load(model), catalog.registry, settings.sizes)
+    analysis = Analysis(loaded := load(model), catalog.registry, ranges_first(loaded.graph, settings.sizes))
     if contradictions := analysis.inference.inputs.contradictions:
         raise UsageError(contradictions[0].message)
     return analysis

@@ -94,7 +94,7 @@ def _lint_one(job: Job) -> _Outcome:
             replace(report, path=path_of(source)), frozenset(names.used), tuple(names.lacking.items())
         )
     except UsageError as error:
-        return _Outcome(Report(path=path_of(source), skipped=(Skipped("all", str(error), blocking=True),)))
+        return _Outcome(Report(path=path_of(source), skipped=(Skipped("model", str(error), blocking=True),)))
 
 
 class _Names:

@@ -44,9 +44,10 @@ class Configuration:
             }
         elif "scenarios" in arguments:
             sizes = {key: flags[key] for key in ("dims", "values") if flags.get(key)}
-            arguments = arguments | {
-                "scenarios": {n: _overlaid(s, sizes) for n, s in arguments["scenarios"].items()}
+            scenarios = {
+                name: _overlaid(scenario, sizes) for name, scenario in arguments["scenarios"].items()
             }
+            arguments = arguments | {"scenarios": scenarios}
         return _overlaid(arguments, flags)
 
     def excludes(self, model: str) -> bool:
@@ -165,6 +166,9 @@ def _overlaid(base: Arguments, top: Arguments) -> Arguments:
     if top.get("select") is not None:
         # A new selection starts afresh, as in ruff.
         result.pop("ignore", None)
+    if top.get("dims"):
+        # An earlier shape may fix the very axis that is meant.
+        result.pop("shapes", None)
     for key, value in top.items():
         if value is None:
             continue

@@ -31,9 +31,16 @@ def _models_below(folder: str) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise UsageError(f"cannot list {error.filename}: {error.strerror}")
 
-    for parent, folders, files in os.walk(folder, onerror=refuse):
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
         # Installed packages ship broken models as test data, onnx among them.
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _PACKAGE_FOLDERS]
+        folders[:] = [
+            name for name in sorted(folders) if not name.startswith(".") and name not in _PACKAGE_FOLDERS
+        ]
         # macOS leaves `._name` metadata beside each file on foreign disks.
         names = (
             name for name in files if name.lower().endswith(MODEL_SUFFIXES) and not name.startswith("._")

@@ -16,6 +16,7 @@ from onnxlint.errors import UnreadableModelError, UsageError
 from onnxlint.findings import Finding, Severity, Skipped
 from onnxlint.gaps import contract_gaps, inference_gaps
 from onnxlint.graph import Model, ModelSource, load
+from onnxlint.inference.inputs import ranges_first
 from onnxlint.plugins import Catalog, load_catalog
 from onnxlint.results import Report
 from onnxlint.rule import Rule, UnreadableModel
@@ -43,7 +44,7 @@ def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Ru
     skipped, contracts, runs = list(catalog.failures), {}, []
     for position, (name, scenario) in enumerate(settings.effective_scenarios().items()):
         try:
-            analysis = Analysis(model, catalog.registry, scenario)
+            analysis = Analysis(model, catalog.registry, ranges_first(model.graph, scenario))
         except UsageError as error:
             raise UsageError(f"scenario `{name}`: {error}" if name else str(error)) from error
         execution = _execute(analysis, settings)

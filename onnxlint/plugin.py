@@ -30,6 +30,7 @@ from onnxlint.inference.conditions import (
 )
 from onnxlint.inference.dims import Dim, Shape, depends_on_inputs_only, product, symbols_of
 from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.inputs import Axis
 from onnxlint.inference.origins import Origin, is_batch, origin_of
 from onnxlint.inference.registry import operator
 from onnxlint.inference.requirements import Requirement
@@ -43,6 +44,7 @@ from onnxlint.text import closest, counted, format_bytes, format_shape, listed, 
 
 __all__ = [
     "AttributeReference",
+    "Axis",
     "Call",
     "Clause",
     "Condition",

@@ -75,9 +75,17 @@ class Catalog:
             names = {name for name, rule in self.rules.items() if rule.enabled or name in settings.options}
         else:
             names = self.expand(settings.select)
-            # A run that nobody reports on would pass whatever happened.
-            if settings.run is not None and not any(self.rules[name].category == "runtime" for name in names):
+            categories = {self.rules[name].category for name in names}
+            if settings.run is None and categories == {"runtime"}:
+                raise UsageError("the selected rules check nothing unless the model is run; add --run")
+            # What was asked for must be reported on, or it would pass whatever happened.
+            if settings.run is not None and "runtime" not in categories:
                 names |= self.expand(["runtime"])
+            scenarios = settings.effective_scenarios().values()
+            if {"shapes", "sizes"} & {*settings.select} and any(
+                item.shapes or item.dims for item in scenarios
+            ):
+                names |= self.expand(["shapes", "sizes"])
         names -= self.expand(settings.ignore) - (set(settings.select or ()) - set(settings.ignore))
         if not names and not self.failures:
             raise UsageError("no rule is left to run; check what is selected and ignored")

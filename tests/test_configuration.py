@@ -51,6 +51,12 @@ def test_arguments_win(project):
     assert loud(project, 'ignore = ["sizes"]', select=["sizes"]) == ["error dynamic-axis-pinned"]
 
 
+def test_later_dims_set_an_earlier_shape_aside(project):
+    assert loud(project, 'shapes = { image = "1x3x16x16" }', dims={"batch": 4}) == [
+        "error reshape-size-mismatch"
+    ]
+
+
 def test_scenarios(project):
     text = '[scenarios.prefill]\ndims = { past = 0, seq = "1..128" }\n[scenarios.decode.dims]\nseq = 1\npast = "1..%d"'
     assert loud(project, text % 127, "decoder.onnx") == []

@@ -99,6 +99,11 @@ def test_a_tiny_file_cannot_ask_for_unbounded_work(tmp_path, build, finishes):
     assert finishes is None or (result.returncode < 2) == finishes
 
 
+def test_an_operator_too_new_for_its_opset_may_also_lack_its_inputs():
+    model = build_model("g (float[2] x) => (bool[2] y) { y = GreaterOrEqual() }", opset=9)
+    assert not mutation.check(model.SerializeToString()).ok
+
+
 def test_a_long_chain_stays_off_the_stack():
     nodes = " ".join(
         f"t{index + 1} = MaxPool<kernel_shape = [1]>(t{index})" for index in reversed(range(5000))

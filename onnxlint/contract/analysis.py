@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from onnxlint.contract.clauses import Witness
 from onnxlint.contract.constraints import collect
@@ -28,10 +28,9 @@ class Analysis:
 
     @cached_property
     def faults(self) -> list[Fault]:
-        def with_names_apart() -> Inference:
-            return infer(self.model, self.registry, self.scenario, share_names=False)
-
-        return list(Judge(self.inference, self.contract, with_names_apart).faults())
+        return Judge(
+            self.inference, self.contract, self.scenario, partial(infer, self.model, self.registry)
+        ).faults()
 
     @property
     def always_fails(self) -> bool:

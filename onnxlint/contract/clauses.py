@@ -24,7 +24,7 @@ class Clause:
     """Sizes that one node rules out and that no earlier node had."""
 
     kind: str
-    """pinned, minimum, maximum, gaps, relation, or impossible (with the clauses before it, proven)."""
+    """pinned, follows (a size that the user gave), minimum, maximum, gaps, relation, or impossible."""
     axes: tuple[str, ...]
     text: str
     """What must hold, such as `seq <= 512`."""

@@ -34,7 +34,7 @@ class Contract:
         self._collected = collected
         self._infer_at = infer_at
         self._proofs: dict[Clause, Proof | None] = {}
-        self._natural = {name: self._natural_size(axis) for name, axis in self.axes.items()}
+        self.natural = {name: self._natural_size(axis) for name, axis in self.axes.items()}
         self._base = self._derive(lambda way: not way)
         ways = {way_of(item.requirement.choices): item.requirement.choices for item in collected.constraints}
         ways.pop((), None)
@@ -59,7 +59,7 @@ class Contract:
 
         Each dynamic axis gets the first working size from `near` on: one size for all, or sizes by name.
         """
-        wanted = dict.fromkeys(self.axes, near) if isinstance(near, int) else self._natural | dict(near or {})
+        wanted = dict.fromkeys(self.axes, near) if isinstance(near, int) else self.natural | dict(near or {})
         excluded = {(name, not value) for name, value in switches.items()}
         # Sizes that every branch takes are best; failing that, those of any one.
         derivations = [self._derive(excluded.isdisjoint)] if self._branches else [self._base]
@@ -183,7 +183,7 @@ class Contract:
         constraints = [
             item for item in self._collected.constraints if applies(way_of(item.requirement.choices))
         ]
-        return Derivation(self.axes, constraints, self._natural)
+        return Derivation(self.axes, constraints, self.natural)
 
     def _is_named(self, constraint: Constraint) -> bool:
         return all(self.axes[symbol.text].named_by_user for symbol in constraint.condition.symbols)
@@ -195,6 +195,8 @@ class Contract:
         if axis.is_batch:
             return 1
         shape = self._inference.inputs.shapes[axis.places[0].input] or ()
+        if len(shape) == 4 and axis.places[0].axis == 1 and not any(isinstance(d, int) for d in shape[1:]):
+            return 3
         dynamic = sum(not isinstance(dim, int) for dim in shape[1:])
         return 32 if len(shape) == 4 and dynamic > 1 else 8
 

@@ -20,6 +20,7 @@ from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Junction, Predicate, all_of, any_of, negate
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.inputs import Axis
+from onnxlint.inference.origins import origin_of
 from onnxlint.inference.requirements import Requirement
 
 _SIZES_TRIED = 4096
@@ -261,6 +262,8 @@ def _all_sizes(axis: Axis, constraints: Sequence[Constraint]) -> Sizes:
 def _kind(before: Sizes, after: Sizes, requirement: Requirement) -> str:
     removed = before.values[~after.admits(before.values)]
     is_finite = after.is_bounded or not after.goes_on
+    if is_finite and _meets_a_given_size(requirement):
+        return "follows"
     if is_finite and _meets_a_constant(requirement) and not _is_a_prefix(before, after):
         return "pinned"
     if len(after.values) == 1 and (after.is_bounded or _meets_a_constant(requirement)):
@@ -289,6 +292,14 @@ def _meets_a_constant(requirement: Requirement) -> bool:
     """Whether it holds a dynamic size against a fixed one."""
     sides = [requirement.operands.get(side) for side in ("left", "right")]
     return None not in sides and sum(isinstance(side, int) for side in sides) == 1
+
+
+def _meets_a_given_size(requirement: Requirement) -> bool:
+    """Whether the fixed size is that of another dynamic axis, which the user has fixed."""
+    sides = [requirement.operands.get(side) for side in ("left", "right")]
+    origins = [origin_of(side) for side in sides if isinstance(side, int)]
+    axes = (origin.input_axis for origin in origins if origin and isinstance(origin.trail()[0].size, int))
+    return _meets_a_constant(requirement) and any(axis and axis.is_dynamic for axis in axes)
 
 
 def _scattered(sizes: Sizes, seed: int) -> Integers:

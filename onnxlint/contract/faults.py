@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
+from typing import Protocol
 
 from onnxlint.contract.clauses import Clause, Witness
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.ways import fails_every_way, way_of
 from onnxlint.graph import Node
-from onnxlint.inference import Inference
+from onnxlint.inference import Inference, Scenario
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.requirements import Requirement
+
+_SHARED_NAMES = "input axes that share a name must differ for this to run; give them names of their own"
+_CHECKED_AT_LOAD = "the runtime checks every branch while it loads the model"
 
 
 @dataclass(frozen=True)
@@ -26,15 +31,51 @@ class Fault:
     witness: Witness | None = None
 
 
+class Reinfer(Protocol):
+    def __call__(self, scenario: Scenario, *, share_names: bool = True) -> Inference: ...
+
+
 class Judge:
     def __init__(
-        self, inference: Inference, contract: Contract, with_names_apart: Callable[[], Inference]
+        self, inference: Inference, contract: Contract, scenario: Scenario, reinfer: Reinfer
     ) -> None:
         self._inference = inference
         self._contract = contract
-        self._with_names_apart = with_names_apart
+        self._scenario = scenario
+        self._reinfer = reinfer
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> list[Fault]:
+        found = [*self._at_every_size(), *self._in_branches_not_taken()]
+        is_settled = any(fault.certainty == "proven" for fault in found)
+        if not is_settled and not any(clause.breaks_intent for clause in self._contract.clauses):
+            found += islice(self._at_the_ends_of_ranges(found), 1)
+        return found
+
+    def _in_branches_not_taken(self) -> Iterator[Fault]:
+        failing = [
+            item for item in self._inference.requirements if item.condition is False and not item.advisory
+        ]
+        for node, requirement in {item.step.node: item for item in failing if item.guard is not True}.items():
+            if node.graph.owner is not None and self._is_refused_at_load(node):
+                yield Fault(requirement, "proven", (_CHECKED_AT_LOAD,))
+
+    def _at_the_ends_of_ranges(self, known: list[Fault]) -> Iterator[Fault]:
+        """With numbers, inference follows contents that it loses with symbols, and may find more."""
+        named = [axis for axis in self._contract.axes.values() if axis.named_by_user]
+        seen = {fault.requirement.step.node for fault in known}
+        ends = [{a.name: a.lowest for a in named}, {a.name: a.highest or a.lowest for a in named}]
+        spellings = {spelling for axis in named for spelling in (axis.name, axis.declared_name)}
+        others = {name: size for name, size in self._scenario.dims.items() if name not in spellings}
+        for sizes in ends if named else ():
+            inference = self._reinfer(replace(self._scenario, dims={**others, **sizes}))
+            for item in inference.violations:
+                if not (item.advisory or item.choices or item.rests_on_declared or item.step.node in seen):
+                    where = " and ".join(f"{name} = {size}" for name, size in sizes.items())
+                    point = self._contract.natural | (self._contract.find(True) or {}) | sizes
+                    note = f"this happens at {where}, where the range that was asked about ends"
+                    yield Fault(item, "proven", (note,), self._contract.witness_at(point))
+
+    def _at_every_size(self) -> Iterator[Fault]:
         impossible = [clause for clause in self._contract.clauses if clause.kind == "impossible"]
         violations = self._inference.violations
         fatal = [
@@ -71,44 +112,47 @@ class Judge:
             if inescapable:
                 return Fault(requirement, "proven", (f"{when}, and the other branch fails too",))
             if self._is_refused_at_load(requirement.step.node):
-                return Fault(
-                    requirement, "proven", ("the runtime checks every branch while it loads the model",)
-                )
+                return Fault(requirement, "proven", (_CHECKED_AT_LOAD,))
             asked = self._inference.inputs.user_named_sizes and requirement.choices[0].switch
-            return Fault(requirement, "avoidable" if asked else "likely", (when,))
+            suits_other_sizes = asked and not _fails_at(self._at_any_size, requirement.step.node)
+            return Fault(requirement, "avoidable" if suits_other_sizes else "likely", (when,))
         if not requirement.at_load and self._is_due_to_shared_names(requirement):
-            note = "input axes that share a name must differ for this to run; give them names of their own"
-            return Fault(requirement, "likely", (note,))
+            return Fault(requirement, "likely", (_SHARED_NAMES,))
         return Fault(requirement, "proven")
 
     def _weigh_impossible(self, clause: Clause, inescapable: bool) -> Fault:
         fault = self._weigh(clause.requirement, inescapable)
-        others = [
-            f"`{other.requirement.step.node.label}` needs {other.text}"
-            for other in self._contract.clauses[: self._contract.clauses.index(clause)]
-            if set(other.axes) & set(clause.axes)
-        ]
-        note = f"no size meets {clause.text}" + (f", since {others[-1]}" if others else "")
+        earlier = self._contract.clauses[: self._contract.clauses.index(clause)]
+        note = f"no size meets {clause.text}"
+        if rival := next((other for other in reversed(earlier) if set(other.axes) & set(clause.axes)), None):
+            note += f", since `{rival.requirement.step.node.label}` needs {rival.text}"
+            if self._is_due_to_shared_names(clause.requirement, rival.requirement):
+                fault = Fault(clause.requirement, "likely", (_SHARED_NAMES,))
         confirmed = self._contract.proof(clause)
         certainty = fault.certainty if confirmed or fault.certainty != "proven" else "likely"
         requirement = confirmed.violation if confirmed else clause.requirement
         return Fault(requirement, certainty, (note, *fault.notes), confirmed.witness if confirmed else None)
 
-    def _is_due_to_shared_names(self, requirement: Requirement) -> bool:
-        """Exports often give a cache or mask the name of another axis, and the runtime does not mind."""
-        shared = [axis.places for axis in self._inference.inputs.axes.values() if len(axis.places) > 1]
-        repeats = any(len({place.input for place in places}) < len(places) for places in shared)
-        origins = [origin for origin in map(origin_of, requirement.operands.values()) if origin]
-        grown = any(
-            step.node and step.node.op_type == "Concat" for origin in origins for step in origin.trail()
-        )
-        if not (shared and (repeats or grown)):
+    def _is_due_to_shared_names(self, requirement: Requirement, *others: Requirement) -> bool:
+        """Exports often give a mask or a second image the name of another axis, and the runtime does not mind."""
+        infos = self._inference.inputs.infos
+        operands = [operand for item in (requirement, *others) for operand in item.operands.values()]
+        sizes = [size for operand in operands for size in (operand if type(operand) is tuple else (operand,))]
+        places = {
+            root.input_axis for origin in map(origin_of, sizes) if origin for root in origin.ancestors()
+        }
+        names = [shape[p.axis] for p in places if p and p.is_dynamic and (shape := infos[p.input].shape)]
+        if not any(name and names.count(name) > 1 and name not in self._scenario.dims for name in names):
             return False
-        return all(item.step.node is not requirement.step.node for item in self._apart.violations)
+        return not _fails_at(self._with_names_apart, requirement.step.node)
 
     @cached_property
-    def _apart(self) -> Inference:
-        return self._with_names_apart()
+    def _with_names_apart(self) -> Inference:
+        return self._reinfer(self._scenario, share_names=False)
+
+    @cached_property
+    def _at_any_size(self) -> Inference:
+        return self._reinfer(Scenario(values=self._scenario.values))
 
     def _is_refused_at_load(self, node: Node) -> bool:
         mention = f"op_type:{node.op_type}" + (f", node name: {node.name})" if node.name else ")")
@@ -127,3 +171,7 @@ class Judge:
             # A clash with a recorded shape is only a warning to the runtime.
             return "\n".join(line for line in str(error).splitlines() if "existing shape" not in line)
         return ""
+
+
+def _fails_at(inference: Inference, node: Node) -> bool:
+    return any(item.step.node is node and not item.advisory for item in inference.violations)

@@ -171,7 +171,8 @@ class Call:
         advisory: bool = False,
     ) -> None:
         guard, choices = (True, ()) if at_load else (self._guard(), self.step.scope.choices)
-        if guard is not False:
+        # A branch that never runs can still keep the model from loading.
+        if guard is not False or condition is False:
             doubted = DECLARED in self.doubts
             self.ledger.requirements.append(
                 Requirement(

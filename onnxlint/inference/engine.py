@@ -20,7 +20,7 @@ from onnxlint.inference.ledger import Ledger
 from onnxlint.inference.registry import Operator, Outputs, Registry
 from onnxlint.inference.requirements import Gap
 from onnxlint.inference.result import Inference
-from onnxlint.inference.schemas import Schema, newest_opset, schema_for
+from onnxlint.inference.schemas import Schema, newest_opset, newest_schema, schema_for
 
 _MOST_NAMED_GAPS = 16
 
@@ -159,7 +159,7 @@ class _Engine:
         if flaw is not None:
             op.record(False, flaw.kind, flaw.template, flaw.operands, at_load=True)
             op.doubts |= {FAILED}
-        else:
+        elif schema is not None or _could_be_well_formed(step.node):
             result = self._outputs(op, schema, operator)
         produced = outputs.as_facts(result, len(step.node.outputs))
         is_echo = FAILED in op.doubts and not step.node.subgraphs
@@ -279,6 +279,12 @@ class _Engine:
             for info, facts in zip(graph.inputs, inputs, strict=False)
         }
         return self._walk(scope, _Knowledge(bounds), fed)
+
+
+def _could_be_well_formed(node: Node) -> bool:
+    """For an operator that is newer than its opset, and so has no signature there to be held against."""
+    later = newest_schema(node.domain, node.op_type)
+    return later is None or len(node.inputs) >= later.input_count.start
 
 
 def _resolved_attributes(node: Node, scope: Scope) -> Mapping[str, Any]:

@@ -63,7 +63,7 @@ class Contradiction(NamedTuple):
 
 
 class Inputs:
-    """With `share_names` off, axes that bear one name are still told apart, as the runtime does."""
+    """With `share_names` off, axes of one name are told apart as the runtime does, unless `dims` names it."""
 
     def __init__(self, graph: Graph, scenario: Scenario, *, share_names: bool = True) -> None:
         self.infos = {info.name: info for info in graph.required_inputs}
@@ -71,7 +71,7 @@ class Inputs:
         self.shapes: dict[str, Shape | None] = {}
         self.contradictions: list[Contradiction] = []
         self.taken_names = {"min", "max"}
-        self._share_names = share_names
+        self._shared_names = None if share_names else {*scenario.dims}
         feedable = {info.name: info for info in graph.inputs}
         for name in (*scenario.shapes, *scenario.values):
             if name not in feedable:
@@ -115,7 +115,8 @@ class Inputs:
         identifiers = {}
         # Names that are identifiers already go first, so that they never have to give way.
         for name, axis, dim in sorted(dynamic, key=lambda entry: not (entry[2] or "").isidentifier()):
-            if dim is None or dim not in by_declared or not self._share_names:
+            is_apart = self._shared_names is not None and dim not in self._shared_names
+            if dim is None or dim not in by_declared or is_apart:
                 identifiers[name, axis] = self._fresh_identifier(dim or f"{name}_dim{axis}")
             else:
                 identifiers[name, axis] = by_declared[dim]
@@ -176,7 +177,7 @@ class Inputs:
         batch_axis = _batch_axis(declared)
         shape = []
         for axis, dim in enumerate(declared):
-            place = InputAxis(info.name, axis, axis == batch_axis)
+            place = InputAxis(info.name, axis, axis == batch_axis, not isinstance(dim, int))
             size = given[axis] if given else dim if isinstance(dim, int) else self._dynamic_size(place, dim)
             shape.append(traced(size, Origin("input", size, tensor=info.name, axis=axis, input_axis=place)))
         return tuple(shape)
@@ -193,6 +194,24 @@ class Inputs:
             self.axes[identifier] = Axis(Symbol(identifier), declared_name, [], lowest, highest, named)
         self.axes[identifier].places.append(place)
         return of_atom(self.axes[identifier].symbol)
+
+
+def ranges_first(graph: Graph, scenario: Scenario) -> Scenario:
+    """The scenario in which a shape no longer fixes an axis that was also given a range."""
+    if not scenario.shapes or not scenario.dims or Inputs(graph, scenario).contradictions:
+        return scenario
+    axes = Inputs(graph, Scenario(dims=scenario.dims)).axes.values()
+    loosened = {place.input for axis in axes if axis.named_by_user for place in axis.places} & {
+        *scenario.shapes
+    }
+    fixed = {
+        axis.name: scenario.shapes[place.input][place.axis]
+        for axis in axes
+        for place in axis.places
+        if place.input in loosened and not axis.named_by_user
+    }
+    shapes = {name: shape for name, shape in scenario.shapes.items() if name not in loosened}
+    return Scenario(shapes, {**fixed, **scenario.dims}, scenario.values)
 
 
 def _batch_axis(declared: Sequence[int | str | None]) -> int | None:

@@ -13,6 +13,8 @@ class InputAxis(NamedTuple):
     input: str
     axis: int
     is_batch: bool
+    is_dynamic: bool
+    """As the file declares it, even where the user has given it a size."""
 
 
 class Origin:

@@ -82,7 +82,10 @@ class _Layout:
         self._shortened |= bool(infos)
         if len(infos) <= _MOST_INFO_LINES:
             for report, finding in infos:
-                yield self._headline("info", finding.rule, finding.message + self._suffix([report]))
+                scenarios = f" in scenario {quoted(finding.scenarios)}" if finding.scenarios else ""
+                yield self._headline(
+                    "info", finding.rule, finding.message + scenarios + self._suffix([report])
+                )
             return
         rules: dict[str, list[tuple[Report, Finding]]] = {}
         for report, finding in infos:

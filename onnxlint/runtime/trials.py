@@ -71,8 +71,10 @@ def plan(analysis: Analysis, feed: Mapping[str, Any]) -> list[Trial]:
     fed = _narrowed_to(analysis, feed)
     sides = [(switches, _switched(fed, switches)) for switches in _switch_settings(fed.inference.switches)]
     if fed.inference.inputs.user_named_sizes:
-        # Sizes need to suit only one branch.
-        sides = [side for side in sides if not side[1].always_fails] or sides
+        # Sizes need to suit only one branch; one that no size suits is run all the same.
+        sides = [
+            side for side in sides if not side[1].always_fails or side[1].unrestricted.always_fails
+        ] or sides
     return [trial for switches, side in sides for trial in _trials(side, switches, supplied)]
 
 

@@ -32,7 +32,11 @@ class NonFiniteOutput(Rule):
             if item.stored_in is not None:
                 origin = f", which `{item.stored_in}` holds from the start"
                 remedy = f"mend `{item.stored_in}` at its source"
-                severity = Severity.INFO if item.stored_in in inputs else severity
+                if item.stored_in in inputs:
+                    severity = Severity.INFO
+                elif item.node is not None and item.node.op_type == "Where":
+                    # `where(missing, nan, x)` fills in NaN on purpose.
+                    severity = Severity.WARNING
             else:
                 origin = f", first produced by {item.node.op_type}" if item.node else ""
             if item.overflow is not None:

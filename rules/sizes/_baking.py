@@ -1,13 +1,13 @@
 """Tells a size that the export baked in from one that a learned weight has."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxlint.plugin import (
+    Axis,
     Context,
     Dim,
-    Facts,
     Node,
     Origin,
     Requirement,
@@ -20,12 +20,13 @@ from onnxlint.plugin import (
     symbols_of,
 )
 
+from ._learned import fixing_weight
+
 _LAYER_KINDS = ("conv-channel-mismatch", "matmul-inner-mismatch", "parameter-shape-mismatch")
 # The names that exporters give to tensors that were computed while tracing.
 _TRACED_NAME = re.compile(
     r"^(val_\d+|onnx::|/|const_fold|(expand|zeros|ones|full|new_\w+|clone)(_\d+)?$)|lifted_tensor"
 )
-_MOST_STEPS_BACK = 6
 _LARGEST_INSPECTED = 1 << 22
 
 
@@ -40,9 +41,14 @@ class Culprit(NamedTuple):
     """The Reshape whose constant target it is."""
 
 
-def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Culprit:
+def culprit_of(context: Context, requirement: Requirement, axes: Sequence[Axis]) -> Culprit:
     step, operands = requirement.step, requirement.operands
-    if found := _batch_in_a_target(context, step) if on_batch else _learned_anyway(context, requirement):
+    on_batch = any(axis.is_batch for axis in axes)
+    if not on_batch and (weight := fixing_weight(context, requirement, axes)) is not None:
+        return Culprit(
+            False, f"the weight `{weight.name}` {format_shape(weight.shape)} sets this size", weight.name
+        )
+    if on_batch and (found := _batch_in_a_target(context, step)):
         return found
     if step.operator == "Reshape" and not symbols_of(operands.get("right", 0)):
         if found := _constant_target(step):
@@ -54,39 +60,12 @@ def culprit_of(context: Context, requirement: Requirement, on_batch: bool) -> Cu
         sizes = [operands[name] for name in ("left", "right", "size", "count") if name in operands]
     roots = [root for size in sizes if isinstance(size, int) for root in _roots(size)]
     culprits = [_from_root(context, requirement, root, on_batch) for root in roots]
+    if step.operator == "Split" and all(item.is_baked for item in culprits):
+        # Its size is the sum of many constants, and none of them is the one to name.
+        return Culprit(True)
     # A learned weight anywhere among them means that the architecture itself fixes the size.
     found = next((item for item in culprits if not item.is_baked), culprits[0] if culprits else None)
     return found or Culprit(step.operator in ("Split", "Squeeze", "Reshape"))
-
-
-def _learned_anyway(context: Context, requirement: Requirement) -> Culprit | None:
-    """A constant may only repeat a size that a weight has, and then no other export would do better."""
-    step = requirement.step
-    if step.operator == "Reshape":
-        is_flatten = len(step.output().shape or ()) == 2
-        layers = [item for item in context.consumers(step.output()) if item.operator in ("Gemm", "MatMul")]
-        weights = [layer.input(1) for layer in layers if is_flatten and layer.input(1).stored]
-    else:
-        sizes = [size for size in map(requirement.operands.get, ("left", "right")) if isinstance(size, int)]
-        weights = [table for facts in step.inputs if facts for table in _whole_tables(facts, sizes)]
-    if not weights:
-        return None
-    name = weights[0].name
-    return Culprit(False, f"the size is set by the weight `{name}` {format_shape(weights[0].shape)}", name)
-
-
-def _whole_tables(facts: Facts, sizes: list[int]) -> Iterator[Facts]:
-    """The learned table that a tensor looks up in full: by every position, or by every pair of them."""
-    step = facts.step
-    for _ in range(_MOST_STEPS_BACK):
-        if step is None or step.operator == "Gather":
-            break
-        step = step.input(0).step
-    if step is not None and step.operator == "Gather":
-        table, count = step.input(0), step.input(1).static_size
-        is_learned = table.stored is not None and table.dtype in dtypes.FLOATS and table.shape
-        if is_learned and any(count == size**2 or count == size == (table.shape or ())[0] for size in sizes):
-            yield table
 
 
 def _roots(size: Dim) -> list[Origin]:
@@ -150,7 +129,7 @@ def _from_root(context: Context, requirement: Requirement, root: Origin, on_batc
     where = f", from {source}" if source and source.file else ""
     if stored is None:
         return Culprit(True, f"the size {root.size} is the constant `{name}`{where}", name, root.node)
-    is_baked = requirement.kind not in _LAYER_KINDS and _was_traced(context, root)
+    is_baked = requirement.kind not in _LAYER_KINDS and _was_traced(context, root, on_batch)
     what = "constant" if is_baked else "weight"
     note = (
         f"the size {root.size} is axis {root.axis} of the {what} `{name}` {format_shape(stored.shape)}{where}"
@@ -158,7 +137,7 @@ def _from_root(context: Context, requirement: Requirement, root: Origin, on_batc
     return Culprit(is_baked, note, name, root.node)
 
 
-def _was_traced(context: Context, root: Origin) -> bool:
+def _was_traced(context: Context, root: Origin, on_batch: bool) -> bool:
     stored = root.stored
     assert stored is not None
     if stored.dtype in ("bool", "int32", "int64"):
@@ -175,5 +154,8 @@ def _was_traced(context: Context, root: Origin) -> bool:
     ):
         return False
     values = stored.array().reshape(-1)
-    is_mask = bool(((values == values.min()) | (values == values.max())).all()) if values.size else True
-    return is_mask and values.size > 2
+    if values.size <= 2:
+        return False
+    lowest, highest = values.min(), values.max()
+    # A mask has two values. One value may be an untrained scale, but nothing learned has a batch axis.
+    return bool(((values == lowest) | (values == highest)).all() and (on_batch or lowest != highest))

@@ -7,6 +7,9 @@ from onnxlint.plugin import Clause, Context, Finding, Fix, Node, Rule, Severity,
 
 from .. import _trails
 
+_LIMITS = ("minimum", "maximum", "relation", "follows")
+_NARROW = "change the model so that it takes these sizes, or narrow the range and make callers keep to it"
+
 
 class ClauseRule(Rule):
     category = "sizes"
@@ -28,7 +31,7 @@ class ClauseRule(Rule):
         proof = context.contract.proof(clause)
         notes = list(notes)
         if clause.breaks_intent:
-            severity = Severity.ERROR
+            severity, help = Severity.ERROR, help if clause.kind not in _LIMITS else _NARROW
             notes.insert(0, f"it is meant to work for {_intent(context, clause)}")
         if proof is not None:
             notes.append(f"at the sizes below, {proof.violation.message}")

@@ -143,14 +143,17 @@ class DynamicAxisPinned(ClauseRule):
     def _pinned(self, context: Context, clauses: list[Clause]) -> Finding:
         lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
         on_batch = any(context.contract.axes[name].is_batch for name in axes)
-        culprit = culprit_of(context, lead.requirement, on_batch)
+        culprit = culprit_of(context, lead.requirement, [context.contract.axes[name] for name in axes])
         working = " and ".join(_working(context, clause) for clause in clauses)
+        notes = [culprit.note] if culprit.note else trails(context, lead)
+        if lead.sizes is None and (point := context.contract.find(True)):
+            notes.append(f"one size that works: {', '.join(f'{name} = {point[name]}' for name in axes)}")
         return self.report(
             context,
             lead,
             f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {working} works",
             severity=Severity.ERROR if culprit.is_baked else Severity.WARNING,
-            notes=[culprit.note] if culprit.note else trails(context, lead),
+            notes=notes,
             help=channels_last_advice(context, lead.requirement) or _help(context, lead, culprit),
             tensor=culprit.tensor,
             cause=culprit.node,
@@ -173,6 +176,12 @@ def _working(context: Context, clause: Clause) -> str:
 def _help(context: Context, clause: Clause, culprit: Culprit) -> str:
     if culprit.tensor in context.inference.inputs.infos:
         return f"declare that axis of `{culprit.tensor}` dynamic too, under the same name"
+    if (
+        culprit.note is None
+        and not culprit.is_baked
+        and len(context.contract.axes[clause.axes[0]].places) > 1
+    ):
+        return "if the axes that bear this name are not always equal, give them names of their own"
     if not culprit.is_baked:
         return (
             "declare this axis fixed; if it has to vary, slice or interpolate the weight to the input's size"

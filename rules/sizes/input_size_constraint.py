@@ -114,7 +114,12 @@ class InputSizeConstraint(ClauseRule):
         edges = {item.values[-1] if kind == "maximum" else item.values[0] for item in sizes}
         is_plain = all(item.pattern is None or not item.pattern.strays for item in sizes)
         notes = trails(context, lead)
-        if kind != "gaps" and len(edges) == 1 and is_plain:
+        if lead.kind == "follows":
+            kind, message = (
+                "relation",
+                f"the given sizes call for {' and '.join(item.text for item in leads)}",
+            )
+        elif kind != "gaps" and len(edges) == 1 and is_plain:
             message = f"{quoted(axes)} must be at {'most' if kind == 'maximum' else 'least'} {edges.pop()}"
         else:
             conditions = "; ".join(item.describe(name) for name, item in zip(axes, sizes, strict=True))
@@ -157,9 +162,7 @@ def _own_clauses(context: Context) -> list[Clause]:
 
     def is_covered(clause: Clause) -> bool:
         found = [pins.get(((), axis)) or pins.get((clause.choices, axis)) for axis in clause.axes]
-        node = clause.requirement.step.node
-        is_explained = all(found) or any(pin and pin.requirement.step.node is node for pin in found)
-        return is_explained and (not clause.breaks_intent or any(pin and pin.breaks_intent for pin in found))
+        return any(found) and (not clause.breaks_intent or any(pin and pin.breaks_intent for pin in found))
 
     return [
         clause
@@ -177,7 +180,7 @@ def _causes(context: Context, clauses: list[Clause]) -> list[list[Clause]]:
         key = clause.choices, clause.axes
         if clause.kind == "gaps":
             leads.setdefault((*key, "gaps"), clause)
-        elif clause.kind == "maximum" or key not in with_gaps:
+        elif clause.kind in ("maximum", "follows") or key not in with_gaps:
             # A later bound is a tighter one.
             leads[*key, clause.kind] = clause
     groups: list[list[Clause]] = []

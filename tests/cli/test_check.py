@@ -26,6 +26,8 @@ def findings(result):
         (["check", BAKED], 1),
         (["--dim", "batch=1", BAKED], 0),
         ([BAKED, "--ignore", "sizes"], 0),
+        ([BAKED, "--dim", "batch=2", "--select", "sizes"], 1),
+        ([BAKED, "--dim", "batch=1..8", "--shape", "image=1x3x16x16"], 1),
         ([UNET], 0),
         ([UNET, "--fail-on", "warning"], 1),
         ([UNET, "--shape", "image:[1,1,30,32]"], 1),
@@ -48,6 +50,7 @@ def test_exit_status(arguments, status):
         ([HEALTHY, "--shape", "image=1x?x16"], "--shape takes"),
         ([HEALTHY, "--dim", "batch=9..2"], "from lowest to highest"),
         ([HEALTHY, "--select", "unused-inputs"], "did you mean `unused-input`"),
+        ([HEALTHY, "--select", "runtime"], "add --run"),
         ([HEALTHY, "--atol", "1"], "without --run"),
         ([HEALTHY, "--format", "yaml"], "yaml"),
         ([HEALTHY, "--plugin", "missing.py"], "missing.py"),
@@ -69,6 +72,13 @@ def test_a_folder_is_checked_whole_in_a_stable_order_whatever_the_jobs(tmp_path)
     assert paths == sorted(paths)
     assert len(paths) == 1 + len(list(GALLERY.rglob("*.onnx")))
     assert (serial.returncode, findings(serial)[0]["rule"]) == (1, "unreadable-model")
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    (tmp_path / "faulty").symlink_to(GALLERY / "faulty")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    models = json.loads(onnxlint(tmp_path, "--format", "json").stdout)["models"]
+    assert len(models) == len(list((GALLERY / "faulty").glob("*.onnx")))
 
 
 def test_a_witness_can_be_pasted():

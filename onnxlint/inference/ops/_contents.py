@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxlint import limits
+from onnxlint.graph import Tensor, dtypes
 from onnxlint.inference.call import Call
 from onnxlint.inference.constants import index_ranges
 from onnxlint.inference.dims import Shape
@@ -55,6 +56,25 @@ def whole_range(op: Call, facts: Facts) -> ValueRange | None:
         return None
     return ValueRange(
         op.bounds.minimum(*(s.lowest for s in known)), op.bounds.maximum(*(s.highest for s in known))
+    )
+
+
+def fill_value(facts: Facts) -> float | None:
+    """The one value that a ConstantOfShape filled a tensor with."""
+    step = facts.step
+    if step is not None and step.operator == "Cast" and facts.dtype == "bool":
+        value = fill_value(step.input(0)) if step.input(0).dtype != "bool" else None
+        return None if value is None else float(value != 0)
+    if step is None or step.operator != "ConstantOfShape":
+        return None
+    fill = step.attributes.get("value")
+    if fill is None:
+        return 0
+    is_number = isinstance(fill, Tensor) and fill.size == 1 and not fill.problem
+    return (
+        float(fill.array().item())
+        if is_number and fill.dtype in ("bool", *dtypes.FLOATS, *dtypes.INTEGERS)
+        else None
     )
 
 

@@ -10,7 +10,7 @@ from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.ops import _folding
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
-from onnxlint.inference.ops._contents import moved, whole_range
+from onnxlint.inference.ops._contents import fill_value, moved, whole_range
 from onnxlint.inference.ops._parameters import require_scalar, require_shape
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.registry import operator
@@ -130,7 +130,8 @@ def cast(op: Call) -> Facts:
     if source.values is not None:
         facts.values = _all_known([_folding.cast(op.bounds, value, to) for value in source.values])
     if to in INDEX_TYPES and facts.values is None:
-        ranges = index_ranges(source)
+        fill = fill_value(source)
+        ranges = (ValueRange(int(fill or 0), int(fill or 0)),) if fill in (0, 1) else index_ranges(source)
         narrow = [_folding.cast(op.bounds, end, to) for span in ranges or () for end in span or ()]
         facts.ranges = None if None in narrow else ranges
     return facts

@@ -230,6 +230,7 @@ def embed_layer_normalization(op: Call) -> list[Shape]:
     require_in_range(op, op.input(0), words, 0)
     positions = op.shape(3, rank=2)[0]
     if op.has(8) and not is_quantized:
+        require_shape(op, 8, (None, length), "`position_ids`", "shape-mismatch")
         require_in_range(op, op.input(8), positions, 0)
     else:
         template = "index {index} of {op} is out of range for its {size} positions"

@@ -9,7 +9,7 @@ from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, div
 from onnxlint.inference.constants import index_ranges
 from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, ValueRange
-from onnxlint.inference.ops._contents import identity, moved, whole_range
+from onnxlint.inference.ops._contents import fill_value, identity, moved, whole_range
 from onnxlint.inference.ops._folding import cast
 from onnxlint.inference.ops._parameters import require_scalar, require_shape
 from onnxlint.inference.registry import operator
@@ -184,22 +184,12 @@ def non_zero(op: Call) -> Facts:
         return Facts((op.unknown_size(), op.data_size()))
     # For a scalar the specification gives no rows, and onnxruntime one.
     rows = len(source.shape) or op.unknown_size()
-    if (filled := _fill_value(source)) is not None:
+    # Old exports spell `arange` as NonZero of ones.
+    if (filled := fill_value(source)) is not None:
         count = op.derived(product(source.shape), *source.shape) if filled else 0
         ranges = (ValueRange(0, op.derived(count - 1, count)),) if rows == 1 else None
         return Facts((rows, count), ranges=ranges)
     return Facts((rows, _true_count(op, source)))
-
-
-def _fill_value(facts: Facts) -> bool | None:
-    """Whether a tensor is all true or all false; old exports spell `arange` as NonZero of ones."""
-    step = facts.step
-    if step is not None and step.operator == "Cast" and facts.dtype == "bool":
-        step = step.input(0).step
-    if step is None or step.operator != "ConstantOfShape":
-        return None
-    fill = step.attributes.get("value")
-    return False if fill is None else None if fill.problem else bool(fill.array().any())
 
 
 def _true_count(op: Call, mask: Facts) -> Dim:

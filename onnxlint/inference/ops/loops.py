@@ -63,14 +63,11 @@ def scan(op: Call) -> list[Facts]:
     initial = [op.input(index) for index in range(carried)]
     slices, trips = _slices(op, carried, _axes(op, "scan_input_axes", scanned))
     _require_declared_types(op, body, [*initial, *slices], offset=0, ranks=True)
-    entered = op.bounds.simplify(at_least(trips, 1))
-
-    def run(state: Sequence[Facts]) -> list[Facts]:
-        return op.run(body, [*state, *slices], when=entered, choice=choice_of(op, entered, True))
+    op.require(at_least(trips, 1), "empty-input", "onnxruntime cannot {op} an empty sequence")
 
     # The state of a Scan keeps its shape, so only its contents have to be forgotten.
     state = [facts.copy(values=None, ranges=None, stored=None) for facts in initial]
-    results = run(state)
+    results = op.run(body, [*state, *slices])
     for index, (before, after) in enumerate(zip(state, results, strict=False)):
         _require_same_state(op, index, before, after)
     axes = _axes(op, "scan_output_axes", len(results) - carried)

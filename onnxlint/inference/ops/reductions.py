@@ -6,7 +6,7 @@ from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import at_least
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Shape, product, total
-from onnxlint.inference.facts import Facts
+from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import whole_range
 from onnxlint.inference.ops._loading import rank_is_evident
 from onnxlint.inference.ops._parameters import require_count, require_shape
@@ -91,6 +91,16 @@ def cumulative(op: Call) -> Facts:
     )
     if is_plain_sum and len(source) == 1 and op.values(0) and op.input(0).dtype in INDEX_TYPES:
         return Facts(source, values=tuple(accumulate(op.sizes(0))))
+    span = whole_range(op, op.input(0)) if is_plain_sum else None
+    if (
+        span
+        and isinstance(axis, int)
+        and span.lowest == span.highest
+        and op.bounds.is_at_least(span.lowest, 0)
+    ):
+        # Positions are often counted by summing a mask of ones.
+        last = op.derived(span.lowest * source[axis], source[axis])
+        return Facts(source, ranges=(ValueRange(span.lowest, last),))
     return Facts(source)
 
 

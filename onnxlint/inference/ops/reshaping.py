@@ -4,7 +4,16 @@ import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, divisible, equal, unequal
-from onnxlint.inference.dims import Dim, Shape, cancel, common_factor, exact_quotient, product, symbols_of
+from onnxlint.inference.dims import (
+    Dim,
+    Shape,
+    cancel,
+    common_factor,
+    depends_on_inputs_only,
+    exact_quotient,
+    product,
+    symbols_of,
+)
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.ops._contents import moved, rearranged
@@ -73,7 +82,7 @@ def _target_size(op: Call, target: Shape, axis: int, source: Shape | None) -> Di
 def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildcard: bool) -> Dim:
     count = product(source)
     if not op.bounds.is_at_least(rest, 1):
-        if is_wildcard and rest == 0:
+        if is_wildcard and (rest == 0 or (depends_on_inputs_only(rest) and op.holds(equal(rest, 0)))):
             template = "the target shape {target} has a size of 0, so its -1 could be anything"
             op.fail("invalid-reshape-target", template, target=target)
         if not is_wildcard or op.holds(equal(rest, 0)):
