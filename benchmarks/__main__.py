@@ -1,6 +1,7 @@
 """Prints the tables of docs/performance.md."""
 
 import argparse
+import compileall
 import statistics
 import subprocess
 import sys
@@ -78,7 +79,10 @@ def weights(folder: Path) -> None:
         "--no-weights": onnxlint(model, "--no-weights"),
         "reading alone": read,
     }
-    show({"10 GB": compare(commands, runs=2)})
+    rows = {"10 GB, cached": compare(commands, runs=2)}
+    if sys.platform == "linux":
+        rows["10 GB, from disk"] = compare(commands, runs=2, uncached=model.with_suffix(".data"))
+    show(rows)
 
 
 def registry(folder: Path) -> None:
@@ -92,6 +96,9 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (peers, nodes, weights, registry)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    # pip compiles an installed package, as it did the peers, but not an editable one.
+    for package in ("onnxlint", "rules"):
+        compileall.compile_dir(EXAMPLES.parent / package, quiet=1)
     for chosen in parser.parse_args().parts or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[chosen](Path(scratch))

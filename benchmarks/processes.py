@@ -28,7 +28,16 @@ def tool(name: str) -> Path:
     return Path(sys.executable).with_name(name)
 
 
-def measure(command: Command) -> Cost:
+def evict(file: Path) -> None:
+    """Drop a file from the page cache, so that it is read from the disk again."""
+    with file.open("rb") as stream:
+        os.fsync(stream.fileno())
+        os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def measure(command: Command, uncached: Path | None) -> Cost:
+    if uncached is not None:
+        evict(uncached)
     start = time.perf_counter()
     quiet = subprocess.DEVNULL
     with tempfile.TemporaryDirectory() as folder:
@@ -39,9 +48,11 @@ def measure(command: Command) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss / unit, process.returncode)
 
 
-def compare(commands: Mapping[str, Command], runs: int) -> dict[str, Cost]:
+def compare(commands: Mapping[str, Command], runs: int, uncached: Path | None = None) -> dict[str, Cost]:
     """Median time and peak memory. The commands take turns, after one round that warms the caches."""
-    rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(runs + 1)][1:]
+    rounds = [
+        {name: measure(command, uncached) for name, command in commands.items()} for _ in range(runs + 1)
+    ][1:]
     return {
         name: Cost(
             statistics.median(costs[name].seconds for costs in rounds),

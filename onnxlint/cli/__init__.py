@@ -1,5 +1,6 @@
 """The command line. Commands only parse arguments and call the library."""
 
+import gc
 import os
 import sys
 
@@ -19,6 +20,8 @@ def main() -> None:
         # Python flushes once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = _BROKEN_PIPE
+    # Collecting a large graph on the way out would only cost time.
+    gc.freeze()
     sys.exit(status)
 
 

@@ -71,8 +71,10 @@ class Sizes:
         modulus = _period(values[len(values) // 2 :]) or _period(values)
         if modulus is None:
             return None
-        residues = np.unique(values[values > values[-1] - modulus] % modulus)
-        expected = np.isin(self.tried % modulus, residues) & (self.tried <= values[-1])
+        residues = np.sort(values[values > values[-1] - modulus] % modulus)
+        expected = (np.bincount(residues, minlength=modulus) > 0)[self.tried % modulus] & (
+            self.tried <= values[-1]
+        )
         wrong = self.tried[expected != self.mask]
         regular = values[values > wrong[-1]] if len(wrong) else values
         strays = values[: len(values) - len(regular)]
