@@ -20,7 +20,8 @@ def mutate(data, max_size, seed):
     if chance.random() < 0.7:
         try:
             return mutation.change_fields(data, chance)[:max_size]
-        except DecodeError:
+        except (DecodeError, UnicodeDecodeError):
+            # Earlier byte flips left something that cannot be edited by field.
             return chance.choice(SEEDS)[:max_size]
     return atheris.Mutate(data, max_size)
 
