@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from onnxlint.errors import UsageError
+from onnxlint.text import decode_text
 
 MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
 
@@ -71,10 +72,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_text(path: Path) -> str:
-    """A text file as any editor may have saved it: UTF-8 with or without a mark, or UTF-16."""
     try:
         data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return decode_text(data)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

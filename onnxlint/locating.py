@@ -16,7 +16,7 @@ _SEARCHED_STEPS = 2000
 
 def place_of(at: Node | Step) -> Place:
     node = at.node if isinstance(at, Step) else at
-    owners = list(at.scope.path) if isinstance(at, Step) else _owners(node)
+    owners = list(at.scope.path) if isinstance(at, Step) else list(node.graph.owners())[::-1]
     chain = [*owners, node]
     path = [_entry(owner, inner.graph) for owner, inner in pairwise(chain)]
     root = chain[0].graph
@@ -45,14 +45,6 @@ def excerpt_of(step: Step, cause: Node | None) -> tuple[ExcerptNode, ...]:
         )
         for s in chain
     )
-
-
-def _owners(node: Node) -> list[Node]:
-    owners: list[Node] = []
-    while node.graph.owner is not None:
-        node = node.graph.owner
-        owners.insert(0, node)
-    return owners
 
 
 def _entry(owner: Node, graph: Graph) -> str:

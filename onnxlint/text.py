@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode("ascii") for c in text)
 
 
+def decode_text(data: bytes) -> str:
+    """Text as any editor may have saved it: UTF-8 with or without a mark, or UTF-16."""
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+
+
 def closest(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `name` most likely misspells."""
     import difflib

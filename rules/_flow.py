@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from onnxlint.plugin import Context, Facts, Finding, Repeats, Step, counted, quoted
 
+from ._repeats import grouped
+
 
 def operators(names: str) -> frozenset[str]:
     return frozenset(names.split())
@@ -125,10 +127,7 @@ def _computed_from_data(context: Context) -> set[Facts]:
 
 def folded(findings: Iterable[Finding]) -> Iterator[Finding]:
     """One finding for all that say the same, with a note that names the other nodes."""
-    groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault((finding.severity, finding.message), []).append(finding)
-    for first, *others in groups.values():
+    for first, *others in grouped(findings, lambda finding: (finding.severity, finding.message)):
         labels = dict.fromkeys(item.place.label for item in (first, *others) if item.place)
         rest = list(labels)[1:]
         note = Repeats(f"the same holds at {counted(len(rest), 'more node')}: {quoted(rest)}", len(rest))

@@ -9,9 +9,7 @@ from typing import NamedTuple
 from onnxlint import limits
 from onnxlint.contract.rewriting import on_inputs, plainest
 from onnxlint.inference import Inference
-from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Condition, Predicate, all_of, any_of, conjuncts, negate
-from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.requirements import Assumption, Requirement
 
 Reinfer = Callable[[Sequence[Condition]], Inference]
@@ -40,16 +38,8 @@ class Collected:
     unexamined: list[Requirement] = field(default_factory=list)
 
 
-def declared_bounds(inputs: Inputs) -> Bounds:
-    """What is known of the input sizes before any node has had its say."""
-    bounds = Bounds()
-    for axis in inputs.axes.values():
-        bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
-    return bounds
-
-
 def collect(inference: Inference, reinfer: Reinfer) -> Collected:
-    bounds, collected = declared_bounds(inference.inputs), Collected()
+    bounds, collected = inference.inputs.declared_bounds(), Collected()
     seen: set[object] = set()
     generic = {(item.step.node, item.kind, item.guarded) for item in inference.requirements}
     runs: list[tuple[Inference, tuple[Condition, ...], Assumption | None]] = [(inference, (), None)]
@@ -79,9 +69,9 @@ def collect(inference: Inference, reinfer: Reinfer) -> Collected:
             runs.append((reinfer([special]), (special,), assumption))
             collected.special_cases.append(SpecialCase(assumption, special, runs[-1][0]))
             earlier.append(negate(special))
-    # A node is only to blame at sizes that get as far as that node.
-    order = {step.node: position for position, step in reversed(list(enumerate(inference.steps)))}
     if collected.special_cases:
+        # A node is only to blame at sizes that get as far as that node.
+        order = {step.node: position for position, step in reversed(list(enumerate(inference.steps)))}
         collected.constraints.sort(key=lambda item: order.get(item.requirement.step.node, len(order)))
     return collected
 

@@ -197,8 +197,7 @@ class Contract:
         shape = self._inference.inputs.shapes[axis.places[0].input] or ()
         if len(shape) == 4 and axis.places[0].axis == 1 and not any(isinstance(d, int) for d in shape[1:]):
             return 3
-        dynamic = sum(not isinstance(dim, int) for dim in shape[1:])
-        return 32 if len(shape) == 4 and dynamic > 1 else 8
+        return 32 if self._inference.inputs.is_image_side(axis) else 8
 
 
 def _axis_entry(axis: Axis, sizes: Sizes, nodes: list[str]) -> dict[str, Any]:

@@ -63,7 +63,8 @@ class Judge:
         """With numbers, inference follows contents that it loses with symbols, and may find more."""
         named = [axis for axis in self._contract.axes.values() if axis.named_by_user]
         seen = {fault.requirement.step.node for fault in known}
-        ends = [{a.name: a.lowest for a in named}, {a.name: a.highest or a.lowest for a in named}]
+        lowest, highest = {a.name: a.lowest for a in named}, {a.name: a.highest or a.lowest for a in named}
+        ends = [lowest] if lowest == highest else [lowest, highest]
         spellings = {spelling for axis in named for spelling in (axis.name, axis.declared_name)}
         others = {name: size for name, size in self._scenario.dims.items() if name not in spellings}
         for sizes in ends if named else ():

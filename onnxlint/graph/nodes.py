@@ -168,6 +168,13 @@ class Graph:
         used = (*self.consumers, *(info.name for info in self.outputs))
         return tuple(name for name in dict.fromkeys(used) if name not in self.defined)
 
+    def owners(self) -> Iterator[Node]:
+        """The nodes that this graph is nested in, innermost first."""
+        graph = self
+        while graph.owner is not None:
+            yield graph.owner
+            graph = graph.owner.graph
+
     def defining_graph(self, name: str) -> Graph | None:
         """This graph or the nearest enclosing one that defines the name."""
         graph: Graph | None = self

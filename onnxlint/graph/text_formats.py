@@ -6,6 +6,7 @@ from onnx.onnx_ml_pb2 import ModelProto
 
 from onnxlint import limits
 from onnxlint.errors import UnreadableModelError
+from onnxlint.text import decode_text
 
 SUFFIXES = {
     ".onnxtxt": "ONNX text",
@@ -37,7 +38,7 @@ def parse_text(data: bytes, form: str) -> ModelProto:
     from onnx import parser
 
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode_text(data)
         _refuse_deep_nesting(text)
         if form == "JSON":
             return json_format.Parse(text, ModelProto())

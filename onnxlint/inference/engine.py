@@ -35,9 +35,7 @@ def infer(
 ) -> Inference:
     """Infer a model. `given` conditions are taken as true, to follow a case other than the generic one."""
     inputs = Inputs(model.graph, scenario or Scenario(), share_names=share_names)
-    bounds = Bounds()
-    for axis in inputs.axes.values():
-        bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
+    bounds = inputs.declared_bounds()
     for condition in given:
         bounds.learn(condition)
     return _Engine(model, registry, inputs).run(bounds)

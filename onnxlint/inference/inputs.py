@@ -12,6 +12,7 @@ import numpy as np
 
 from onnxlint.errors import UsageError
 from onnxlint.graph import Graph, ValueInfo, dtypes
+from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.dims import Dim, Shape, Symbol, of_atom
 from onnxlint.inference.origins import InputAxis, Origin, traced
 from onnxlint.text import format_shape, unknown_name
@@ -94,6 +95,17 @@ class Inputs:
     @property
     def user_named_sizes(self) -> bool:
         return bool(self._given or self._ranges)
+
+    def declared_bounds(self) -> Bounds:
+        """What is known of the input sizes before any node has had its say."""
+        bounds = Bounds()
+        for axis in self.axes.values():
+            bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
+        return bounds
+
+    def is_image_side(self, axis: Axis) -> bool:
+        shape = self.shapes[axis.places[0].input] or ()
+        return len(shape) == 4 and sum(not isinstance(dim, int) for dim in shape[1:]) > 1
 
     def size_named(self, declared_name: str) -> Dim | None:
         """The size that a name in the file stands for, if an input uses that name."""

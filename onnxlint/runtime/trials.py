@@ -14,7 +14,6 @@ from onnxlint.contract import Analysis
 from onnxlint.errors import UsageError
 from onnxlint.graph import dtypes
 from onnxlint.inference import Inference, Scenario
-from onnxlint.inference.inputs import Axis
 from onnxlint.runtime.arrays import numpy_type, type_name
 from onnxlint.text import format_shape
 
@@ -128,11 +127,10 @@ def _wanted(analysis: Analysis, label: str) -> dict[str, int]:
     # Odd sizes differ from axis to axis, so that two axes that were mixed up do not happen to fit.
     spread = itertools.cycle((0, 2, 6, 8) if label == "odd" else (0,))
     for name, axis in analysis.contract.axes.items():
-        size = batch if axis.is_batch else (side if _is_image_side(analysis, axis) else other) + next(spread)
+        size = (
+            batch
+            if axis.is_batch
+            else (side if analysis.inference.inputs.is_image_side(axis) else other) + next(spread)
+        )
         wanted[name] = max(axis.lowest, size if axis.highest is None else min(size, axis.highest))
     return wanted
-
-
-def _is_image_side(analysis: Analysis, axis: Axis) -> bool:
-    shape = analysis.inference.inputs.shapes[axis.places[0].input] or ()
-    return len(shape) == 4 and sum(not isinstance(dim, int) for dim in shape[1:]) > 1

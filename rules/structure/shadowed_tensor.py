@@ -45,7 +45,7 @@ class ShadowedTensor(Rule):
     def _findings(self, context: Context) -> Iterator[Finding]:
         upstream: dict[Node, frozenset[str]] = {}
         for graph in context.model.graphs:
-            for owner in _owners(graph):
+            for owner in graph.owners():
                 outer = owner.graph
                 for name in sorted(outer.defined.intersection(graph.producers)):
                     producer = outer.producers.get(name)
@@ -64,12 +64,6 @@ class ShadowedTensor(Rule):
                             help="rename the tensor inside the subgraph, for example with a prefix",
                             severity=error_if(refused),
                         )
-
-
-def _owners(graph: Graph) -> Iterator[Node]:
-    while graph.owner is not None:
-        yield graph.owner
-        graph = graph.owner.graph
 
 
 def _comes_first(producer: Node, owner: Node, upstream: dict[Node, frozenset[str]]) -> bool:
