@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 RUNTIME ?= $(if $(filter Darwin,$(shell uname -s)),cpu,gpu)
 READY := $(VENV)/.installed
 
-.PHONY: demo test test-gpu lint docs bench fuzz
+.PHONY: demo test test-gpu lint docs snapshots bench fuzz
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -31,6 +31,9 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python scripts/write_rule_index.py
+
+snapshots: $(READY)
+	$(BIN)/python scripts/write_snapshots.py
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"

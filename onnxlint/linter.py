@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
     from onnxlint.runtime.execution import Execution
 
 
-def lint_model(source: ModelSource, settings: Settings) -> Report:
+def lint_model(
+    source: ModelSource, settings: Settings, on_finding: Callable[[Finding], object] | None = None
+) -> Report:
+    """`on_finding` sees each finding before equal ones are merged."""
     catalog = load_catalog(settings.plugins)
     rules = catalog.selected(settings)
     path = path_of(source)
@@ -36,10 +39,16 @@ def lint_model(source: ModelSource, settings: Settings) -> Report:
         except UnreadableModelError as error:
             finding = UnreadableModel().finding(str(error), help=error.remedy)
             return Report(path=path, findings=(finding,), skipped=tuple(catalog.failures))
-        return replace(_lint(model, settings, catalog, rules), path=path)
+        return replace(_lint(model, settings, catalog, rules, on_finding), path=path)
 
 
-def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Rule]) -> Report:
+def _lint(
+    model: Model,
+    settings: Settings,
+    catalog: Catalog,
+    rules: Sequence[Rule],
+    on_finding: Callable[[Finding], object] | None,
+) -> Report:
     found: dict[tuple[Any, ...], Finding] = {}
     skipped, contracts, runs = list(catalog.failures), {}, []
     for position, (name, scenario) in enumerate(settings.effective_scenarios().items()):
@@ -55,7 +64,10 @@ def _lint(model: Model, settings: Settings, catalog: Catalog, rules: Sequence[Ru
                 label = (name,) if name and rule.per_scenario else ()
                 for finding in _adjusted(_check(rule, context), settings, catalog):
                     context.reported.append(finding)
-                    _merge(found, _confirmed(replace(finding, scenarios=label), execution))
+                    finding = _confirmed(replace(finding, scenarios=label), execution)
+                    _merge(found, finding)
+                    if on_finding is not None:
+                        on_finding(finding)
         with _reporting_crashes("contract", context):
             contracts[name] = analysis.contract.to_dict()
             context.skipped += contract_gaps(analysis.contract)

@@ -33,7 +33,9 @@ _KEBAB_CASE = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")
 class Catalog:
     """Every rule and shape function there is. A plugin that fails to load is listed in `failures`."""
 
-    def __init__(self) -> None:
+    def __init__(self, paths: tuple[Path, ...]) -> None:
+        self.paths = tuple(map(str, paths))
+        """The local plugins."""
         self.rules: dict[str, type[Rule]] = {UnreadableModel.name: UnreadableModel}
         self.failures: list[Skipped] = []
         self._operators: list[Operator] = []
@@ -129,7 +131,7 @@ def load_catalog(paths: Iterable[str] = ()) -> Catalog:
 def _load_catalog(paths: tuple[Path, ...]) -> Catalog:
     from importlib.metadata import entry_points
 
-    catalog = Catalog()
+    catalog = Catalog(paths)
     points = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.value != "onnxlint_rules")
     if not points or points[0].value != "onnxlint_rules":
         reason = "the built-in rules are not installed; install onnxlint with pip"

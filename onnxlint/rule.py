@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 class Example:
     """A tiny model in ONNX's text syntax. The `<ir_version: ...>` header may be left out."""
 
+    MODEL = ""
+    """The `at` of a finding that is about the whole model."""
+
     def __init__(
         self,
         text: str,

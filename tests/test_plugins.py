@@ -103,3 +103,20 @@ def test_a_broken_plugin_is_named_and_exits_2_while_other_rules_report(plugin, o
     assert result.returncode == 2
     assert named in result.stderr
     assert json.loads(result.stdout)["models"][0]["findings"][0]["rule"] == "dynamic-axis-pinned"
+
+
+def test_the_testing_helper_notices_a_duplicate_finding(plugin):
+    plugin.write_text(plugin.read_text().replace('context.steps("Conv")', '[*context.steps("Conv")] * 2'))
+    with pytest.raises(AssertionError, match="reported twice"):
+        check_examples("oversized-kernel", plugins=[plugin])
+
+
+def test_explain_shows_the_finding_of_the_example_or_why_it_cannot(plugin):
+    assert (
+        "warning[oversized-kernel]: the kernel is [9]"
+        in onnxlint("explain", "oversized-kernel", "--plugin", plugin).stdout
+    )
+    plugin.write_text(plugin.read_text().replace("y = Conv", "y == Conv"))
+    page = onnxlint("explain", "oversized-kernel", "--plugin", plugin).stdout
+    assert "Stack smaller kernels" in page
+    assert "the example could not be checked: ParseError" in page

@@ -36,11 +36,11 @@ def explain(
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
-    """Explain a rule: why it matters, an example, and how to mend the fault."""
+    """Explain a rule: why it matters, an example with its finding, and how to mend the fault."""
     catalog = _catalog(plugin, config, isolated)
     from onnxlint.report import rule_pages
 
-    emit(rule_pages.page(catalog.rule(rule)))
+    emit(rule_pages.page(catalog.rule(rule), catalog.paths))
 
 
 def _catalog(plugins: list[str] | None, config: Path | None, isolated: bool) -> Catalog:

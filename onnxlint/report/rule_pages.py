@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from onnxlint.rule import Example, Rule
-from onnxlint.text import format_shape
+from onnxlint.text import format_shape, printable
 
 _INDEX_HEAD = """# Rules
 
@@ -40,7 +40,7 @@ def listing_text(entries: Sequence[dict[str, Any]]) -> str:
     return "\n".join(lines).lstrip()
 
 
-def page(rule: type[Rule], heading: str = "#") -> str:
+def page(rule: type[Rule], plugins: Sequence[str] = (), heading: str = "#") -> str:
     facts = f"Category `{rule.category}`, severity `{rule.severity}`{'' if rule.enabled else ', opt-in'}."
     parts = [f"{heading} {rule.name}", facts, rule.documentation()]
     if rule.default_options:
@@ -50,7 +50,8 @@ def page(rule: type[Rule], heading: str = "#") -> str:
         )
         parts.append(f"Options: {', '.join(options)}.")
     if rule.failing:
-        parts += ["Reported:", f"```text\n{_example(rule.failing[0])}\n```"]
+        parts += ["Example:", f"```text\n{_example(rule.failing[0])}\n```"]
+        parts += ["Reported:", f"```text\n{_reported(rule, plugins)}\n```"]
     return "\n\n".join(parts) + "\n"
 
 
@@ -58,7 +59,7 @@ def index(rules: Iterable[type[Rule]]) -> str:
     ordered = _ordered(rules)
     rows = [f"| [{r.name}](#{r.name}) | {r.category} | {r.severity} | {r.summary()} |" for r in ordered]
     table = "\n".join(["| Rule | Category | Severity | Finds |", "|---|---|---|---|", *rows, ""])
-    return "\n".join([_INDEX_HEAD, table, *(page(rule, "##") for rule in ordered)])
+    return "\n".join([_INDEX_HEAD, table, *(page(rule, heading="##") for rule in ordered)])
 
 
 def _ordered(rules: Iterable[type[Rule]]) -> list[type[Rule]]:
@@ -74,3 +75,14 @@ def _example(example: Example) -> str:
     if example.edit is not None:
         lines.append("# then edited in a way that this syntax cannot show")
     return "\n".join(lines)
+
+
+def _reported(rule: type[Rule], plugins: Sequence[str]) -> str:
+    from onnxlint.examples import lint_example
+
+    try:
+        report = lint_example(rule, rule.failing[0], plugins)
+    except Exception as error:
+        # A plugin's faulty example must not cost its reader the rest of the page.
+        return printable(f"the example could not be checked: {type(error).__name__}: {error}")
+    return "\n\n".join(map(str, report.findings)) or str(report)

@@ -13,7 +13,7 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?)b|b|bytes)?\s*", re.IGN
 def _limited(size: object) -> Example:
     options = {"file-too-large": {"max-size": size}}
     text = "g (float[N, 64] x) => (float[N, 64] y) { y = MatMul(x, w) }"
-    return Example(text, weights={"w": (64, 64)}, lint={"options": options})
+    return Example(text, at=Example.MODEL, weights={"w": (64, 64)}, lint={"options": options})
 
 
 class FileTooLarge(Budget):

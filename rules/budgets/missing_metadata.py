@@ -14,7 +14,7 @@ _MODEL = """
 
 
 def _requiring(*keys: str) -> Example:
-    return Example(_MODEL, lint={"options": {"missing-metadata": {"keys": keys}}})
+    return Example(_MODEL, at=Example.MODEL, lint={"options": {"missing-metadata": {"keys": keys}}})
 
 
 class MissingMetadata(Budget):

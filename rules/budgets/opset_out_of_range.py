@@ -8,7 +8,7 @@ from ._budget import Budget
 
 def _within(opset: int, **options: int) -> Example:
     text = "g (float[N] x) => (float[N] y) { y = Relu(x) }"
-    return Example(text, opset=opset, lint={"options": {"opset-out-of-range": options}})
+    return Example(text, at=Example.MODEL, opset=opset, lint={"options": {"opset-out-of-range": options}})
 
 
 class OpsetOutOfRange(Budget):

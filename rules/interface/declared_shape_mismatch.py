@@ -45,6 +45,7 @@ class DeclaredShapeMismatch(Rule):
         ),
         Example(
             "g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
+            at="w",
             weights={"w": (2,)},
             severity="error",
         ),

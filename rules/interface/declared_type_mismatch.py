@@ -36,6 +36,7 @@ class DeclaredTypeMismatch(Rule):
         Example(in_function("b = Cast<to = 7>(a)"), at="y"),
         Example(
             "g (float x) => (float y) <double k> { k = Constant<value_float = 1.0>() y = Add(x, k) }",
+            at="k",
             severity="warning",
         ),
     )

@@ -26,7 +26,10 @@ class InitializerAsInput(Rule):
     category = "interface"
     severity = Severity.INFO
     per_scenario = False
-    failing = (Example(_EXPOSED, weights={"w": (2,)}, at="w"), Example(_IN_BRANCH, severity="warning"))
+    failing = (
+        Example(_EXPOSED, weights={"w": (2,)}, at="w"),
+        Example(_IN_BRANCH, at="y", severity="warning"),
+    )
     passing = (
         Example("g (float[2] x) => (float[2] y) { y = Add(x, w) }", weights={"w": (2,)}),
         Example(f'<ir_version: 3, opset_import: ["": 8]> {_EXPOSED}', weights={"w": (2,)}),

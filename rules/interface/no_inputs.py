@@ -17,7 +17,7 @@ class NoInputs(Rule):
     category = "interface"
     severity = Severity.WARNING
     per_scenario = False
-    failing = (Example("g () => (float[2] y) { y = Relu(w) }", weights={"w": (2,)}),)
+    failing = (Example("g () => (float[2] y) { y = Relu(w) }", at="y", weights={"w": (2,)}),)
     passing = (Example("g (float[2] x) => (float[2] y) { y = Relu(x) }"),)
 
     def check(self, context: Context) -> Iterator[Finding]:

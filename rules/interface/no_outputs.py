@@ -16,7 +16,7 @@ class NoOutputs(Rule):
     category = "interface"
     severity = Severity.ERROR
     per_scenario = False
-    failing = (Example("g (float[2] x) => () { y = Relu(x) }"),)
+    failing = (Example("g (float[2] x) => () { y = Relu(x) }", at=Example.MODEL),)
     passing = (Example("g (float[2] x) => (float[2] y) { y = Relu(x) }"),)
 
     def check(self, context: Context) -> Iterator[Finding]:

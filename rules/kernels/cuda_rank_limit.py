@@ -95,7 +95,8 @@ def _add(other: str, **arguments: object) -> Example:
 
 
 def _permuted(order: str) -> Example:
-    return Example(f"g (float[{_NINE}] x) => (float[{_NINE}] y) {{ y = Transpose <perm = [{order}]> (x) }}")
+    text = f"g (float[{_NINE}] x) => (float[{_NINE}] y) {{ y = Transpose <perm = [{order}]> (x) }}"
+    return Example(text, at="y")
 
 
 class CudaRankLimit(Rule):

@@ -45,6 +45,7 @@ class EmptySlice(Rule):
         _sliced(8, 12, size="8", rest="y = Relu(s)"),
         Example(
             "g (float[N, 8] x) => (float[N, 0] y) { y = Slice <starts = [4], ends = [4], axes = [1]> (x) }",
+            at="y",
             opset=9,
         ),
     )

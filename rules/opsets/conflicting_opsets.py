@@ -41,7 +41,7 @@ class ConflictingOpsets(Rule):
     severity = Severity.WARNING
     per_scenario = False
     failing = (
-        Example(f'<ir_version: 10, opset_import: ["": 11, "ai.onnx": 18]> {_RELU}'),
+        Example(f'<ir_version: 10, opset_import: ["": 11, "ai.onnx": 18]> {_RELU}', at=Example.MODEL),
         Example(in_function("b = Softmax<axis = 0>(a)", imports='"": 11'), at="b"),
         Example(in_function("b = ReduceMean<axes = [0]>(a)", imports='"": 13'), at="b", severity="error"),
         Example(in_function("b = Gelu(a)", imports='"": 20'), at="b", severity="error"),

@@ -29,7 +29,7 @@ class MissingOpset(Rule):
     severity = Severity.ERROR
     per_scenario = False
     failing = (
-        Example(f"<ir_version: 10> {_RELU}"),
+        Example(f"<ir_version: 10> {_RELU}", at=Example.MODEL),
         Example(f'<ir_version: 10, opset_import: ["": 18]> {_FUSED}', at="y", severity="warning"),
         Example(in_function("b = Relu(a)").replace(', "local": 1', ""), at="y"),
         Example(in_function("b = com.microsoft.Gelu(a)"), at="b"),

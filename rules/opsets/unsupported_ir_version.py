@@ -31,9 +31,9 @@ class UnsupportedIrVersion(Rule):
     severity = Severity.ERROR
     per_scenario = False
     failing = (
-        Example(_at(99, _RELU)),
-        Example(_RELU, edit=lambda model: model.ClearField("ir_version")),
-        Example(_at(2, _RELU), severity="warning"),
+        Example(_at(99, _RELU), at=Example.MODEL),
+        Example(_RELU, at=Example.MODEL, edit=lambda model: model.ClearField("ir_version")),
+        Example(_at(2, _RELU), at=Example.MODEL, severity="warning"),
         Example(_at(3, _WEIGHTED), at="w", severity="warning"),
         Example(_at(3, in_branch("a = Neg(k)").replace("a) {", "a) <float[2] k = {1, 2}> {")), at="k"),
     )

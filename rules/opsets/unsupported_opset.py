@@ -28,11 +28,11 @@ class UnsupportedOpset(Rule):
     severity = Severity.ERROR
     per_scenario = False
     failing = (
-        Example(_RELU, opset=99),
-        Example(f'<ir_version: 10, opset_import: ["": 18, "ai.onnx.ml": 99]> {_RELU}'),
-        Example(in_function("b = Relu(a)", imports='"": 99')),
-        Example(_RELU, opset=0),
-        Example(_RELU, opset=6, severity="info"),
+        Example(_RELU, at=Example.MODEL, opset=99),
+        Example(f'<ir_version: 10, opset_import: ["": 18, "ai.onnx.ml": 99]> {_RELU}', at=Example.MODEL),
+        Example(in_function("b = Relu(a)", imports='"": 99'), at=Example.MODEL),
+        Example(_RELU, at=Example.MODEL, opset=0),
+        Example(_RELU, at=Example.MODEL, opset=6, severity="info"),
     )
     passing = (
         Example(_RELU, opset=7),

@@ -21,7 +21,9 @@ class UnusedOpset(Rule):
     category = "opsets"
     severity = Severity.INFO
     per_scenario = False
-    failing = (Example(f'<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]> {_RELU}'),)
+    failing = (
+        Example(f'<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]> {_RELU}', at=Example.MODEL),
+    )
     passing = (
         Example("g (float[2] x) => (float[2] y) { y = com.microsoft.Gelu(x) }"),
         Example(in_function("b = Relu(a)")),

@@ -68,12 +68,17 @@ class AccidentalOuterBroadcast(Rule):
         _model("d = Sub(pred, target) e = Mul(d, d) y = ReduceMean <keepdims = 0> (e)"),
         _model("d = Sub(pred, target) y = ReduceL1 <keepdims = 0> (d)", target="M"),
         _model("d = Mul(target, pred) e = Sub(pred, target) s = Add(d, e) y = ReduceSum <keepdims = 0> (s)"),
-        Example("g (float[N, 1, H, W] p, float[N, H, W] mask) => (float[N, N, H, W] y) { y = Mul(p, mask) }"),
+        Example(
+            "g (float[N, 1, H, W] p, float[N, H, W] mask) => (float[N, N, H, W] y) { y = Mul(p, mask) }",
+            at="y",
+        ),
         _model(
             """n = Shape(target) both = Concat <axis = 0> (n, n) p = Expand(pred, both) t = Expand(target, both)
             d = Sub(p, t) y = ReduceSumSquare <keepdims = 0> (d)"""
         ),
-        Example("g (float[8, 1] p, float[8] label) => (bool[8, 8] y) { y = Equal(p, label) }", opset=11),
+        Example(
+            "g (float[8, 1] p, float[8] label) => (bool[8, 8] y) { y = Equal(p, label) }", at="y", opset=11
+        ),
     )
     passing = (
         _model("d = Sub(pred, target) y = ReduceMean <keepdims = 0> (d)", target="N, 1"),

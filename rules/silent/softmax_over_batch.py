@@ -64,11 +64,13 @@ class SoftmaxOverBatch(Rule):
         Example("g (float[T, batch, 9] x) => (float[T, batch, 9] y) { y = Softmax <axis = 1> (x) }", at="y"),
         Example(
             "g (float[N, 3, 8, 8] x) => (float[N, 2, 8, 8] y) { c = Conv(x, w) y = Softmax <axis = 0> (c) }",
+            at="y",
             weights={"w": (2, 3, 1, 1)},
             opset=11,
         ),
         Example(
             "g (float[batch, 10] x) => (float[batch, 10] y) { y = Softmax <axis = 0> (x) }",
+            at="y",
             lint={"dims": {"batch": 1}},
         ),
     )

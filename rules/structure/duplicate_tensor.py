@@ -32,7 +32,9 @@ class DuplicateTensor(Rule):
         Example("g (float[2] x) => (float[2] y) { h = Relu(x) h = Neg(h) y = Abs(h) }", at="h"),
         Example("g (float[2] x) => (float[2] y) { x = Relu(x) y = Neg(x) }", at="x"),
         Example("g (float[2] x, float[2] x) => (float[2] y) { y = Neg(x) }", at="x"),
-        Example(f"g (float[2] x) => (float[2] y) {{ {_TWO_CONSTANTS} y = Add(x, k) }}", severity="warning"),
+        Example(
+            f"g (float[2] x) => (float[2] y) {{ {_TWO_CONSTANTS} y = Add(x, k) }}", at="k", severity="warning"
+        ),
         Example(in_branch(f"{_TWO_CONSTANTS} a = Add(x, k)"), at="k"),
         Example(in_function("b = Neg(a) b = Relu(a)"), at="b"),
     )

@@ -42,17 +42,22 @@ class InvalidAttribute(_SignatureRule):
         Example(f'{_IMAGE} {{ y = MaxPool<kernel_shape = [2, 2], auto_pad = "same">(x) }}', at="y"),
         Example(
             f'{_IMAGE} {{ y = Conv<auto_pad = "VALID", pads = [0, 0, 0, 0]>(x, k) }}',
+            at="y",
             weights={"k": (1, 1, 2, 2)},
         ),
         Example(
-            f'{_IMAGE} {{ y = GridSample<mode = "bilinear">(x, at) }}', weights={"at": (1, 2, 2, 2)}, opset=20
+            f'{_IMAGE} {{ y = GridSample<mode = "bilinear">(x, at) }}',
+            at="y",
+            weights={"at": (1, 2, 2, 2)},
+            opset=20,
         ),
         Example(in_branch("a = Cast<to = 99>(x)"), at="a"),
-        Example(in_branch('a = Gelu<approximate = "fast">(x)'), opset=20, severity="warning"),
+        Example(in_branch('a = Gelu<approximate = "fast">(x)'), at="a", opset=20, severity="warning"),
         Example('g (uint8[2] x) => (uint8[2] y) { y = BitShift<direction = "left">(x, x) }', at="y"),
         Example("g (float[2] x) => (float[2] y) { y = Mod(x, x) }", at="y"),
         Example(
             'g (float[2] x, int64[2] i) => (float[2] y) { y = ScatterElements<reduction = "sum">(x, i, x) }',
+            at="y",
             severity="warning",
         ),
     )

@@ -44,8 +44,12 @@ class MalformedAttribute(Rule):
         Example("g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.1, alpha = 0.2>(x) }", at="y"),
         Example(_LEAKY, edit=lambda model: setattr(_attribute(model), "i", 1), at="y"),
         Example(_LEAKY, edit=lambda model: _attribute(model).ClearField("type"), at="y"),
-        Example("g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha: float = @k>(x) }", severity="warning"),
-        Example(in_function("b = LeakyRelu<alpha = 0.1, alpha = 0.2>(a)"), severity="warning"),
+        Example(
+            "g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha: float = @k>(x) }",
+            at="y",
+            severity="warning",
+        ),
+        Example(in_function("b = LeakyRelu<alpha = 0.1, alpha = 0.2>(a)"), at="b", severity="warning"),
     )
     passing = (
         Example(_LEAKY, edit=lambda model: _attribute(model).ClearField("f")),

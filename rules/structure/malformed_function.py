@@ -43,12 +43,16 @@ class MalformedFunction(Rule):
     severity = Severity.ERROR
     per_scenario = False
     failing = (
-        Example(in_function("b = Relu(a)", more=_AGAIN)),
-        Example(in_function("", signature="(a) => (a)")),
-        Example(in_function("b = Relu(a)", signature="(a) => (b, b)", call="y, z = local.F(x)")),
-        Example(_STANDARD),
-        Example(in_function("b = LeakyRelu<alpha: float = @slope>(a)"), severity="warning"),
-        Example(in_function("b = Relu(a)", signature="<k, k> (a) => (b)"), severity="warning"),
+        Example(in_function("b = Relu(a)", more=_AGAIN), at=Example.MODEL),
+        Example(in_function("", signature="(a) => (a)"), at=Example.MODEL),
+        Example(
+            in_function("b = Relu(a)", signature="(a) => (b, b)", call="y, z = local.F(x)"), at=Example.MODEL
+        ),
+        Example(_STANDARD, at=Example.MODEL),
+        Example(in_function("b = LeakyRelu<alpha: float = @slope>(a)"), at=Example.MODEL, severity="warning"),
+        Example(
+            in_function("b = Relu(a)", signature="<k, k> (a) => (b)"), at=Example.MODEL, severity="warning"
+        ),
     )
     passing = (
         Example(in_function("b = Identity(a)")),

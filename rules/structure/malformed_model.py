@@ -25,12 +25,17 @@ class MalformedModel(Rule):
     severity = Severity.ERROR
     per_scenario = False
     failing = (
-        Example(in_branch("a = Relu(x)"), edit=lambda m: m.graph.node[0].attribute[0].g.ClearField("name")),
-        Example(_RELU, edit=lambda model: model.graph.ClearField("name"), severity="warning"),
+        Example(
+            in_branch("a = Relu(x)"), at="y", edit=lambda m: m.graph.node[0].attribute[0].g.ClearField("name")
+        ),
+        Example(
+            _RELU, at=Example.MODEL, edit=lambda model: model.graph.ClearField("name"), severity="warning"
+        ),
         Example(_RELU, edit=lambda model: model.graph.node[0].ClearField("op_type"), at="y"),
         Example(in_branch("a = ai.onnx.Relu(x)"), at="a"),
         Example(
             f'<ir_version: 10, opset_import: ["": 18], metadata_props: ["a": "1", "a": "2"]> {_RELU}',
+            at=Example.MODEL,
             severity="warning",
         ),
     )

@@ -33,9 +33,10 @@ class MalformedTensor(Rule):
             "g (float[2] x) => (float[2] y) { k = Constant<value = float[2] {1}>() y = Add(x, k) }", at="k"
         ),
         Example(_ADD, edit=lambda model: setattr(model.graph.initializer[0], "data_type", 99), at="w"),
-        Example("g (float x) => (float y) <float[3] w = {1, 2}> { y = Neg(x) }", severity="warning"),
+        Example("g (float x) => (float y) <float[3] w = {1, 2}> { y = Neg(x) }", at="w", severity="warning"),
         Example(
             _ADD,
+            at="w",
             edit=lambda model: setattr(model.graph.initializer[0], "raw_data", bytes(8)),
             severity="warning",
         ),

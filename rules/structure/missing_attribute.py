@@ -18,7 +18,9 @@ class MissingAttribute(_SignatureRule):
     category = "structure"
     failing = (
         Example("g (float[2] x) => (float[4] y) { y = Concat(x, x) }", at="y"),
-        Example("g (float[2] x, int64[1] axes) => (float[1, 2] y) { y = Unsqueeze(x, axes) }", opset=11),
+        Example(
+            "g (float[2] x, int64[1] axes) => (float[1, 2] y) { y = Unsqueeze(x, axes) }", at="y", opset=11
+        ),
         Example(in_function("b = Cast<to: int = @to>(a)", signature="<to> (a) => (b)"), at="b"),
     )
     passing = (Example("g (float[2] x) => (float[2] y) { y = Softmax(x) }"),)

@@ -26,7 +26,10 @@ class RecursiveFunction(Rule):
     failing = (
         Example(in_function("b = local.F(a)", call="y = Neg(x)", imports=_IMPORTS), at="b"),
         Example(
-            in_function("b = local.G(a)", call="y = Neg(x)", imports=_IMPORTS, more=_SECOND.format("local.F"))
+            in_function(
+                "b = local.G(a)", call="y = Neg(x)", imports=_IMPORTS, more=_SECOND.format("local.F")
+            ),
+            at="b",
         ),
     )
     passing = (

@@ -31,7 +31,9 @@ class ShadowedTensor(Rule):
         Example(in_branch("w = Neg(x) a = Tanh(w)"), weights={"w": (2,)}, at="w"),
         Example(in_branch("k = Neg(x) a = Tanh(k)", after="k = Constant<value_int = 1>()"), at="k"),
         Example(in_loop("more = Identity(go) x = Neg(s) r = Relu(x)"), at="x"),
-        Example(in_branch("h = Neg(x) a = Tanh(h)", before="p = Abs(x) h = Relu(p)"), severity="warning"),
+        Example(
+            in_branch("h = Neg(x) a = Tanh(h)", before="p = Abs(x) h = Relu(p)"), at="h", severity="warning"
+        ),
     )
     passing = (
         Example(in_branch("y = Relu(x)", returns="float[2] y")),

@@ -22,7 +22,9 @@ class UnknownAttribute(_SignatureRule):
     failing = (
         Example("g (float[2, 3] x) => (float[2, 1] y) { y = ReduceSum<axes = [1]>(x) }", opset=13, at="y"),
         Example(
-            "g (float[6] x, int64[2] s) => (float[2, 3] y) { y = Reshape<allowzero = 1>(x, s) }", opset=13
+            "g (float[6] x, int64[2] s) => (float[2, 3] y) { y = Reshape<allowzero = 1>(x, s) }",
+            at="y",
+            opset=13,
         ),
         Example("g (float[2] x) => (float[2] y) { y = LeakyRelu<alfa = 0.1>(x) }", at="y"),
         Example(in_branch(f"{_CONSTANT} a = Add(x, k)"), at="k"),

@@ -24,8 +24,11 @@ class UnusedFunction(Rule):
     severity = Severity.INFO
     per_scenario = False
     failing = (
-        Example(in_function("b = Relu(a)", call="y = Relu(x)")),
-        Example(in_function("b = local.G(a)", call="y = Relu(x)", imports=_IMPORTS, more=_SECOND)),
+        Example(in_function("b = Relu(a)", call="y = Relu(x)"), at=Example.MODEL),
+        Example(
+            in_function("b = local.G(a)", call="y = Relu(x)", imports=_IMPORTS, more=_SECOND),
+            at=Example.MODEL,
+        ),
     )
     passing = (Example(in_function("b = local.G(a)", imports=_IMPORTS, more=_SECOND)),)
 

@@ -28,7 +28,9 @@ class WrongArity(_SignatureRule):
         Example(in_branch("a = Neg(x, x)"), at="a"),
         Example("g (float[2] x) => (float[2] y) { y = Sum(x, , x) }", at="y"),
         Example(in_function("b = Add(a)"), at="b"),
-        Example("g (float x) => (float y) { y = Constant<value_float = 1.0>(x) }", severity="warning"),
+        Example(
+            "g (float x) => (float y) { y = Constant<value_float = 1.0>(x) }", at="y", severity="warning"
+        ),
     )
     passing = (Example("g (float[2] x, float high) => (float[2] y) { y = Clip(x, , high) }"),)
 

@@ -39,8 +39,14 @@ class TypeNotAllowed(_SignatureRule):
         Example(_RESIZE.format("float16"), at="scales"),
         Example(_RELU, opset=13, at="x"),
         Example(in_branch("keep = Cast<to = 2>(x) a = Where(keep, x, x)"), at="keep"),
-        Example("g (float[2] x) => (int64[2] y) { y = RandomNormalLike<dtype = 7>(x) }", severity="warning"),
-        Example("g () => (int64 y) { y = Constant<value = int64 {1}>() }", opset=8, severity="warning"),
+        Example(
+            "g (float[2] x) => (int64[2] y) { y = RandomNormalLike<dtype = 7>(x) }",
+            at="y",
+            severity="warning",
+        ),
+        Example(
+            "g () => (int64 y) { y = Constant<value = int64 {1}>() }", at="y", opset=8, severity="warning"
+        ),
     )
     passing = (Example(_RESIZE.format("float")), Example(_RELU, opset=14))
 

@@ -1,7 +1,9 @@
 import pytest
 
+from onnxlint.examples import lint_example
 from onnxlint.plugins import load_catalog
 from onnxlint.testing import check_examples
+from scripts.write_snapshots import SNAPSHOTS, snapshot
 
 CATALOG = load_catalog()
 # Their faults cannot be written as a model in text; tests of their own cover them.
@@ -25,3 +27,12 @@ def test_examples(name):
 def test_a_rule_lives_in_the_file_and_folder_of_its_name(name):
     rule = CATALOG.rules[name]
     assert rule.__module__ == f"onnxlint_rules.{rule.category}.{name}".replace("-", "_")
+
+
+@pytest.mark.parametrize("name", sorted(name for name, rule in CATALOG.rules.items() if rule.failing))
+def test_each_failing_example_names_its_place_and_has_one_finding_in_the_snapshot_s_words(name):
+    rule = CATALOG.rules[name]
+    for example in rule.failing:
+        assert example.at is not None, example.text
+        assert len(lint_example(rule, example).findings) == 1, example.text
+    assert snapshot(rule) == (SNAPSHOTS / f"{name}.txt").read_text(encoding="utf-8"), "run `make snapshots`"
