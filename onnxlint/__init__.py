@@ -7,19 +7,19 @@ from onnxlint.errors import LintError, OnnxlintError, UnreadableModelError, Usag
 
 if TYPE_CHECKING:
     from onnxlint.api import InputContract, Shapes, infer, input_contract, lint, lint_many
-    from onnxlint.findings import Finding, Severity
+    from onnxlint.diagnostics.findings import Finding, Severity
+    from onnxlint.diagnostics.reports import Report
     from onnxlint.inference import Scenario
-    from onnxlint.results import Report
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `onnxlint --help` imports neither onnx nor numpy.
 _HOMES = {
-    "Finding": "findings",
+    "Finding": "diagnostics.findings",
     "InputContract": "api",
-    "Report": "results",
+    "Report": "diagnostics.reports",
     "Scenario": "inference",
-    "Severity": "findings",
+    "Severity": "diagnostics.findings",
     "Shapes": "api",
     "infer": "api",
     "input_contract": "api",

@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from onnxlint import plain_text
-from onnxlint.arguments import LintArguments, SizeArguments, settings_from
-from onnxlint.batches import lint_all
+from onnxlint.config.arguments import LintArguments, SizeArguments, settings_from
+from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
+from onnxlint.diagnostics import plain_text
+from onnxlint.diagnostics.reports import Report
+from onnxlint.engine.batches import lint_all
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.linter import lint_model
 from onnxlint.errors import UsageError
 from onnxlint.graph import ModelSource, load
 from onnxlint.inference import Scenario
 from onnxlint.inference.inputs import ranges_first
-from onnxlint.linter import lint_model
-from onnxlint.plugins import load_catalog
-from onnxlint.results import Report
-from onnxlint.settings import Settings
 from onnxlint.text import unknown_name
 
 if TYPE_CHECKING:
@@ -97,7 +97,9 @@ def analyse(model: ModelSource, settings: Settings) -> Analysis:
     catalog = load_catalog(settings.plugins)
     if catalog.failures:
         raise UsageError(catalog.failures[0].reason)
-    analysis = Analysis(loaded := load(model), catalog.registry, ranges_first(loaded.graph, settings.sizes))
+    analysis = Analysis(
+        loaded := load(model), catalog.registry(settings), ranges_first(loaded.graph, settings.sizes)
+    )
     if contradictions := analysis.inference.inputs.contradictions:
         raise UsageError(contradictions[0].message)
     return analysis

@@ -30,6 +30,12 @@ EXPRESSION_LENGTH = 1_000
 DECODED_BYTES = 256 << 20
 """Size of a tensor that is decoded whole; larger ones can only be read in chunks."""
 
+FLOW_VISITS = 100
+"""Visits to each node, on average, that one check may make while it follows values; 2,000 nodes' worth at least."""
+
+EVALUATED_ELEMENTS = 1 << 23
+"""Elements of computed constants that one check may have worked out."""
+
 CONTRACT_SIZES = 1 << 20
 """Sizes of one axis that the contract tries."""
 

@@ -1,21 +1,40 @@
 """All that a rule or a shape function may import. The built-in rules use nothing else."""
 
-from onnxlint.context import Context
 from onnxlint.contract import Clause, Fault, Witness
+from onnxlint.contract.clauses import ClauseKind
+from onnxlint.contract.faults import Certainty
+from onnxlint.dataflow.axes import (
+    axis_sources,
+    input_origin,
+    is_full_reduction,
+    normalised_axes,
+    without_ones,
+)
+from onnxlint.dataflow.constants import Constant
+from onnxlint.dataflow.weights import Summary, bits_of, summarise
+from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
+from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped, standing_for
+from onnxlint.engine.context import Context
+from onnxlint.engine.rule import Example, RequirementRule, Rule, Wording
 from onnxlint.errors import UsageError
-from onnxlint.findings import Finding, Fix, Repeats, Severity
+from onnxlint.execution.observations import Excuse, Failure
+from onnxlint.execution.process import FailureKind, Stage
 from onnxlint.graph import (
     AttributeReference,
     Function,
     Graph,
+    GraphRole,
     Model,
     Node,
     Tensor,
     ValueInfo,
+    ValueKind,
     ValueType,
     dtypes,
     source_of,
 )
+from onnxlint.graph.storage import ProblemKind
+from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import (
@@ -28,52 +47,72 @@ from onnxlint.inference.conditions import (
     equal,
     unequal,
 )
-from onnxlint.inference.dims import Dim, Shape, depends_on_inputs_only, product, symbols_of
-from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.dims import Dim, Shape, SymbolKind, depends_on_inputs_only, product, symbols_of
+from onnxlint.inference.facts import DoubtKind, Facts, Step
 from onnxlint.inference.inputs import Axis
-from onnxlint.inference.origins import Origin, is_batch, origin_of
+from onnxlint.inference.origins import Origin, OriginKind, is_batch, origin_of
 from onnxlint.inference.registry import operator
 from onnxlint.inference.requirements import Requirement
-from onnxlint.inference.schemas import newest_opset, newest_schema, schema_for
-from onnxlint.rule import Example, RequirementRule, Rule, Wording
-from onnxlint.runtime.kernels import Obstacle
-from onnxlint.runtime.observations import Failure
-from onnxlint.runtime.placement import Placement
-from onnxlint.runtime.releases import runtime_for
+from onnxlint.inference.schemas import newest_opset, newest_schema, schema_for, standard_operators
+from onnxlint.inference.traits import Kind, Roles, Scale, Trait
+from onnxlint.targets.onnxruntime.cuda_ranks import has_too_many_axes, most_axes
+from onnxlint.targets.onnxruntime.kernels import Obstacle, ObstacleKind
+from onnxlint.targets.onnxruntime.placement import Placement
+from onnxlint.targets.onnxruntime.releases import runtime_for
 from onnxlint.text import closest, counted, format_bytes, format_shape, listed, quoted
 
 __all__ = [
+    "FEW",
+    "Array",
     "AttributeReference",
     "Axis",
     "Call",
+    "Certainty",
     "Clause",
+    "ClauseKind",
     "Condition",
+    "Constant",
     "Context",
     "Dim",
+    "DoubtKind",
     "Example",
+    "Excuse",
     "Facts",
     "Failure",
+    "FailureKind",
     "Fault",
     "Finding",
     "Fix",
     "Function",
     "Graph",
+    "GraphRole",
     "Inference",
+    "Kind",
     "Model",
     "Node",
     "Obstacle",
+    "ObstacleKind",
     "Origin",
+    "OriginKind",
     "Placement",
+    "ProblemKind",
     "Repeats",
     "Requirement",
     "RequirementRule",
+    "Roles",
     "Rule",
+    "Scale",
     "Severity",
     "Shape",
+    "Stage",
     "Step",
+    "Summary",
+    "SymbolKind",
     "Tensor",
+    "Trait",
     "UsageError",
     "ValueInfo",
+    "ValueKind",
     "ValueType",
     "Witness",
     "Wording",
@@ -81,18 +120,28 @@ __all__ = [
     "any_of",
     "at_least",
     "at_most",
+    "axis_sources",
+    "bits_of",
     "closest",
     "counted",
     "depends_on_inputs_only",
     "divisible",
     "dtypes",
     "equal",
+    "fold_identical",
+    "fold_many",
     "format_bytes",
     "format_shape",
+    "grouped",
+    "has_too_many_axes",
+    "input_origin",
     "is_batch",
+    "is_full_reduction",
     "listed",
+    "most_axes",
     "newest_opset",
     "newest_schema",
+    "normalised_axes",
     "operator",
     "origin_of",
     "product",
@@ -100,6 +149,10 @@ __all__ = [
     "runtime_for",
     "schema_for",
     "source_of",
+    "standard_operators",
+    "standing_for",
+    "summarise",
     "symbols_of",
     "unequal",
+    "without_ones",
 ]

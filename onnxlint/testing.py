@@ -5,11 +5,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 
-from onnxlint.arguments import PathLike
-from onnxlint.examples import build_model, lint_example
-from onnxlint.findings import Finding
-from onnxlint.plugins import load_catalog
-from onnxlint.rule import Example, Rule
+from onnxlint.config.arguments import PathLike
+from onnxlint.diagnostics.findings import Finding
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.examples import build_model, lint_example
+from onnxlint.engine.rule import Example, Rule
 
 __all__ = ["build_model", "check_examples"]
 

@@ -1,6 +1,9 @@
 """Small helpers for wording, shared by every layer."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from onnxlint.errors import UsageError
 
 
 def printable(text: str) -> str:
@@ -64,3 +67,14 @@ def format_bytes(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:,.1f} GB"
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return decode_text(data)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from error

@@ -4,21 +4,23 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 
 from onnxlint.plugin import (
+    FEW,
     Context,
     Fault,
     Finding,
+    GraphRole,
     Requirement,
     RequirementRule,
     Severity,
     Step,
+    grouped,
     newest_opset,
     newest_schema,
-    runtime_for,
     schema_for,
+    standing_for,
 )
 
-from ._loading import is_checked, is_constant, root_of, tolerance
-from ._repeats import FEW, grouped, standing_for
+from ._breaches import tolerance
 
 
 class _SignatureRule(RequirementRule):
@@ -83,20 +85,20 @@ def _is_echo(context: Context, requirement: Requirement) -> bool:
     is_too_new = schema_for(node.domain, node.op_type, step.opset) is None and newest_schema(
         node.domain, node.op_type
     )
-    is_missing = is_too_new and not runtime_for(context.runtime_version).knows(
-        node.domain, node.op_type, step.opset
-    )
+    is_missing = is_too_new and not context.deployment.runtime.knows(node.domain, node.op_type, step.opset)
     return bool(is_missing) or step.opset > newest or step.scope.opsets.get(node.domain, 1) < 1
 
 
 def _is_overlooked(context: Context, requirement: Requirement) -> bool:
     step, node = requirement.step, requirement.step.node
-    if requirement.kind == "wrong-arity" and root_of(node.graph).role == "function":
+    if requirement.kind == "wrong-arity" and node.graph.root.role == GraphRole.FUNCTION:
         return False
-    if is_constant(node):
+    if context.loader.stores(node):
         # The runtime takes the first attribute for the value, and looks no further.
         is_usable = bool(step.attributes) and len(node.outputs) == 1
-        return is_usable and (requirement.kind == "invalid-attribute" or not is_checked(context, node.graph))
+        return is_usable and (
+            requirement.kind == "invalid-attribute" or not context.loader.checks(node.graph)
+        )
     # A function's nodes are inlined, and then held against the model's opset in place of the function's.
     own, models = (
         schema_for(node.domain, node.op_type, opset)

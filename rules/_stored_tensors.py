@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from onnxlint.plugin import Context, Graph, Node, Tensor
 
-from ._loading import is_constant, is_loaded, is_needed
-
 
 class Stored(NamedTuple):
     name: str
@@ -23,7 +21,7 @@ def stored_tensors(context: Context) -> list[Stored]:
 
 def is_read(context: Context, stored: Stored) -> bool:
     """Whether the runtime reads its contents while it loads the model."""
-    if stored.node is not None and not is_constant(stored.node):
-        return is_loaded(context, stored.graph)
+    if stored.node is not None and not context.loader.stores(stored.node):
+        return context.loader.loads(stored.graph)
     is_replaced = stored.node is None and stored.graph.initializers[stored.name] is not stored.tensor
-    return is_needed(context, stored.graph, stored.name) and not is_replaced
+    return context.loader.reads(stored.graph, stored.name) and not is_replaced

@@ -6,8 +6,10 @@ from onnxlint.plugin import (
     Context,
     Node,
     Origin,
+    OriginKind,
     Requirement,
     Step,
+    SymbolKind,
     Wording,
     format_shape,
     origin_of,
@@ -102,20 +104,22 @@ def working_sizes(context: Context, requirement: Requirement) -> Iterator[str]:
 
 
 def _beginning(context: Context, origin: Origin) -> str | None:
-    if origin.kind == "input":
+    if origin.kind == OriginKind.INPUT:
         shape = context.inference.inputs.infos[origin.tensor].shape
         return f"axis {origin.axis} of input `{origin.tensor}` {format_shape(shape)}"
-    if origin.kind == "weight" and origin.stored is not None:
+    if origin.kind == OriginKind.WEIGHT and origin.stored is not None:
         kind = "constant" if origin.node else "weight"
         return f"axis {origin.axis} of the {kind} `{origin.tensor}` {format_shape(origin.stored.shape)}"
-    if origin.kind == "contents":
+    if origin.kind == OriginKind.CONTENTS:
         return f"the constant `{origin.tensor}`"
-    roots = [root for root in origin.ancestors() if root.kind != "node" and root.size not in (1, -1, 0)]
+    roots = [
+        root for root in origin.ancestors() if root.kind != OriginKind.NODE and root.size not in (1, -1, 0)
+    ]
     if len(roots) == 1 and roots[0].size == origin.size:
         return _beginning(context, roots[0])
     if origin.node is None:
         return None
-    if any(symbol.kind == "data" for symbol in symbols_of(origin.size)):
+    if any(symbol.kind == SymbolKind.DATA for symbol in symbols_of(origin.size)):
         return f"`{origin.node.label}` ({origin.node.op_type}), and depends on the data"
     names = dict.fromkeys(root.tensor for root in roots)
     return f"`{origin.node.label}` ({origin.node.op_type})" + (

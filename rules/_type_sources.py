@@ -2,18 +2,23 @@
 
 from collections import Counter
 
-from onnxlint.plugin import Context, Facts, Node, Requirement, dtypes, schema_for
+from onnxlint.plugin import (
+    Certainty,
+    Context,
+    Facts,
+    Node,
+    Requirement,
+    Step,
+    Trait,
+    ValueKind,
+    dtypes,
+    schema_for,
+)
 
 
 def type_source(context: Context, facts: Facts) -> Facts:
     """The first tensor upstream from which this one has its type."""
-    known, passed = context.shared(_known_sources), []
-    while facts not in known and (earlier := _inherits_from(facts)) is not None:
-        passed.append(facts)
-        facts = earlier
-    source = known.get(facts, facts)
-    known.update(dict.fromkeys(passed, source))
-    return source
+    return context.trace(facts, type_source, _inherits_from)
 
 
 def producer(facts: Facts) -> Node | None:
@@ -23,7 +28,7 @@ def producer(facts: Facts) -> Node | None:
 def declared_dtype(context: Context, facts: Facts) -> str | None:
     graph = facts.step.scope.graph if facts.step else context.model.graph
     info = graph.declared.get(facts.name)
-    return info.dtype if info and info.type and info.type.kind == "tensor" else None
+    return info.dtype if info and info.type and info.type.kind == ValueKind.TENSOR else None
 
 
 def describe_source(context: Context, facts: Facts) -> str:
@@ -69,19 +74,18 @@ def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
 
     def suspicion(facts: Facts, other: Facts) -> tuple[object, ...]:
         source = type_source(context, facts)
-        op = source.step.node.op_type if source.step else None
         return (
             parameter is not None and facts.type_name not in parameter.allowed,
             declared_dtype(context, source) not in (None, source.dtype),
-            op not in ("Shape", "Size", "ArgMax", "ArgMin", "NonZero"),
+            not source.made_by(Trait.GIVES_INDICES),
             other.dtype in results,
             -context.shared(_popularity)[facts.dtype],
             facts.dtype == "float64",
             source.stored is not None,
-            op is not None,
+            source.step is not None,
         )
 
-    is_earlier = earlier.kind == "tensor" and suspicion(earlier, later) > suspicion(later, earlier)
+    is_earlier = earlier.kind == ValueKind.TENSOR and suspicion(earlier, later) > suspicion(later, earlier)
     return (earlier, later) if is_earlier else (later, earlier)
 
 
@@ -95,12 +99,8 @@ def blamed_sources(context: Context) -> set[Facts]:
     return {
         type_source(context, sides(context, fault.requirement)[0])
         for fault in context.faults
-        if fault.requirement.kind == "type-mismatch" and fault.certainty == "proven"
+        if fault.requirement.kind == "type-mismatch" and fault.certainty == Certainty.PROVEN
     }
-
-
-def _known_sources(context: Context) -> dict[Facts, Facts]:
-    return {}
 
 
 def _popularity(context: Context) -> Counter[str | None]:
@@ -109,9 +109,8 @@ def _popularity(context: Context) -> Counter[str | None]:
     return Counter(interface + [tensor.dtype for tensor in graph.tensors if tensor.size > 1])
 
 
-def _inherits_from(facts: Facts) -> Facts | None:
-    step = facts.step
-    if step is None or facts.kind != "tensor" or step.node.subgraphs or facts not in step.outputs:
+def _inherits_from(step: Step, facts: Facts) -> Facts | None:
+    if facts.kind != ValueKind.TENSOR or step.node.subgraphs or facts not in step.outputs:
         return None
     schema = schema_for(step.node.domain, step.node.op_type, step.opset)
     result = schema.output(step.outputs.index(facts)) if schema else None

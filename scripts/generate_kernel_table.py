@@ -1,4 +1,4 @@
-"""Write onnxlint/runtime/kernels.json from the registries of onnxruntime's releases.
+"""Write onnxlint/targets/onnxruntime/kernels.json from the registries of onnxruntime's releases.
 
     python scripts/generate_kernel_table.py              add or renew the installed release
     python scripts/generate_kernel_table.py 1.20 1.21    add or renew these, installed into a scratch folder
@@ -21,7 +21,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from onnxlint.inference.schemas import type_name
-from onnxlint.runtime.releases import TABLE
+from onnxlint.targets.onnxruntime.releases import TABLE
 from scripts import cuda_stand_in
 
 PROVIDERS = {"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda"}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import onnx
 from onnx import ModelProto, TensorProto
 
-from onnxlint.runtime.releases import Runtime
+from onnxlint.targets.onnxruntime.releases import Runtime
 
 _TYPES = (
     "FLOAT",

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from onnxlint.plugins import load_catalog
-from onnxlint.report import rule_pages
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.formats import rule_pages
 
 INDEX = Path(__file__).parent.parent / "docs" / "rules.md"
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from onnxlint.examples import lint_example
-from onnxlint.plugins import load_catalog
-from onnxlint.rule import Rule
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.examples import lint_example
+from onnxlint.engine.rule import Rule
 
 SNAPSHOTS = Path(__file__).parent.parent / "tests" / "rules" / "snapshots"
 

@@ -7,9 +7,10 @@ import onnx
 from google.protobuf.descriptor import FieldDescriptor
 
 import onnxlint
-from onnxlint.plugins import load_catalog
-from onnxlint.report import FORMATS, Presentation, render
-from onnxlint.testing import build_model
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.examples import build_model
+from onnxlint.formats import FORMATS, Presentation, render
+from onnxlint.inference.ops import builtin_operators
 from tests.command_line import GALLERY
 
 NUMBERS = (0, 1, -1, 2, 3, 4, 7, -2, 9, 10, 16, 64, 1000, 2**31 - 1, -(2**31), 10**12, 2**63 - 1, -(2**63))
@@ -29,7 +30,7 @@ def seeds():
 
 @cache
 def operators():
-    return sorted({(item.domain, name) for item in load_catalog().registry.operators for name in item.names})
+    return sorted({(item.domain, name) for item in builtin_operators() for name in item.names})
 
 
 def check(data):

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from tests.command_line import GALLERY
 
 MODELS = sorted(GALLERY.rglob("*.onnx"))

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from onnxlint.plugins import load_catalog
+from onnxlint.engine.catalog import load_catalog
 from tests.command_line import GALLERY, ROOT
 
 

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import onnxlint as library
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from tests import mutation
 from tests.command_line import onnxlint
 

@@ -13,7 +13,7 @@ from onnxlint.cli.common import Request, TextOrJson, emit
 from onnxlint.errors import UsageError
 
 if TYPE_CHECKING:
-    from onnxlint.plugins import Catalog
+    from onnxlint.engine.catalog import Catalog
 
 
 def rules(
@@ -24,7 +24,7 @@ def rules(
 ) -> None:
     """List the rules."""
     catalog = _catalog(plugin, config, isolated)
-    from onnxlint.report import rule_pages
+    from onnxlint.formats import rule_pages
 
     listing = rule_pages.listing(catalog.rules.values())
     emit(json.dumps({"rules": listing}, indent=2) if format == "json" else rule_pages.listing_text(listing))
@@ -38,14 +38,14 @@ def explain(
 ) -> None:
     """Explain a rule: why it matters, an example with its finding, and how to mend the fault."""
     catalog = _catalog(plugin, config, isolated)
-    from onnxlint.report import rule_pages
+    from onnxlint.formats import rule_pages
 
     emit(rule_pages.page(catalog.rule(rule), catalog.paths))
 
 
 def _catalog(plugins: list[str] | None, config: Path | None, isolated: bool) -> Catalog:
     settings = Request(config, isolated, plugins=plugins).settings()
-    from onnxlint.plugins import load_catalog
+    from onnxlint.engine.catalog import load_catalog
 
     catalog = load_catalog(settings.plugins)
     if catalog.failures:

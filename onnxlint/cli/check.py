@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from onnxlint import files, notation
 from onnxlint.cli import common
 from onnxlint.cli.common import Provider, Request, Target, emit, size_flags, tell
 from onnxlint.cli.destinations import Destination, destinations, refuse_to_overwrite
+from onnxlint.config import notation
+from onnxlint.diagnostics.findings import Severity
+from onnxlint.engine import files
 from onnxlint.errors import UsageError
-from onnxlint.findings import Severity
 from onnxlint.text import counted
 
 if TYPE_CHECKING:
-    from onnxlint.batches import Job
-    from onnxlint.report import Presentation
-    from onnxlint.results import Report
+    from onnxlint.diagnostics.reports import Report
+    from onnxlint.engine.batches import Job
+    from onnxlint.formats import Presentation
 
 
 class Format(StrEnum):
@@ -121,13 +122,9 @@ def check(
         (item.fail_on or Severity.ERROR for item in configurations), key=lambda s: s.rank
     )
     for destination in targets:
-        _write(
-            destination,
-            reports,
-            _presentation(work, destination, threshold, verbose),
-        )
+        _write(destination, reports, _presentation(work, destination, threshold, verbose))
     _summarise_on_stderr(reports, targets)
-    from onnxlint.report.outcome import status
+    from onnxlint.formats.outcome import status
 
     raise typer.Exit({"passed": 0, "failed": 1, "incomplete": 2}[status(reports, threshold)])
 
@@ -141,15 +138,15 @@ def _refuse_without_run(**flags: object) -> None:
 def _arrays(file: Path | None) -> object:
     if file is None:
         return None
-    from onnxlint.runtime.arrays import read_arrays
+    from onnxlint.execution.inputs.arrays import read_arrays
 
     return read_arrays(file)
 
 
 def _lint(work: Sequence[Job], jobs: int) -> list[Report]:
-    from onnxlint.batches import lint_all
     from onnxlint.cli.progress import progress
     from onnxlint.cli.workers import workers
+    from onnxlint.engine.batches import lint_all
 
     with workers(min(jobs or os.cpu_count() or 1, len(work))) as executor, progress(len(work)) as advance:
         return lint_all(work, executor, advance)
@@ -179,8 +176,8 @@ def _baselined(
 def _presentation(
     work: Sequence[Job], destination: Destination, fail_on: Severity, verbose: bool
 ) -> Presentation:
-    from onnxlint.plugins import load_catalog
-    from onnxlint.report import Presentation
+    from onnxlint.engine.catalog import load_catalog
+    from onnxlint.formats import Presentation
 
     catalogs = [load_catalog(plugins) for plugins in dict.fromkeys(settings.plugins for _, settings in work)]
     rules = {name: rule for catalog in catalogs for name, rule in catalog.rules.items()}
@@ -188,7 +185,7 @@ def _presentation(
 
 
 def _write(destination: Destination, reports: Sequence[Report], presentation: Presentation) -> None:
-    from onnxlint.report import render
+    from onnxlint.formats import render
 
     text = render(destination.format, reports, presentation)
     if destination.file is None:
@@ -200,7 +197,7 @@ def _write(destination: Destination, reports: Sequence[Report], presentation: Pr
 
 def _summarise_on_stderr(reports: Sequence[Report], targets: Sequence[Destination]) -> None:
     """Whatever the format, the person who reads the log learns why the status is 2."""
-    from onnxlint.plain_text import tally
+    from onnxlint.diagnostics.reports import tally
 
     if all(destination.file is not None for destination in targets):
         tell(f"onnxlint: {counted(len(reports), 'model')}: {tally(reports)}")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from onnxlint import notation
 from onnxlint.cli.startup import prepare
+from onnxlint.config import notation
 from onnxlint.text import printable
 
 if TYPE_CHECKING:
-    from onnxlint.configuration import Configuration
-    from onnxlint.settings import Settings
+    from onnxlint.config.configuration import Configuration
+    from onnxlint.config.settings import Settings
 
 
 class TextOrJson(StrEnum):
@@ -64,7 +64,7 @@ class Request:
 
     def __init__(self, config: Path | None, isolated: bool, **flags: Any) -> None:
         prepare()
-        from onnxlint.configuration import Configuration, Finder, read_configuration
+        from onnxlint.config.configuration import Configuration, Finder, read_configuration
 
         self._flags = flags
         self._finder = Finder()
@@ -76,7 +76,7 @@ class Request:
         )
 
     def settings(self, model: str | None = None) -> Settings:
-        from onnxlint.arguments import settings_from
+        from onnxlint.config.arguments import settings_from
 
         return settings_from(self.configuration(model).arguments_for(model, self._flags))
 
@@ -100,19 +100,19 @@ def emit(text: str) -> None:
 
 def emit_text(text: str) -> None:
     """Write text that quotes a model, so that no CI runner finds a command in it."""
-    from onnxlint.report.escaping import log_text
+    from onnxlint.formats.escaping import log_text
 
     emit(log_text(text))
 
 
 def emit_json(document: object) -> None:
-    from onnxlint.report.escaping import json_text
+    from onnxlint.formats.escaping import json_text
 
     emit(json_text(document))
 
 
 def tell(message: str) -> None:
     """One line on stderr."""
-    from onnxlint.report.escaping import log_text
+    from onnxlint.formats.escaping import log_text
 
     print(log_text(printable(message)), file=sys.stderr)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from onnxlint.engine.files import MODEL_SUFFIXES
 from onnxlint.errors import UsageError
-from onnxlint.files import MODEL_SUFFIXES
 
 _FORMAT_BY_SUFFIX = {".json": "json", ".sarif": "sarif", ".xml": "junit", ".md": "markdown", ".html": "html"}
 _WEIGHT_SUFFIXES = (".data", ".onnx_data", ".bin", ".pb", ".npz")

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from onnxlint import notation
 from onnxlint.cli import common
 from onnxlint.cli.common import Request, emit, size_flags
-from onnxlint.findings import Severity
+from onnxlint.config import notation
+from onnxlint.diagnostics.findings import Severity
 
 Names = list[str] | None
 

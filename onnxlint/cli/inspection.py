@@ -22,6 +22,7 @@ def shapes(
     """Show the type and shape of every tensor."""
     settings = Request(config, isolated, plugins=plugin, **size_flags(shape, dim, value)).settings(model)
     from onnxlint.api import Shapes, analyse
+    from onnxlint.inference.requirements import GapKind
 
     analysis = analyse(model, settings)
     result = Shapes(analysis)
@@ -35,7 +36,7 @@ def shapes(
     notes += dict.fromkeys(f"`{gap.step.operator}` is not inferred: {gap.reason}" for gap in inference.gaps)
     for note in notes[:10]:
         tell(f"note: {note}")
-    raise typer.Exit(2 if any(gap.kind != "unknown-operator" for gap in inference.gaps) else 0)
+    raise typer.Exit(2 if any(gap.kind != GapKind.UNKNOWN_OPERATOR for gap in inference.gaps) else 0)
 
 
 def contract(

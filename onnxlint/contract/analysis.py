@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from onnxlint.contract.clauses import Witness
 from onnxlint.contract.constraints import collect
 from onnxlint.contract.contract import Contract
-from onnxlint.contract.faults import Fault, Judge
+from onnxlint.contract.faults import Certainty, Fault, Judge
 from onnxlint.graph import Model
 from onnxlint.inference import Inference, Registry, Scenario, infer
 
@@ -35,7 +35,9 @@ class Analysis:
     @property
     def always_fails(self) -> bool:
         """Whether it is proven that no size in the scenario works."""
-        return bool(self.inference.inputs.contradictions) or any(f.certainty == "proven" for f in self.faults)
+        return bool(self.inference.inputs.contradictions) or any(
+            f.certainty == Certainty.PROVEN for f in self.faults
+        )
 
     @cached_property
     def unrestricted(self) -> Analysis:

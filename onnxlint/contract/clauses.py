@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from onnxlint.contract.search import Point
@@ -19,12 +20,21 @@ class Witness(NamedTuple):
     values: Mapping[str, bool]
 
 
+class ClauseKind(StrEnum):
+    PINNED = auto()
+    FOLLOWS = auto()  # from a size that the user gave
+    MINIMUM = auto()
+    MAXIMUM = auto()
+    GAPS = auto()
+    RELATION = auto()
+    IMPOSSIBLE = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Clause:
     """Sizes that one node rules out and that no earlier node had."""
 
-    kind: str
-    """pinned, follows (a size that the user gave), minimum, maximum, gaps, relation, or impossible."""
+    kind: ClauseKind
     axes: tuple[str, ...]
     text: str
     """What must hold, such as `seq <= 512`."""

@@ -10,6 +10,7 @@ from onnxlint import limits
 from onnxlint.contract.rewriting import on_inputs, plainest
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition, Predicate, all_of, any_of, conjuncts, negate
+from onnxlint.inference.dims import SymbolKind
 from onnxlint.inference.requirements import Assumption, Requirement
 
 Reinfer = Callable[[Sequence[Condition]], Inference]
@@ -79,5 +80,5 @@ def collect(inference: Inference, reinfer: Reinfer) -> Collected:
 def _is_unwieldy(condition: Condition) -> bool:
     return (
         isinstance(condition, Predicate)
-        and sum(s.kind == "input" for s in condition.symbols) > limits.RELATED_AXES
+        and sum(s.kind == SymbolKind.INPUT for s in condition.symbols) > limits.RELATED_AXES
     )

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from onnxlint.contract.clauses import Clause, Proof, Witness
+from onnxlint.contract.branch_paths import BranchPath, fails_on_every_path, path_of
+from onnxlint.contract.clauses import Clause, ClauseKind, Proof, Witness
 from onnxlint.contract.constraints import Collected, Constraint
 from onnxlint.contract.derivation import Derivation
 from onnxlint.contract.search import Point
 from onnxlint.contract.sizes import Sizes
-from onnxlint.contract.ways import Way, fails_every_way, way_of
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition, Predicate
 from onnxlint.inference.evaluation import Evaluator
@@ -21,7 +21,7 @@ from onnxlint.text import counted
 
 Shapes = dict[str, tuple[int, ...]]
 
-_MOST_WAYS = 16
+_MOST_PATHS = 16
 
 
 class Contract:
@@ -35,16 +35,18 @@ class Contract:
         self._infer_at = infer_at
         self._proofs: dict[Clause, Proof | None] = {}
         self.natural = {name: self._natural_size(axis) for name, axis in self.axes.items()}
-        self._base = self._derive(lambda way: not way)
-        ways = {way_of(item.requirement.choices): item.requirement.choices for item in collected.constraints}
-        ways.pop((), None)
-        self._ways_left_out = max(0, len(ways) - _MOST_WAYS)
-        self._branches = {choices: self._along(way) for way, choices in list(ways.items())[:_MOST_WAYS]}
+        self._base = self._derive(lambda path: not path)
+        paths = {
+            path_of(item.requirement.choices): item.requirement.choices for item in collected.constraints
+        }
+        paths.pop((), None)
+        self._paths_left_out = max(0, len(paths) - _MOST_PATHS)
+        self._branches = {choices: self._along(path) for path, choices in list(paths.items())[:_MOST_PATHS]}
         self.clauses: list[Clause] = list(self._base.clauses)
         """In the order of their nodes; those that hold only in a branch come last."""
         for choices, derivation in self._branches.items():
             self.clauses += [
-                clause for clause in derivation.clauses if way_of(clause.choices) == way_of(choices)
+                clause for clause in derivation.clauses if path_of(clause.choices) == path_of(choices)
             ]
         self.unsolved = [
             clause for item in (self._base, *self._branches.values()) for clause in item.unsolved
@@ -64,11 +66,11 @@ class Contract:
         # Sizes that every branch takes are best; failing that, those of any one.
         derivations = [self._derive(excluded.isdisjoint)] if self._branches else [self._base]
         derivations += [
-            item for choices, item in self._branches.items() if excluded.isdisjoint(way_of(choices))
+            item for choices, item in self._branches.items() if excluded.isdisjoint(path_of(choices))
         ]
         for derivation in derivations:
             possible = not derivation.unsolved and all(
-                clause.kind != "impossible" for clause in derivation.clauses
+                clause.kind != ClauseKind.IMPOSSIBLE for clause in derivation.clauses
             )
             if possible and (point := derivation.solve(wanted=wanted)) is not None:
                 return self.shapes_at(point)
@@ -103,19 +105,19 @@ class Contract:
         """Whether some requirements were not looked at, as opposed to not tried at every size."""
         collected = self._collected
         return bool(
-            collected.unexplored or collected.unexamined or self._base.unexamined or self._ways_left_out
+            collected.unexplored or collected.unexamined or self._base.unexamined or self._paths_left_out
         )
 
     def limitations(self) -> Iterator[str]:
-        """Where the search was cut short in a way that matters to what the user asked."""
+        """Where the search was cut short in a path that matters to what the user asked."""
         if unexplored := self._collected.unexplored:
             first = unexplored[0].step.node.label
             yield f"{counted(len(unexplored), 'special size')} went unchecked, from `{first}` on"
         if unexamined := [*self._collected.unexamined, *self._base.unexamined]:
             first = unexamined[0].step.node.label
             yield f"{counted(len(unexamined), 'requirement')} on many axes went unchecked, from `{first}` on"
-        if self._ways_left_out:
-            yield f"sizes were not checked in {counted(self._ways_left_out, 'more branch', 'more branches')}"
+        if self._paths_left_out:
+            yield f"sizes were not checked in {counted(self._paths_left_out, 'more branch', 'more branches')}"
         for name, sizes in self._base.sizes.items():
             if self.axes[name].named_by_user and not sizes.proven and sizes.mask.all():
                 yield f"`{name}` was checked up to {sizes.tried[-1]:,} only"
@@ -125,15 +127,17 @@ class Contract:
 
     def to_dict(self) -> dict[str, Any]:
         """As `onnxlint contract --format json` prints it."""
-        tensors = self._inference.to_dict()["tensors"]
+        inference = self._inference
         valid = self.valid_shapes()
         failing = [item for item in self._inference.violations if not item.advisory]
         branches = [
-            {"when": " and ".join(map(str, choices)), **self._describe(derivation, way_of(choices))}
+            {"when": " and ".join(map(str, choices)), **self._describe(derivation, path_of(choices))}
             for choices, derivation in self._branches.items()
         ]
         return {
-            "inputs": {name: tensors[name] for name in self._inference.inputs.infos},
+            "inputs": {
+                name: inference.entry(inference.main.facts[name], {}) for name in inference.inputs.infos
+            },
             **self._describe(self._base, ()),
             "branches": branches,
             "always_fails": [_failure(item) for item in failing],
@@ -153,19 +157,19 @@ class Contract:
             item for item in self._infer_at(Witness(witness.shapes, {})).violations if not item.advisory
         ]
         at_node = [item for item in violations if item.step.node is clause.requirement.step.node]
-        is_certain = fails_every_way([item.choices for item in violations if not item.rests_on_declared])
+        is_certain = fails_on_every_path([item.choices for item in violations if not item.rests_on_declared])
         return Proof(witness, at_node[0], is_certain) if at_node else None
 
-    def _describe(self, derivation: Derivation, way: Way) -> dict[str, Any]:
-        clauses = [clause for clause in derivation.clauses if way_of(clause.choices) == way]
+    def _describe(self, derivation: Derivation, path: BranchPath) -> dict[str, Any]:
+        clauses = [clause for clause in derivation.clauses if path_of(clause.choices) == path]
         axes = {}
         for name, sizes in derivation.sizes.items():
             nodes = [c.requirement.step.node.label for c in clauses if c.sizes and c.axes == (name,)]
-            if nodes or not way:
+            if nodes or not path:
                 axes[name] = _axis_entry(self.axes[name], sizes, list(dict.fromkeys(nodes)))
         relations = [
             {"condition": clause.text, "axes": list(clause.axes), "node": clause.requirement.step.node.label}
-            | {"satisfiable": clause.kind != "impossible"}
+            | {"satisfiable": clause.kind != ClauseKind.IMPOSSIBLE}
             for clause in clauses
             if clause.sizes is None
         ]
@@ -173,15 +177,15 @@ class Contract:
 
     def _derivation(self, choices: tuple[Choice, ...]) -> Derivation:
         return next(
-            (item for known, item in self._branches.items() if way_of(known) == way_of(choices)), self._base
+            (item for known, item in self._branches.items() if path_of(known) == path_of(choices)), self._base
         )
 
-    def _along(self, way: Way) -> Derivation:
-        return self._derive(lambda other: way[: len(other)] == other)
+    def _along(self, path: BranchPath) -> Derivation:
+        return self._derive(lambda other: path[: len(other)] == other)
 
-    def _derive(self, applies: Callable[[Way], bool]) -> Derivation:
+    def _derive(self, applies: Callable[[BranchPath], bool]) -> Derivation:
         constraints = [
-            item for item in self._collected.constraints if applies(way_of(item.requirement.choices))
+            item for item in self._collected.constraints if applies(path_of(item.requirement.choices))
         ]
         return Derivation(self.axes, constraints, self.natural)
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from onnxlint import limits
-from onnxlint.contract.clauses import Clause
+from onnxlint.contract.clauses import Clause, ClauseKind
 from onnxlint.contract.constraints import Constraint
-from onnxlint.contract.horizon import horizon
+from onnxlint.contract.periodicity import periodicity
 from onnxlint.contract.rewriting import in_words, plainest
 from onnxlint.contract.search import Point, Search, names_in
 from onnxlint.contract.sizes import Integers, Mask, Sizes
@@ -84,7 +84,7 @@ class Derivation:
         if fails(end):
             first = last + bisect_left(range(last, end), True, key=fails)
             self.far_maxima[name] = first - 1
-            self._record(constraint, "maximum", (name,), None, f"{name} <= {first - 1}")
+            self._record(constraint, ClauseKind.MAXIMUM, (name,), None, f"{name} <= {first - 1}")
 
     def _narrow(self, constraint: Constraint, name: str, works: Mask, *, proven: bool) -> None:
         before = self.sizes[name]
@@ -92,7 +92,9 @@ class Derivation:
         if len(after.values) == len(before.values):
             return
         if not len(after.values):
-            clause = self._record(constraint, "impossible" if after.proven else "relation", (name,), None)
+            clause = self._record(
+                constraint, ClauseKind.IMPOSSIBLE if after.proven else ClauseKind.RELATION, (name,), None
+            )
             self.unsolved += [] if after.proven else [clause]
             return
         self._record(constraint, _kind(before, after, constraint.requirement), (name,), after)
@@ -112,7 +114,9 @@ class Derivation:
             proven = self._bounds(condition, {}).holds(condition) is False or (
                 search.covers(condition) and not self.relations
             )
-            clause = self._record(constraint, "impossible" if proven else "relation", names, None)
+            clause = self._record(
+                constraint, ClauseKind.IMPOSSIBLE if proven else ClauseKind.RELATION, names, None
+            )
             self.unsolved += [] if proven else [clause]
             return
         lines = {name: self._line(condition, point, name) for name in names}
@@ -124,14 +128,19 @@ class Derivation:
                 line.is_bounded for line in lines.values()
             )
             self._related[condition] = self._record(
-                constraint, "pinned" if pinned else "relation", names, None
+                constraint, ClauseKind.PINNED if pinned else ClauseKind.RELATION, names, None
             )
             self.clauses[-1] = replace(self.clauses[-1], gaps=_gaps_along_one_axis(lines, self.sizes, point))
         self.relations.append(condition)
         self._working = point
 
     def _record(
-        self, constraint: Constraint, kind: str, names: tuple[str, ...], sizes: Sizes | None, text: str = ""
+        self,
+        constraint: Constraint,
+        kind: ClauseKind,
+        names: tuple[str, ...],
+        sizes: Sizes | None,
+        text: str = "",
     ) -> Clause:
         text = text or (sizes.describe(names[0]) if sizes else self._relation_text(constraint.condition))
         named = all(self.axes[name].named_by_user for name in names)
@@ -182,7 +191,7 @@ class Derivation:
             point = Search(sizes, self.wanted).solve(
                 [*self.relations[:relations], failing], working, relations
             )
-            if clause.kind == "maximum" and clause.sizes is None and working is not None:
+            if clause.kind == ClauseKind.MAXIMUM and clause.sizes is None and working is not None:
                 point = working | {clause.axes[0]: self.far_maxima[clause.axes[0]] + 1}
             self.clauses[index] = replace(clause, failing=point)
         renewed = {clause.requirement: clause for clause in self.clauses}
@@ -245,11 +254,13 @@ class Derivation:
 def _all_sizes(axis: Axis, constraints: Sequence[Constraint]) -> Sizes:
     """Enough sizes of an axis to show its whole pattern, where that is within reach."""
     touching = [item.condition for item in constraints if axis.symbol in item.condition.symbols]
-    own = [horizon(condition) for condition in touching if len(condition.symbols) == 1]
+    own = [periodicity(condition) for condition in touching if len(condition.symbols) == 1]
     period = math.lcm(*(item.period for item in own))
     needed = 2 * max((item.settled for item in own), default=0) + 8 * min(period, limits.CONTRACT_SIZES)
     # Relations have no proof, but their constants still tell how far to look.
-    reach = [2 * item.settled + 8 * item.period for item in map(horizon, touching) if item.period < 1 << 20]
+    reach = [
+        2 * item.settled + 8 * item.period for item in map(periodicity, touching) if item.period < 1 << 20
+    ]
     count = max(_SIZES_TRIED, *(size for size in (0, needed, *reach) if size <= limits.CONTRACT_SIZES))
     if axis.highest is not None and (needed > count or len(own) < len(touching)):
         count = max(count, _SIZES_TRIED_IN_A_RANGE)
@@ -259,20 +270,20 @@ def _all_sizes(axis: Axis, constraints: Sequence[Constraint]) -> Sizes:
     return Sizes(tried, np.ones(len(tried), bool), goes_on=goes_on, proven=not goes_on or needed <= count)
 
 
-def _kind(before: Sizes, after: Sizes, requirement: Requirement) -> str:
+def _kind(before: Sizes, after: Sizes, requirement: Requirement) -> ClauseKind:
     removed = before.values[~after.admits(before.values)]
     is_finite = after.is_bounded or not after.goes_on
     if is_finite and _meets_a_given_size(requirement):
-        return "follows"
+        return ClauseKind.FOLLOWS
     if is_finite and _meets_a_constant(requirement) and not _is_a_prefix(before, after):
-        return "pinned"
+        return ClauseKind.PINNED
     if len(after.values) == 1 and (after.is_bounded or _meets_a_constant(requirement)):
-        return "pinned"
+        return ClauseKind.PINNED
     if removed[0] > after.values[-1]:
-        return "maximum"
+        return ClauseKind.MAXIMUM
     if after.pattern and removed[-1] < after.pattern.lowest:
-        return "minimum"
-    return "minimum" if removed[-1] < after.values[0] else "gaps"
+        return ClauseKind.MINIMUM
+    return ClauseKind.MINIMUM if removed[-1] < after.values[0] else ClauseKind.GAPS
 
 
 def _gaps_along_one_axis(lines: Mapping[str, Sizes], before: Mapping[str, Sizes], point: Point) -> str | None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 from functools import cached_property
 from itertools import islice
 from typing import Protocol
 
-from onnxlint.contract.clauses import Clause, Witness
+from onnxlint.contract.branch_paths import fails_on_every_path, path_of
+from onnxlint.contract.clauses import Clause, ClauseKind, Witness
 from onnxlint.contract.contract import Contract
-from onnxlint.contract.ways import fails_every_way, way_of
 from onnxlint.graph import Node
 from onnxlint.inference import Inference, Scenario
 from onnxlint.inference.origins import origin_of
@@ -20,13 +21,18 @@ _SHARED_NAMES = "input axes that share a name must differ for this to run; give 
 _CHECKED_AT_LOAD = "the runtime checks every branch while it loads the model"
 
 
+class Certainty(StrEnum):
+    PROVEN = auto()
+    LIKELY = auto()  # the notes say what is in doubt
+    AVOIDABLE = auto()  # another branch takes these sizes
+
+
 @dataclass(frozen=True)
 class Fault:
     """A requirement that fails at every size that was asked about."""
 
     requirement: Requirement
-    certainty: str
-    """proven; likely (the notes say what is in doubt); or avoidable (another branch takes these sizes)."""
+    certainty: Certainty
     notes: tuple[str, ...] = ()
     witness: Witness | None = None
 
@@ -46,7 +52,7 @@ class Judge:
 
     def faults(self) -> list[Fault]:
         found = [*self._at_every_size(), *self._in_branches_not_taken()]
-        is_settled = any(fault.certainty == "proven" for fault in found)
+        is_settled = any(fault.certainty == Certainty.PROVEN for fault in found)
         if not is_settled and not any(clause.breaks_intent for clause in self._contract.clauses):
             found += islice(self._at_the_ends_of_ranges(found), 1)
         return found
@@ -56,8 +62,8 @@ class Judge:
             item for item in self._inference.requirements if item.condition is False and not item.advisory
         ]
         for node, requirement in {item.step.node: item for item in failing if item.guard is not True}.items():
-            if node.graph.owner is not None and self._is_refused_at_load(node):
-                yield Fault(requirement, "proven", (_CHECKED_AT_LOAD,))
+            if node.graph.owner is not None and self._inference.loader.refuses(node):
+                yield Fault(requirement, Certainty.PROVEN, (_CHECKED_AT_LOAD,))
 
     def _at_the_ends_of_ranges(self, known: list[Fault]) -> Iterator[Fault]:
         """With numbers, inference follows contents that it loses with symbols, and may find more."""
@@ -74,10 +80,10 @@ class Judge:
                     where = " and ".join(f"{name} = {size}" for name, size in sizes.items())
                     point = self._contract.natural | (self._contract.find(True) or {}) | sizes
                     note = f"this happens at {where}, where the range that was asked about ends"
-                    yield Fault(item, "proven", (note,), self._contract.witness_at(point))
+                    yield Fault(item, Certainty.PROVEN, (note,), self._contract.witness_at(point))
 
     def _at_every_size(self) -> Iterator[Fault]:
-        impossible = [clause for clause in self._contract.clauses if clause.kind == "impossible"]
+        impossible = [clause for clause in self._contract.clauses if clause.kind == ClauseKind.IMPOSSIBLE]
         violations = self._inference.violations
         fatal = [
             item
@@ -85,7 +91,7 @@ class Judge:
             if not item.advisory
         ]
         in_branches = [item.choices for item in fatal if item.choices and not item.rests_on_declared]
-        inescapable = fails_every_way(in_branches)
+        inescapable = fails_on_every_path(in_branches)
         seen: set[tuple[object, ...]] = set()
         failed = {item.step.node for item in fatal}
         for requirement in violations:
@@ -98,28 +104,28 @@ class Judge:
                 seen.add(key)
                 yield self._weigh(requirement, inescapable)
         # What follows the first is its echo: no size gets that far.
-        for clause in {way_of(clause.choices): clause for clause in reversed(impossible)}.values():
+        for clause in {path_of(clause.choices): clause for clause in reversed(impossible)}.values():
             if (clause.requirement.step.node, clause.requirement.kind, False) not in seen:
                 yield self._weigh_impossible(clause, inescapable)
 
     def _weigh(self, requirement: Requirement, inescapable: bool) -> Fault:
         if requirement.advisory:
-            return Fault(requirement, "likely")
+            return Fault(requirement, Certainty.LIKELY)
         if requirement.rests_on_declared:
             note = "this rests on a type or shape that the file declares and that could not be checked"
-            return Fault(requirement, "likely", (note,))
+            return Fault(requirement, Certainty.LIKELY, (note,))
         if requirement.choices:
             when = f"this happens when {' and '.join(map(str, requirement.choices))}"
             if inescapable:
-                return Fault(requirement, "proven", (f"{when}, and the other branch fails too",))
-            if self._is_refused_at_load(requirement.step.node):
-                return Fault(requirement, "proven", (_CHECKED_AT_LOAD,))
+                return Fault(requirement, Certainty.PROVEN, (f"{when}, and the other branch fails too",))
+            if self._inference.loader.refuses(requirement.step.node):
+                return Fault(requirement, Certainty.PROVEN, (_CHECKED_AT_LOAD,))
             asked = self._inference.inputs.user_named_sizes and requirement.choices[0].switch
             suits_other_sizes = asked and not _fails_at(self._at_any_size, requirement.step.node)
-            return Fault(requirement, "avoidable" if suits_other_sizes else "likely", (when,))
+            return Fault(requirement, Certainty.AVOIDABLE if suits_other_sizes else Certainty.LIKELY, (when,))
         if not requirement.at_load and self._is_due_to_shared_names(requirement):
-            return Fault(requirement, "likely", (_SHARED_NAMES,))
-        return Fault(requirement, "proven")
+            return Fault(requirement, Certainty.LIKELY, (_SHARED_NAMES,))
+        return Fault(requirement, Certainty.PROVEN)
 
     def _weigh_impossible(self, clause: Clause, inescapable: bool) -> Fault:
         fault = self._weigh(clause.requirement, inescapable)
@@ -128,9 +134,9 @@ class Judge:
         if rival := next((other for other in reversed(earlier) if set(other.axes) & set(clause.axes)), None):
             note += f", since `{rival.requirement.step.node.label}` needs {rival.text}"
             if self._is_due_to_shared_names(clause.requirement, rival.requirement):
-                fault = Fault(clause.requirement, "likely", (_SHARED_NAMES,))
+                fault = Fault(clause.requirement, Certainty.LIKELY, (_SHARED_NAMES,))
         confirmed = self._contract.proof(clause)
-        certainty = fault.certainty if confirmed or fault.certainty != "proven" else "likely"
+        certainty = fault.certainty if confirmed or fault.certainty != Certainty.PROVEN else Certainty.LIKELY
         requirement = confirmed.violation if confirmed else clause.requirement
         return Fault(requirement, certainty, (note, *fault.notes), confirmed.witness if confirmed else None)
 
@@ -154,24 +160,6 @@ class Judge:
     @cached_property
     def _at_any_size(self) -> Inference:
         return self._reinfer(Scenario(values=self._scenario.values))
-
-    def _is_refused_at_load(self, node: Node) -> bool:
-        mention = f"op_type:{node.op_type}" + (f", node name: {node.name})" if node.name else ")")
-        return mention in self._load_errors
-
-    @cached_property
-    def _load_errors(self) -> str:
-        """The runtime runs onnx's own shape inference over all branches, and refuses what that refuses."""
-        from onnx import checker, shape_inference
-
-        bare = type(self._inference.model.skeleton)()
-        bare.CopyFrom(self._inference.model.skeleton)
-        try:
-            shape_inference.infer_shapes(bare, strict_mode=True)
-        except (shape_inference.InferenceError, checker.ValidationError, ValueError) as error:
-            # A clash with a recorded shape is only a warning to the runtime.
-            return "\n".join(line for line in str(error).splitlines() if "existing shape" not in line)
-        return ""
 
 
 def _fails_at(inference: Inference, node: Node) -> bool:

@@ -12,14 +12,14 @@ from onnxlint.inference.conditions import (
     equal,
     negate,
 )
-from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol
+from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, SymbolKind
 
 _MOST_REWRITES = 4
 
 
 def on_inputs(condition: Condition, depth: int = _MOST_REWRITES) -> Condition:
     """What the input sizes must satisfy for the condition to hold for some data."""
-    if isinstance(condition, bool) or all(symbol.kind == "input" for symbol in condition.symbols):
+    if isinstance(condition, bool) or all(symbol.kind == SymbolKind.INPUT for symbol in condition.symbols):
         return condition
     if isinstance(condition, Junction):
         return (all_of if condition.word == "and" else any_of)(
@@ -34,7 +34,7 @@ def on_inputs(condition: Condition, depth: int = _MOST_REWRITES) -> Condition:
 
 def _at_best(expression: Expr) -> Condition:
     """`expression >= 0` with one data-dependent size at its most favourable."""
-    symbol = min(symbol for symbol in expression.symbols if symbol.kind != "input")
+    symbol = min(symbol for symbol in expression.symbols if symbol.kind != SymbolKind.INPUT)
     if (parts := linear_in(expression, symbol)) is None:
         return True
     coefficient, rest = parts

@@ -98,3 +98,11 @@ def _export_graphsurgeon(graph: Any) -> ModelProto:
     # Exporting sorts and renames in place, so it gets a copy.
     proto: ModelProto = onnx_graphsurgeon.export_onnx(graph.copy(), do_type_check=False)
     return proto
+
+
+def load_named(path: str) -> Model:
+    """Like `load`, with the path in the message if it is no model."""
+    try:
+        return load(path)
+    except UnreadableModelError as error:
+        raise UnreadableModelError(f"{path}: {error}", error.remedy) from error

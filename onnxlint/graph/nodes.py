@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -25,6 +26,13 @@ _TYPE_BY_FIELD = {
     "ints": "INTS",
     "strings": "STRINGS",
 }
+
+
+class GraphRole(StrEnum):
+    MAIN = auto()
+    FUNCTION = auto()
+    ALGORITHM = auto()
+    INITIALIZATION = auto()
 
 
 class AttributeReference(NamedTuple):
@@ -78,6 +86,11 @@ class Node:
         return f"#{self.index} -> {self.outputs[0]}" if self.outputs else f"#{self.index}"
 
     @property
+    def operator(self) -> str:
+        """`Conv`, or `com.microsoft.Attention` outside the default domain."""
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+    @property
     def overload(self) -> str:
         return decoded(self.proto.overload)
 
@@ -103,11 +116,13 @@ class Graph:
     ) -> None:
         self.name = decoded(proto.name)
         self.role = role
-        """main, function, algorithm, initialization, or for a subgraph the name of its attribute."""
+        """A `GraphRole`, or for a subgraph the name of its attribute."""
         self.owner = owner
         """The node that holds this subgraph."""
         self.outer = outer
         """The graph whose tensors are visible here."""
+        self.position = 0
+        """Its index in `Model.graphs`."""
         self.tensors: tuple[Tensor, ...] = ()
         """Every initializer in file order, also those that repeat a name."""
         if isinstance(proto, GraphProto):
@@ -122,7 +137,8 @@ class Graph:
             self.outputs = tuple(ValueInfo(decoded(name), None) for name in proto.output)
         self.initializers: Mapping[str, Tensor] = {tensor.name: tensor for tensor in self.tensors}
         self.nodes = tuple(Node(node, self, index, storage) for index, node in enumerate(proto.node))
-        self._proto = proto
+        self.proto: Any = proto
+        """As the file has it, with faults that loading smooths over. Large weights are stubs."""
 
     def __repr__(self) -> str:
         return f"Graph({self.name!r}, {self.role}, {len(self.nodes)} nodes)"
@@ -130,7 +146,7 @@ class Graph:
     @cached_property
     def value_info(self) -> Mapping[str, ValueInfo]:
         """The types that the file records for inner tensors."""
-        return {info.name: info for info in map(read_value_info, self._proto.value_info)}
+        return {info.name: info for info in map(read_value_info, self.proto.value_info)}
 
     @cached_property
     def declared(self) -> Mapping[str, ValueInfo]:
@@ -163,6 +179,18 @@ class Graph:
         return frozenset((*self.producers, *self.initializers, *(info.name for info in self.inputs)))
 
     @cached_property
+    def interface(self) -> frozenset[str]:
+        """The names of its inputs and outputs."""
+        return frozenset(info.name for info in self.inputs + self.outputs)
+
+    def stored_value(self, name: str) -> Any:
+        """The `Tensor` or the numbers that an initializer or a Constant holds; None for what is computed."""
+        node = self.producers.get(name)
+        if node is not None and node.op_type == "Constant":
+            return next(iter(node.attributes.values()), None)
+        return self.initializers.get(name)
+
+    @cached_property
     def captures(self) -> tuple[str, ...]:
         """The names that this graph uses without defining them."""
         used = (*self.consumers, *(info.name for info in self.outputs))
@@ -174,6 +202,11 @@ class Graph:
         while graph.owner is not None:
             yield graph.owner
             graph = graph.owner.graph
+
+    @property
+    def root(self) -> Graph:
+        """The main graph, function body or training graph that is this one, or holds it."""
+        return self if self.owner is None else self.owner.graph.root
 
     def defining_graph(self, name: str) -> Graph | None:
         """This graph or the nearest enclosing one that defines the name."""

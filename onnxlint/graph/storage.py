@@ -3,13 +3,21 @@
 import os
 import stat
 from collections.abc import Iterator
+from enum import StrEnum, auto
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 
+class ProblemKind(StrEnum):
+    MALFORMED = auto()
+    MISSING = auto()
+    SHORT = auto()
+    OUTSIDE = auto()
+    UNLOCATED = auto()  # external data of a model that has no path
+
+
 class TensorProblem(NamedTuple):
-    kind: str
-    """malformed, missing, short, outside, or unlocated (external data of a model that has no path)."""
+    kind: ProblemKind
     reason: str
 
 
@@ -51,21 +59,23 @@ class Storage:
 
     def _locate(self, location: str) -> Span | TensorProblem:
         if not location or "\0" in location:
-            return TensorProblem("malformed", "its external data has no usable file name")
+            return TensorProblem(ProblemKind.MALFORMED, "its external data has no usable file name")
         # Windows rules know both separators and drive letters, so they catch every spelling.
         spelled = PureWindowsPath(location)
         if spelled.anchor:
-            return TensorProblem("outside", f"`{location}` is an absolute path")
+            return TensorProblem(ProblemKind.OUTSIDE, f"`{location}` is an absolute path")
         if ".." in spelled.parts:
-            return TensorProblem("outside", f"`{location}` goes through `..`")
+            return TensorProblem(ProblemKind.OUTSIDE, f"`{location}` goes through `..`")
         if not isinstance(self.source, Path):
-            return TensorProblem("unlocated", f"the model has no path, so `{location}` cannot be found")
+            return TensorProblem(
+                ProblemKind.UNLOCATED, f"the model has no path, so `{location}` cannot be found"
+            )
         try:
             return _beside(self.source, location)
         except FileNotFoundError:
-            return TensorProblem("missing", f"`{location}` is not beside the model")
+            return TensorProblem(ProblemKind.MISSING, f"`{location}` is not beside the model")
         except OSError as error:
-            return TensorProblem("missing", f"`{location}` cannot be read: {error.strerror}")
+            return TensorProblem(ProblemKind.MISSING, f"`{location}` cannot be read: {error.strerror}")
 
 
 def _beside(model: Path, location: str) -> Span | TensorProblem:
@@ -73,8 +83,8 @@ def _beside(model: Path, location: str) -> Span | TensorProblem:
     # In the Hugging Face cache, the model and its data are both links into one blob folder.
     folders = model.parent.resolve(), model.resolve().parent
     if not any(target.is_relative_to(folder) for folder in folders):
-        return TensorProblem("outside", f"`{location}` is a link that leaves the model's folder")
+        return TensorProblem(ProblemKind.OUTSIDE, f"`{location}` is a link that leaves the model's folder")
     status = target.stat()
     if not stat.S_ISREG(status.st_mode):
-        return TensorProblem("outside", f"`{location}` is not a regular file")
+        return TensorProblem(ProblemKind.OUTSIDE, f"`{location}` is not a regular file")
     return Span(target, 0, status.st_size)

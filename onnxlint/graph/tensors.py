@@ -12,7 +12,7 @@ from onnx.onnx_ml_pb2 import SparseTensorProto, TensorProto
 from onnxlint import limits
 from onnxlint.errors import OnnxlintError
 from onnxlint.graph import dtypes, wire
-from onnxlint.graph.storage import Span, Storage, TensorProblem
+from onnxlint.graph.storage import ProblemKind, Span, Storage, TensorProblem
 from onnxlint.graph.strings import decoded
 
 __all__ = ["SparseTensor", "Tensor", "TensorProblem", "UnreadableTensorError"]
@@ -74,13 +74,17 @@ class Tensor:
     def problem(self) -> TensorProblem | None:
         """Why its contents cannot be read."""
         if self.dtype is None:
-            return TensorProblem("malformed", f"its element type {self._proto.data_type} is not defined")
+            return TensorProblem(
+                ProblemKind.MALFORMED, f"its element type {self._proto.data_type} is not defined"
+            )
         if len(self.shape) > limits.RANK:
-            return TensorProblem("malformed", f"it has {len(self.shape)} axes")
+            return TensorProblem(ProblemKind.MALFORMED, f"it has {len(self.shape)} axes")
         if self.shape and min(self.shape) < 0:
-            return TensorProblem("malformed", f"its shape {list(self.shape)} has a negative size")
+            return TensorProblem(ProblemKind.MALFORMED, f"its shape {list(self.shape)} has a negative size")
         if math.prod(size or 1 for size in self.shape) >= 1 << 59:
-            return TensorProblem("malformed", f"its shape {list(self.shape)} is too large to address")
+            return TensorProblem(
+                ProblemKind.MALFORMED, f"its shape {list(self.shape)} is too large to address"
+            )
         return self._content_problem()
 
     def array(self) -> Array:
@@ -114,13 +118,15 @@ class Tensor:
         if span is None:
             found, needed, unit = len(self._typed_field()), self._typed_length(), "values"
         elif self.dtype == "string":
-            return TensorProblem("malformed", "strings cannot be stored as raw bytes")
+            return TensorProblem(ProblemKind.MALFORMED, "strings cannot be stored as raw bytes")
         else:
             found, needed, unit = span.length, self.nbytes, "bytes"
         if found == needed:
             return None
         declared = f"{self.dtype}{list(self.shape)}"
-        return TensorProblem("malformed", f"it holds {found:,} {unit}, but {declared} needs {needed:,}")
+        return TensorProblem(
+            ProblemKind.MALFORMED, f"it holds {found:,} {unit}, but {declared} needs {needed:,}"
+        )
 
     def _span(self) -> Span | TensorProblem | None:
         if (location := self.location) is not None:
@@ -133,7 +139,7 @@ class Tensor:
             return Span(raw, 0, len(raw))
         offset, length, field = handle
         if (packed := _PACKED_FIELD_NAMES.get(field)) and packed != _TYPED_FIELDS.get(self.dtype or ""):
-            return TensorProblem("malformed", f"its {self.dtype} values are stored in `{packed}`")
+            return TensorProblem(ProblemKind.MALFORMED, f"its {self.dtype} values are stored in `{packed}`")
         return Span(self._storage.source, offset, length)
 
     def _external_entries(self) -> dict[str, str]:
@@ -146,11 +152,13 @@ class Tensor:
         entries = self._external_entries()
         numbers = entries.get("offset") or "0", entries.get("length") or "0"
         if not all(number.isascii() and number.isdigit() and len(number) < 20 for number in numbers):
-            return TensorProblem("malformed", "the offset or length of its external data is not a count")
+            return TensorProblem(
+                ProblemKind.MALFORMED, "the offset or length of its external data is not a count"
+            )
         offset, length = int(numbers[0]), int(numbers[1]) or self.nbytes
         if offset + length > file.length:
             reason = f"`{location}` has {file.length:,} bytes, but the tensor ends at {offset + length:,}"
-            return TensorProblem("short", reason)
+            return TensorProblem(ProblemKind.SHORT, reason)
         return Span(file.source, offset, length)
 
     def _typed_field(self) -> Any:
@@ -212,14 +220,14 @@ class SparseTensor(Tensor):
             return problem
         layouts = (count,), (count, len(self.shape))
         if self.values.shape != (count,) or self.indices.shape not in layouts or not self.indices.size:
-            return TensorProblem("malformed", "its sparse values and indices do not pair up")
+            return TensorProblem(ProblemKind.MALFORMED, "its sparse values and indices do not pair up")
         if self.indices.dtype not in ("int8", "int16", "int32", "int64"):
-            return TensorProblem("malformed", f"its sparse indices are {self.indices.dtype}")
+            return TensorProblem(ProblemKind.MALFORMED, f"its sparse indices are {self.indices.dtype}")
         if self.indices.nbytes <= limits.DECODED_BYTES:
             indices = self.indices.array()
             ends = np.array(self.size if indices.ndim == 1 else self.shape)
             if (indices < 0).any() or (indices >= ends).any():
-                return TensorProblem("malformed", "a sparse index lies outside its shape")
+                return TensorProblem(ProblemKind.MALFORMED, "a sparse index lies outside its shape")
         return None
 
 

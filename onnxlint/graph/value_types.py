@@ -1,5 +1,6 @@
 """Types and shapes as the file declares them. They are claims, not facts."""
 
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from onnx.onnx_ml_pb2 import TensorShapeProto, TypeProto, ValueInfoProto
@@ -13,13 +14,28 @@ DeclaredDim = int | str | None
 _PLACEHOLDER_NAMES = frozenset({"", "?", "*", "-1", "None"})
 
 
+class ValueKind(StrEnum):
+    TENSOR = auto()
+    SEQUENCE = auto()
+    MAP = auto()
+    OPTIONAL = auto()
+    OPAQUE = auto()
+
+
 class ValueType(NamedTuple):
-    kind: str
-    """tensor, sequence, map, optional or opaque."""
+    kind: ValueKind
     dtype: str | None = None
     """The element type; for a map, the key type."""
     shape: tuple[DeclaredDim, ...] | None = None
     element: "ValueType | None" = None
+
+    @property
+    def type_name(self) -> str:
+        """As `Facts.type_name` spells it."""
+        if self.kind == ValueKind.TENSOR:
+            return self.dtype or "?"
+        key = f"{self.dtype or '?'}, " if self.kind == ValueKind.MAP else ""
+        return f"{self.kind}({key}{self.element.type_name if self.element else '?'})"
 
 
 class ValueInfo(NamedTuple):
@@ -29,6 +45,10 @@ class ValueInfo(NamedTuple):
     @property
     def shape(self) -> tuple[DeclaredDim, ...] | None:
         return self.type.shape if self.type else None
+
+    @property
+    def type_name(self) -> str:
+        return self.type.type_name if self.type else "?"
 
     @property
     def dtype(self) -> str | None:
@@ -46,20 +66,20 @@ def read_type(proto: TypeProto) -> ValueType | None:
         case "sparse_tensor_type":
             return _tensor_type(proto.sparse_tensor_type)
         case "sequence_type":
-            return ValueType("sequence", element=read_type(proto.sequence_type.elem_type))
+            return ValueType(ValueKind.SEQUENCE, element=read_type(proto.sequence_type.elem_type))
         case "optional_type":
-            return ValueType("optional", element=read_type(proto.optional_type.elem_type))
+            return ValueType(ValueKind.OPTIONAL, element=read_type(proto.optional_type.elem_type))
         case "map_type":
             key = dtypes.NAMES.get(proto.map_type.key_type)
-            return ValueType("map", key, element=read_type(proto.map_type.value_type))
+            return ValueType(ValueKind.MAP, key, element=read_type(proto.map_type.value_type))
         case None:
             return None
-    return ValueType("opaque")
+    return ValueType(ValueKind.OPAQUE)
 
 
 def _tensor_type(proto: TypeProto.Tensor | TypeProto.SparseTensor) -> ValueType:
     shape = tuple(map(_dim, proto.shape.dim)) if proto.HasField("shape") else None
-    return ValueType("tensor", dtypes.NAMES.get(proto.elem_type), shape)
+    return ValueType(ValueKind.TENSOR, dtypes.NAMES.get(proto.elem_type), shape)
 
 
 def _dim(proto: TensorShapeProto.Dimension) -> DeclaredDim:

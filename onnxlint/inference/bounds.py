@@ -17,7 +17,7 @@ from onnxlint.inference.conditions import (
     indicator,
     negate,
 )
-from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, Test
+from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, SymbolKind, Test
 
 Interval = tuple[float, float]
 
@@ -282,7 +282,7 @@ class Bounds:
 
 def _opening_order(atom: Atom) -> tuple[int, int, str]:
     """Outer atoms first, so that inner ones can cancel; input symbols last."""
-    depth = 2 if not isinstance(atom, Symbol) else int(atom.kind != "input")
+    depth = 2 if not isinstance(atom, Symbol) else int(atom.kind != SymbolKind.INPUT)
     return depth, len(atom.text), atom.text
 
 

@@ -10,10 +10,11 @@ from onnxlint.graph import Graph
 from onnxlint.inference import conditions
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Condition, all_of
-from onnxlint.inference.dims import Dim, Expr, Shape, symbols_of
-from onnxlint.inference.facts import DECLARED, Choice, Doubt, Facts, Step, Value
+from onnxlint.inference.dialect import Departure
+from onnxlint.inference.dims import Dim, Expr, Shape, SymbolKind, symbols_of
+from onnxlint.inference.facts import DECLARED, Choice, Doubt, DoubtKind, Facts, Step, Value
 from onnxlint.inference.ledger import Ledger
-from onnxlint.inference.origins import Origin, origin_of, traced
+from onnxlint.inference.origins import Origin, OriginKind, origin_of, traced
 from onnxlint.inference.requirements import Assumption, Requirement
 
 SubgraphRunner = Callable[["Call", Graph, Sequence[Facts], Condition, Choice | None], list[Facts]]
@@ -139,6 +140,17 @@ class Call:
             return self.ints_attribute(name)
         return self.ints(index) if self.has(index) else None
 
+    # The target
+
+    def departs(self, departure: Departure) -> bool:
+        return departure in self.ledger.departures
+
+    def loader_knows_rank(self, index: int) -> bool:
+        return self.ledger.loader.knows_rank(self.step, index)
+
+    def loader_knows_value(self, index: int) -> bool:
+        return self.ledger.loader.knows_value(self.input(index))
+
     # Requirements
 
     def require(
@@ -203,9 +215,9 @@ class Call:
         condition = self.bounds.simplify(condition)
         if isinstance(condition, bool):
             return condition
-        if any(symbol.kind == "unknown" for symbol in condition.symbols):
+        if any(symbol.kind == SymbolKind.UNKNOWN for symbol in condition.symbols):
             raise Unknown
-        doubt = Doubt("assumed", condition)
+        doubt = Doubt(DoubtKind.ASSUMED, condition)
         if doubt not in self.doubts:
             self.ledger.assumptions.append(
                 Assumption(self.step, condition, otherwise, changes_rank, self._guard())
@@ -220,26 +232,28 @@ class Call:
     def resized(self, axis: Dim, size: Dim, *causes: object) -> Dim:
         """The new size of an existing axis, so that findings can show how it came about."""
         parents = _origins(causes)
-        return traced(size, Origin("node", size, node=self.node, continues=origin_of(axis), parents=parents))
+        return traced(
+            size, Origin(OriginKind.NODE, size, node=self.node, continues=origin_of(axis), parents=parents)
+        )
 
     def derived(self, size: Dim, *causes: object) -> Dim:
         """A size that was computed from others."""
-        return traced(size, Origin("node", size, node=self.node, parents=_origins(causes)))
+        return traced(size, Origin(OriginKind.NODE, size, node=self.node, parents=_origins(causes)))
 
     def data_size(self, upper: Dim | None = None, *, lower: int | None = 0, key: Hashable = None) -> Dim:
         """A size that depends on the values in a tensor. Calls with one `key` give the same size."""
         if upper == 0:
             return 0
         if key is None or key not in self.ledger.shared_sizes:
-            size = self.ledger.symbol(self.node.op_type, "data", self.step, lower, upper)
+            size = self.ledger.symbol(self.node.op_type, SymbolKind.DATA, self.step, lower, upper)
             return size if key is None else self.ledger.shared_sizes.setdefault(key, size)
         return self.ledger.shared_sizes[key]
 
     def unknown_size(self) -> Dim:
-        return self.ledger.symbol("unknown", "unknown", self.step)
+        return self.ledger.symbol("unknown", SymbolKind.UNKNOWN, self.step)
 
     def unknown_integer(self) -> Dim:
-        return self.ledger.symbol("unknown", "unknown", self.step, lower=None)
+        return self.ledger.symbol("unknown", SymbolKind.UNKNOWN, self.step, lower=None)
 
     def unknown_shape(self, rank: int) -> Shape:
         if rank > limits.RANK:
@@ -255,7 +269,7 @@ class Call:
         return self._run_subgraph(self, graph, inputs, when, choice)
 
     def _guard(self) -> Condition:
-        assumed = sorted((doubt.subject for doubt in self.doubts if doubt.kind == "assumed"), key=str)
+        assumed = sorted((doubt.subject for doubt in self.doubts if doubt.kind == DoubtKind.ASSUMED), key=str)
         return all_of(self.step.scope.guard, *assumed)
 
 
@@ -270,7 +284,7 @@ def more_telling(left: Dim, right: Dim) -> Dim:
 def _uncertainty(dim: Dim) -> tuple[int, int]:
     kinds = {symbol.kind for symbol in symbols_of(dim)}
     # An input's size beats a constant that pins it: the shape then stays true of the mended model too.
-    rank = 3 if "unknown" in kinds else 2 if "data" in kinds else 0 if kinds else 1
+    rank = 3 if SymbolKind.UNKNOWN in kinds else 2 if SymbolKind.DATA in kinds else 0 if kinds else 1
     return rank, len(str(dim))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from onnxlint import limits
 from onnxlint.graph import Node, Tensor, dtypes
 from onnxlint.inference.facts import Facts, Value, ValueRange
-from onnxlint.inference.origins import Origin, traced
+from onnxlint.inference.origins import Origin, OriginKind, traced
 
 INDEX_TYPES = frozenset({"int32", "int64"})
 
@@ -20,7 +20,7 @@ def stored_facts(tensor: Tensor, name: str, node: Node | None = None) -> Facts:
     if len(tensor.shape) > limits.RANK or (tensor.shape and min(tensor.shape) < 0):
         return Facts(None, tensor.dtype)
     shape = tuple(
-        traced(size, Origin("weight", size, tensor=name, axis=axis, node=node, stored=tensor))
+        traced(size, Origin(OriginKind.WEIGHT, size, tensor=name, axis=axis, node=node, stored=tensor))
         for axis, size in enumerate(tensor.shape)
     )
     facts = Facts(shape, tensor.dtype, stored=tensor)
@@ -39,7 +39,7 @@ def traced_contents(numbers: Iterable[Any], name: str, node: Node | None) -> tup
     return tuple(
         number
         if isinstance(number, float)
-        else traced(int(number), Origin("contents", int(number), tensor=name, axis=index, node=node))
+        else traced(int(number), Origin(OriginKind.CONTENTS, int(number), tensor=name, axis=index, node=node))
         for index, number in enumerate(numbers)
     )
 
@@ -62,9 +62,33 @@ def index_ranges(facts: Facts) -> tuple[ValueRange | None, ...] | None:
     lowest, highest = (
         traced(
             int(number),
-            Origin("contents", int(number), tensor=facts.name, node=facts.step.node if facts.step else None),
+            Origin(
+                OriginKind.CONTENTS,
+                int(number),
+                tensor=facts.name,
+                node=facts.step.node if facts.step else None,
+            ),
         )
         for number in (array.min(), array.max())
     )
     facts.ranges = (ValueRange(lowest, highest),)
     return facts.ranges
+
+
+def fill_value(facts: Facts) -> float | None:
+    """The one value that a ConstantOfShape filled a tensor with."""
+    step = facts.step
+    if step is not None and step.operator == "Cast" and facts.dtype == "bool":
+        value = fill_value(step.input(0)) if step.input(0).dtype != "bool" else None
+        return None if value is None else float(value != 0)
+    if step is None or step.operator != "ConstantOfShape":
+        return None
+    fill = step.attributes.get("value")
+    if fill is None:
+        return 0
+    is_number = isinstance(fill, Tensor) and fill.size == 1 and not fill.problem
+    return (
+        float(fill.array().item())
+        if is_number and fill.dtype in ("bool", *dtypes.FLOATS, *dtypes.INTEGERS)
+        else None
+    )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxlint import limits
-from onnxlint.graph import ValueType
-from onnxlint.inference.dims import Dim
+from onnxlint.graph import ValueKind, ValueType
+from onnxlint.inference.dims import Dim, SymbolKind
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.ledger import Ledger
@@ -25,14 +25,14 @@ class Declarations:
         if isinstance(dim, int):
             return dim
         if dim is None:
-            return self._ledger.symbol("unknown", "unknown", None)
+            return self._ledger.symbol("unknown", SymbolKind.UNKNOWN, None)
         if dim not in self._named:
             known = self._inputs.size_named(dim)
             self._named[dim] = self._size(None) if known is None else known
         return self._named[dim]
 
     def _length(self, upper: int | None) -> Dim:
-        return self._ledger.symbol("length", "data", None, 0, upper)
+        return self._ledger.symbol("length", SymbolKind.DATA, None, 0, upper)
 
 
 def facts_of_type(
@@ -40,11 +40,11 @@ def facts_of_type(
 ) -> Facts:
     if declared is None:
         return Facts(kind=None)
-    if declared.kind == "tensor":
+    if declared.kind == ValueKind.TENSOR:
         usable = declared.shape is not None and len(declared.shape) <= limits.RANK
         return Facts(tuple(map(size, declared.shape or ())) if usable else None, declared.dtype)
-    if declared.kind == "opaque":
+    if declared.kind == ValueKind.OPAQUE:
         return Facts(kind=None)
     element = facts_of_type(declared.element, size, length)
-    count = length(1 if declared.kind == "optional" else None)
+    count = length(1 if declared.kind == ValueKind.OPTIONAL else None)
     return Facts(None, declared.dtype, kind=declared.kind, element=element, length=count)

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeAlias
-
-if TYPE_CHECKING:
-    from onnxlint.inference.origins import Origin
+from enum import StrEnum, auto
+from typing import Any, TypeAlias
 
 
 class Atom:
@@ -34,13 +32,19 @@ class Atom:
         return self.text
 
 
+class SymbolKind(StrEnum):
+    INPUT = auto()  # a dynamic axis of a model input
+    DATA = auto()  # set by the values in some tensor
+    UNKNOWN = auto()  # inference lost it
+
+
 class Symbol(Atom):
-    """A size of an input ("input"), one that depends on data ("data"), or one we lost ("unknown")."""
+    """A size that no other expression describes."""
 
     __slots__ = ("kind", "lower", "upper")
 
     def __init__(
-        self, name: str, kind: str = "input", lower: int | None = 0, upper: Dim | None = None
+        self, name: str, kind: SymbolKind = SymbolKind.INPUT, lower: int | None = 0, upper: Dim | None = None
     ) -> None:
         self.text, self.kind, self.lower, self.upper = name, kind, lower, upper
         self.symbols = frozenset((self,))
@@ -95,11 +99,12 @@ class Expr:
     def __init__(self, terms: Terms, constant: int) -> None:
         self.terms = dict(sorted(terms.items())) if len(terms) > 1 else terms
         self.constant = int(constant)
-        self.origin: Origin | None = None
+        self.origin: Any = None
+        """An `origins.Origin`, which `origin_of` reads."""
         self.text = _render(self.terms, self.constant)
         self.symbols = frozenset[Symbol]().union(*(atom.symbols for term in terms for atom in term))
 
-    def with_origin(self, origin: Origin) -> Expr:
+    def with_origin(self, origin: object) -> Expr:
         copy = object.__new__(Expr)
         copy.terms, copy.constant, copy.text = self.terms, self.constant, self.text
         copy.symbols, copy.origin = self.symbols, origin
@@ -191,7 +196,7 @@ def symbols_of(dim: Dim) -> frozenset[Symbol]:
 
 
 def depends_on_inputs_only(dim: Dim) -> bool:
-    return all(symbol.kind == "input" for symbol in symbols_of(dim))
+    return all(symbol.kind == SymbolKind.INPUT for symbol in symbols_of(dim))
 
 
 def product(dims: Iterable[Dim]) -> Dim:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from onnxlint import limits
-from onnxlint.graph import AttributeReference, Function, Graph, Model, Node, ValueInfo
+from onnxlint.graph import AttributeReference, Function, Graph, Model, Node, ValueInfo, ValueKind
 from onnxlint.inference import outputs, signatures
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.call import Call, Failed, LimitReached, Unknown
 from onnxlint.inference.conditions import Condition, Predicate, all_of
 from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts
 from onnxlint.inference.declared import Declarations
-from onnxlint.inference.facts import DECLARED, FAILED, NO_DOUBTS, Choice, Doubt, Facts, Scope, Step
+from onnxlint.inference.dims import SymbolKind
+from onnxlint.inference.facts import DECLARED, FAILED, NO_DOUBTS, Choice, Doubt, DoubtKind, Facts, Scope, Step
 from onnxlint.inference.fallback import infer_with_onnx
 from onnxlint.inference.inputs import Inputs, Scenario
 from onnxlint.inference.ledger import Ledger
-from onnxlint.inference.registry import Operator, Outputs, Registry
-from onnxlint.inference.requirements import Gap
+from onnxlint.inference.registry import Definition, Outputs, Registry, ShapeFunction
+from onnxlint.inference.requirements import Gap, GapKind
 from onnxlint.inference.result import Inference
 from onnxlint.inference.schemas import Schema, newest_opset, newest_schema, schema_for
 
@@ -49,12 +51,14 @@ class _Knowledge:
 
     def under(self, doubts: frozenset[Doubt]) -> Bounds:
         if doubts:
-            doubts = frozenset(doubt for doubt in doubts if doubt.kind in ("assumed", "declared"))
+            doubts = frozenset(
+                doubt for doubt in doubts if doubt.kind in (DoubtKind.ASSUMED, DoubtKind.DECLARED)
+            )
         if doubts not in self._layers:
             nearest = max((known for known in self._layers if known <= doubts), key=len)
             self._layers[doubts] = layer = Bounds(self._layers[nearest])
             for doubt in sorted(doubts - nearest, key=str):
-                if doubt.kind == "assumed":
+                if doubt.kind == DoubtKind.ASSUMED:
                     layer.learn(doubt.subject)
         return self._layers[doubts]
 
@@ -64,10 +68,10 @@ class _Engine:
         self.model = model
         self.registry = registry
         self.inputs = inputs
-        self.ledger = Ledger(inputs.taken_names)
+        self.ledger = Ledger(inputs.taken_names, registry.dialect.departures, registry.dialect.loader(model))
         self.declarations = Declarations(inputs, self.ledger)
         self.visits_left = 3 * len(model.nodes) + limits.EXTRA_STEPS
-        self._definitions: dict[tuple[str, str, int], tuple[Schema | None, Operator | None]] = {}
+        self._definitions: dict[tuple[str, str, int], tuple[Schema | None, Definition]] = {}
         self._expansions: dict[Function, float] = {}
 
     def run(self, bounds: Bounds) -> Inference:
@@ -85,7 +89,7 @@ class _Engine:
         return Inference(self.model, self.inputs, main, tuple(training), bounds, self.ledger)
 
     def _fed(self, info: ValueInfo) -> Facts:
-        if info.type is not None and info.type.kind != "tensor":
+        if info.type is not None and info.type.kind != ValueKind.TENSOR:
             return self.declarations.facts(info.type)
         shape = self.inputs.shapes[info.name]
         facts = Facts(shape if shape is None or len(shape) <= limits.RANK else None, info.dtype)
@@ -97,11 +101,13 @@ class _Engine:
                 numbers = self.inputs.values[info.name].reshape(-1).tolist()
                 facts.values = tuple(n if isinstance(n, float) else int(n) for n in numbers)
         elif info.dtype == "bool" and count == 1:
-            value = self.ledger.symbol(info.name, "data", None, 0, 1)
+            value = self.ledger.symbol(info.name, SymbolKind.DATA, None, 0, 1)
             self.ledger.switches.update(dict.fromkeys(value.symbols, info.name))
             facts.values = (value,)
         elif info.dtype in INDEX_TYPES and count is not None and count <= 8 and len(shape or ()) <= 1:
-            facts.values = tuple(self.ledger.symbol(info.name, "data", None, None) for _ in range(count))
+            facts.values = tuple(
+                self.ledger.symbol(info.name, SymbolKind.DATA, None, None) for _ in range(count)
+            )
         return facts
 
     def _walk(self, scope: Scope, knowledge: _Knowledge, fed: Mapping[str, Facts]) -> list[Facts]:
@@ -132,20 +138,21 @@ class _Engine:
         key = node.domain, node.op_type, opset
         if key not in self._definitions:
             self._definitions[key] = schema_for(*key), self.registry.find(*key)
-        schema, operator = self._definitions[key]
+        schema, definition = self._definitions[key]
         function = self.model.function_called_by(node)
         if function is not None and schema is None:
             step.function = function
             step.outputs = self._call(function, op, knowledge)
         else:
-            step.outputs = self._apply(op, schema, operator)
+            step.traits, step.roles = definition.traits, definition.roles
+            step.outputs = self._apply(op, schema, definition)
         self.ledger.steps.append(step)
         for name, facts in zip(node.outputs, step.outputs, strict=True):
             if name:
                 # Which of two definitions a reader gets is anyone's guess.
                 scope.facts[name] = _missing(name) if name in scope.facts else facts
 
-    def _apply(self, op: Call, schema: Schema | None, operator: Operator | None) -> list[Facts]:
+    def _apply(self, op: Call, schema: Schema | None, definition: Definition) -> list[Facts]:
         step = op.step
         bound: dict[str, int] = {}
         flaw = None
@@ -158,11 +165,14 @@ class _Engine:
             op.record(False, flaw.kind, flaw.template, flaw.operands, at_load=True)
             op.doubts |= {FAILED}
         elif schema is not None or _could_be_well_formed(step.node):
-            result = self._outputs(op, schema, operator)
+            result = self._attempt(op, definition.function or partial(_infer_unregistered, schema))
+            for restriction in definition.restrictions:
+                if FAILED not in op.doubts:
+                    self._attempt(op, restriction)
         produced = outputs.as_facts(result, len(step.node.outputs))
         is_echo = FAILED in op.doubts and not step.node.subgraphs
         for index, facts in enumerate(produced):
-            if flaw is None and (schema is not None or operator is not None):
+            if flaw is None and (schema is not None or definition.function is not None):
                 outputs.imply_type(op, facts, index, schema, bound)
             elif facts.dtype is None:
                 facts.kind = None
@@ -170,35 +180,31 @@ class _Engine:
             facts.doubts = facts.doubts | op.doubts if facts.doubts else op.doubts
             if is_echo:
                 facts.shape = facts.items = facts.element = None
-            elif facts.shape is None and facts.kind in ("tensor", None):
+            elif facts.shape is None and facts.kind in (ValueKind.TENSOR, None):
                 self._lean_on_declaration(facts, step.scope.graph)
             outputs.settle(op, facts)
         return produced
 
-    def _outputs(self, op: Call, schema: Schema | None, operator: Operator | None) -> Outputs:
+    def _attempt(self, op: Call, function: ShapeFunction) -> Outputs:
         try:
-            if operator is not None:
-                return operator.function(op)
-            if schema is not None:
-                return infer_with_onnx(op, schema)
-            self._give_up(op, "unknown-operator", "no shape function is registered for it")
+            return function(op)
         except Unknown as unknown:
             if unknown.args:
-                self._give_up(op, "unknown-operator", unknown.args[0])
+                self._give_up(op, GapKind.UNKNOWN_OPERATOR, unknown.args[0])
         except Failed:
             op.doubts |= {FAILED}
         except (LimitReached, OverflowError) as error:
-            self._give_up(op, "limit", str(error))
+            self._give_up(op, GapKind.LIMIT, str(error))
         except Exception as error:
             # The gap is reported, and fails the run; the rest of the model is still worth checking.
-            self._give_up(op, "crash", f"its shape function raised {type(error).__name__}: {error}")
+            self._give_up(op, GapKind.CRASH, f"its shape function raised {type(error).__name__}: {error}")
         return None
 
-    def _give_up(self, op: Call, kind: str, reason: str) -> None:
+    def _give_up(self, op: Call, kind: GapKind, reason: str) -> None:
         self.ledger.gaps.append(Gap(op.step, kind, reason))
         # Every later tensor carries these along, and the first few say enough.
-        if sum(doubt.kind == "unknown-operator" for doubt in op.doubts) < _MOST_NAMED_GAPS:
-            op.doubts |= {Doubt("unknown-operator", op.step.operator)}
+        if sum(doubt.kind == DoubtKind.UNKNOWN_OPERATOR for doubt in op.doubts) < _MOST_NAMED_GAPS:
+            op.doubts |= {Doubt(DoubtKind.UNKNOWN_OPERATOR, op.step.operator)}
 
     def _lean_on_declaration(self, facts: Facts, graph: Graph) -> None:
         info = graph.declared.get(facts.name)
@@ -219,7 +225,7 @@ class _Engine:
             # No runtime loads a recursive function, and a structure rule says so.
             op.doubts |= {FAILED}
         elif self._expansion(function, 0) > self.visits_left or len(caller.path) >= limits.CALL_DEPTH:
-            self._give_up(op, "limit", "it expands to too many nodes")
+            self._give_up(op, GapKind.LIMIT, "it expands to too many nodes")
         else:
             formals = [info.name for info in function.body.inputs]
             fed = {name: facts for name, facts in zip(formals, op.inputs, strict=False) if facts is not None}
@@ -260,7 +266,9 @@ class _Engine:
         self.visits_left -= 10 * len(outer.path)
         bounds = Bounds(op.bounds)
         bounds.learn(when)
-        assumed: list[Predicate] = sorted((d.subject for d in op.doubts if d.kind == "assumed"), key=str)
+        assumed: list[Predicate] = sorted(
+            (d.subject for d in op.doubts if d.kind == DoubtKind.ASSUMED), key=str
+        )
         scope = Scope(
             graph,
             outer.opsets,
@@ -277,6 +285,12 @@ class _Engine:
             for info, facts in zip(graph.inputs, inputs, strict=False)
         }
         return self._walk(scope, _Knowledge(bounds), fed)
+
+
+def _infer_unregistered(schema: Schema | None, op: Call) -> Outputs:
+    if schema is None:
+        raise Unknown("no shape function is registered for it")
+    return infer_with_onnx(op, schema)
 
 
 def _could_be_well_formed(node: Node) -> bool:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from enum import StrEnum, auto
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from onnxlint.graph import Function, Graph, Node, Tensor
+from onnxlint.graph import Function, Graph, Node, Tensor, ValueKind
 from onnxlint.inference.conditions import Condition
 from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.traits import NO_ROLES, Kind, Scale, Trait
 from onnxlint.text import format_shape
 
 
@@ -31,18 +33,26 @@ class ValueRange(NamedTuple):
     highest: Dim
 
 
+class DoubtKind(StrEnum):
+    FAILED = auto()  # a node upstream fails
+    UNKNOWN_OPERATOR = "unknown-operator"
+    DECLARED = auto()  # taken from the file
+    ASSUMED = auto()
+
+
 class Doubt(NamedTuple):
     """A reason why facts may be missing, or may not hold."""
 
-    kind: str
-    """failed or unknown-operator (upstream), declared (taken from the file), or assumed."""
+    kind: DoubtKind
     subject: Any = None
     """For unknown-operator its name; for assumed the condition."""
 
 
-FAILED = Doubt("failed")
-DECLARED = Doubt("declared")
+FAILED = Doubt(DoubtKind.FAILED)
+DECLARED = Doubt(DoubtKind.DECLARED)
 NO_DOUBTS = frozenset[Doubt]()
+_BLIND = Trait.READS_ONLY_SHAPE.value
+_READS_FIRST = (Trait.MOVES | Trait.UNARY).value
 
 
 class Facts:
@@ -71,13 +81,12 @@ class Facts:
         values: tuple[Value, ...] | None = None,
         ranges: tuple[ValueRange | None, ...] | None = None,
         stored: Tensor | None = None,
-        kind: str | None = "tensor",
+        kind: ValueKind | None = ValueKind.TENSOR,
         element: Facts | None = None,
         items: tuple[Facts, ...] | None = None,
         length: Dim | None = None,
     ) -> None:
         self.kind = kind
-        """tensor, sequence, map or optional."""
         self.dtype = dtype
         """The element type of a tensor, or the key type of a map."""
         self.shape = shape
@@ -99,7 +108,7 @@ class Facts:
         self.doubts = NO_DOUBTS
 
     def __repr__(self) -> str:
-        return self.type_name + (format_shape(self.shape) if self.kind == "tensor" else "")
+        return self.type_name + (format_shape(self.shape) if self.kind == ValueKind.TENSOR else "")
 
     def copy(self, **changes: Any) -> Facts:
         twin = Facts()
@@ -107,13 +116,26 @@ class Facts:
             setattr(twin, field, changes[field] if field in changes else getattr(self, field))
         return twin
 
+    def made_by(self, *kinds: Kind) -> bool:
+        """Whether an operator with one of these names or traits computes it."""
+        return self.step is not None and self.step.is_a(*kinds)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether inference worked the shape out itself, rather than take it from the file."""
+        return self.shape is not None and all(doubt.kind == DoubtKind.ASSUMED for doubt in self.doubts)
+
     @property
     def type_name(self) -> str:
         """`float32`, `sequence(int64)`, `map(string, float32)`; `?` stands for what is unknown."""
-        if self.kind in ("tensor", None):
+        if self.kind in (ValueKind.TENSOR, None):
             return self.dtype or "?"
         element = self.element.type_name if self.element else "?"
-        return f"map({self.dtype or '?'}, {element})" if self.kind == "map" else f"{self.kind}({element})"
+        return (
+            f"map({self.dtype or '?'}, {element})"
+            if self.kind == ValueKind.MAP
+            else f"{self.kind}({element})"
+        )
 
     @property
     def static_shape(self) -> tuple[int, ...] | None:
@@ -177,6 +199,11 @@ class Scope:
         self.results: list[Facts] = []
         """The facts of the graph's outputs. Empty for a function, whose caller reads them directly."""
 
+    @property
+    def parameters(self) -> list[Facts]:
+        """The facts of the graph's inputs."""
+        return [self.facts[info.name] for info in self.graph.inputs if info.name in self.facts]
+
     def lookup(self, name: str) -> Facts | None:
         scope: Scope | None = self
         while scope is not None:
@@ -189,14 +216,28 @@ class Scope:
 class Step:
     """One visit to a node, with the facts that went in and came out."""
 
-    __slots__ = ("attributes", "function", "inputs", "node", "opset", "outputs", "scope")
+    __slots__ = (
+        "attributes",
+        "function",
+        "inputs",
+        "node",
+        "operator",
+        "opset",
+        "outputs",
+        "roles",
+        "scope",
+        "traits",
+    )
 
     def __init__(
         self, node: Node, scope: Scope, opset: int, attributes: Mapping[str, Any], inputs: list[Facts | None]
     ) -> None:
         self.node = node
+        self.operator = node.operator
         self.scope = scope
         self.opset = opset
+        self.traits = Trait.NONE
+        self.roles = NO_ROLES
         self.attributes = attributes
         """The node's attributes, with references to a calling node's resolved."""
         self.inputs = inputs
@@ -208,11 +249,44 @@ class Step:
     def __repr__(self) -> str:
         return f"Step({self.node!r})"
 
+    def is_a(self, *kinds: Kind) -> bool:
+        """Whether its operator has one of these names or traits."""
+        for kind in kinds:
+            # Flag's own `&` is many times slower.
+            if kind == self.operator if isinstance(kind, str) else kind._value_ & self.traits._value_:
+                return True
+        return False
+
     @property
-    def operator(self) -> str:
-        """`Conv`, or `com.microsoft.Attention` outside the default domain."""
-        node = self.node
-        return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    def runs(self) -> bool:
+        """Whether it can run at inference, and its result is used. A call does not: the steps inside it do."""
+        scope = self.scope
+        if scope.guard is False or scope.in_training or self.function is not None:
+            return False
+        return all(not node.graph.live.isdisjoint(node.outputs) for node in (self.node, *scope.path))
+
+    @property
+    def always_runs(self) -> bool:
+        """Whether no branch and no loop can pass it over at inference."""
+        return self.scope.guard is True and not self.scope.choices and not self.scope.in_training
+
+    @property
+    def value_inputs(self) -> list[Facts]:
+        """The inputs whose values the result is made of, unlike a target shape or a type to cast to."""
+        traits = self.traits._value_
+        inputs = () if traits & _BLIND else self.inputs[:1] if traits & _READS_FIRST else self.inputs
+        return [facts for facts in inputs if facts is not None]
+
+    @property
+    def all_inputs(self) -> list[Facts]:
+        """All that it reads, also the outer tensors that its subgraphs use."""
+        captured = [self.scope.lookup(name) for graph in self.node.subgraphs for name in graph.captures]
+        return [facts for facts in (*self.inputs, *captured) if facts is not None]
+
+    @property
+    def scales(self) -> list[Scale]:
+        """The quantization scales that it is given."""
+        return [scale for scale in self.roles.scales if any(self.inputs[scale.position : scale.position + 1])]
 
     def input(self, index: int) -> Facts:
         """The facts of an input; all unknown if the node lacks it."""

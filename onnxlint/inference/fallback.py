@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnxlint.graph import AttributeReference, dtypes
+from onnxlint.graph import AttributeReference, ValueKind, dtypes
 from onnxlint.graph.value_types import read_type
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.declared import facts_of_type
@@ -25,7 +25,7 @@ def infer_with_onnx(op: Call, schema: Schema) -> list[Facts]:
     for name, facts in zip(op.node.inputs, op.inputs, strict=True):
         if facts is None:
             continue
-        if facts.kind != "tensor" or facts.dtype is None or facts.shape is None:
+        if facts.kind != ValueKind.TENSOR or facts.dtype is None or facts.shape is None:
             raise Unknown
         sizes.update((str(dim), dim) for dim in facts.shape)
         shape: list[Any] = [int(dim) if isinstance(dim, int) else str(dim) for dim in facts.shape]

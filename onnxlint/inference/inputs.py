@@ -14,7 +14,7 @@ from onnxlint.errors import UsageError
 from onnxlint.graph import Graph, ValueInfo, dtypes
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.dims import Dim, Shape, Symbol, of_atom
-from onnxlint.inference.origins import InputAxis, Origin, traced
+from onnxlint.inference.origins import InputAxis, Origin, OriginKind, traced
 from onnxlint.text import format_shape, unknown_name
 
 SizeRange = tuple[int, int | None]
@@ -191,7 +191,9 @@ class Inputs:
         for axis, dim in enumerate(declared):
             place = InputAxis(info.name, axis, axis == batch_axis, not isinstance(dim, int))
             size = given[axis] if given else dim if isinstance(dim, int) else self._dynamic_size(place, dim)
-            shape.append(traced(size, Origin("input", size, tensor=info.name, axis=axis, input_axis=place)))
+            shape.append(
+                traced(size, Origin(OriginKind.INPUT, size, tensor=info.name, axis=axis, input_axis=place))
+            )
         return tuple(shape)
 
     def _dynamic_size(self, place: InputAxis, declared_name: str | None) -> Dim:

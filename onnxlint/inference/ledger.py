@@ -1,4 +1,4 @@
-"""All that one run of inference collects."""
+"""All that one run of inference collects, and the target that it collects it for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-from onnxlint.inference.dims import Dim, Expr, Symbol, of_atom
+from onnxlint.inference.dialect import Departure, Loader
+from onnxlint.inference.dims import Dim, Expr, Symbol, SymbolKind, of_atom
 from onnxlint.inference.facts import Step
 from onnxlint.inference.requirements import Assumption, Gap, Requirement
 
@@ -14,7 +15,9 @@ Mark = tuple[int, ...]
 
 
 class Ledger:
-    def __init__(self, taken_names: Iterable[str]) -> None:
+    def __init__(self, taken_names: Iterable[str], departures: frozenset[Departure], loader: Loader) -> None:
+        self.departures = departures
+        self.loader = loader
         self.steps: list[Step] = []
         self.requirements: list[Requirement] = []
         self.assumptions: list[Assumption] = []
@@ -27,7 +30,7 @@ class Ledger:
         self._counts = Counter[str]()
 
     def symbol(
-        self, stem: str, kind: str, step: Step | None, lower: int | None = 0, upper: Dim | None = None
+        self, stem: str, kind: SymbolKind, step: Step | None, lower: int | None = 0, upper: Dim | None = None
     ) -> Expr:
         """A size that no other expression describes."""
         stem = re.sub(r"^(?=\d)|\W", "_", stem[:40].lower(), flags=re.ASCII)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from onnxlint.graph import Node, Tensor
@@ -17,12 +18,19 @@ class InputAxis(NamedTuple):
     """As the file declares it, even where the user has given it a size."""
 
 
+class OriginKind(StrEnum):
+    INPUT = auto()
+    WEIGHT = auto()  # an axis of a stored tensor
+    CONTENTS = auto()  # a number stored in one
+    NODE = auto()
+
+
 class Origin:
     __slots__ = ("axis", "continues", "input_axis", "kind", "node", "parents", "size", "stored", "tensor")
 
     def __init__(
         self,
-        kind: str,
+        kind: OriginKind,
         size: Dim,
         *,
         tensor: str = "",
@@ -34,7 +42,6 @@ class Origin:
         input_axis: InputAxis | None = None,
     ) -> None:
         self.kind = kind
-        """input, weight (an axis of a stored tensor), contents (a number stored in one), or node."""
         self.size = size
         self.tensor = tensor
         self.axis = axis

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from onnxlint import limits
+from onnxlint.graph import ValueKind
 from onnxlint.inference.call import Call
 from onnxlint.inference.constants import INDEX_TYPES
-from onnxlint.inference.dims import Dim, Expr
-from onnxlint.inference.facts import Facts, Scaled, Value
+from onnxlint.inference.dims import Dim, Expr, SymbolKind
+from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Value
 from onnxlint.inference.origins import TracedInt
 from onnxlint.inference.registry import Outputs
 from onnxlint.inference.schemas import Schema
@@ -29,7 +30,7 @@ def as_facts(result: Outputs, count: int) -> list[Facts]:
 
 
 def imply_type(op: Call, facts: Facts, index: int, schema: Schema | None, bound: dict[str, int]) -> None:
-    if facts.dtype is not None or facts.kind not in ("tensor", None):
+    if facts.dtype is not None or facts.kind not in (ValueKind.TENSOR, None):
         return
     parameter = schema.output(index) if schema else None
     if index in op.dtypes:
@@ -39,13 +40,13 @@ def imply_type(op: Call, facts: Facts, index: int, schema: Schema | None, bound:
     elif parameter.variable in bound:
         model = op.input(bound[parameter.variable])
         facts.kind, facts.dtype = model.kind, model.dtype
-        if model.element is not None and model.element.kind == "tensor":
+        if model.element is not None and model.element.kind == ValueKind.TENSOR:
             facts.element = Facts(None, model.element.dtype)
     elif len(parameter.allowed) == 1 and "(" not in (only := next(iter(parameter.allowed))):
         facts.dtype = only
     if facts.dtype is not None and facts.kind is None:
-        facts.kind = "tensor"
-    elif facts.dtype is None and facts.shape is None and facts.kind == "tensor":
+        facts.kind = ValueKind.TENSOR
+    elif facts.dtype is None and facts.shape is None and facts.kind == ValueKind.TENSOR:
         facts.kind = None
 
 
@@ -91,6 +92,7 @@ def _unwieldy(value: Value) -> bool:
 
 def _unknown_element(op: Call, facts: Facts) -> Dim:
     # A symbol of its own lets two uses of one computed number be seen to agree.
-    kind = "unknown" if any(doubt.kind in ("failed", "unknown-operator") for doubt in op.doubts) else "data"
+    is_lost = any(doubt.kind in (DoubtKind.FAILED, DoubtKind.UNKNOWN_OPERATOR) for doubt in op.doubts)
+    kind = SymbolKind.UNKNOWN if is_lost else SymbolKind.DATA
     lower, upper = (0, 1) if facts.dtype == "bool" else (None, None)
     return op.ledger.symbol(op.node.op_type, kind, op.step, lower, upper)

@@ -1,7 +1,9 @@
 """What a node needs in order to run."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Any
 
 from onnxlint.inference.conditions import Condition, Predicate, any_of, negate
@@ -35,8 +37,16 @@ class Requirement:
 
     @property
     def message(self) -> str:
+        return self._filled(self.template)
+
+    @property
+    def key(self) -> str:
+        """The operands that its message shows, without the words around them."""
+        return self._filled(" ".join(re.findall(r"`?\{(?!op\})[^{}]+\}`?", self.template)))
+
+    def _filled(self, template: str) -> str:
         shown = {k: format_shape(v) if type(v) in (tuple, list) else v for k, v in self.operands.items()}
-        return self.template.format(op=self.step.node.op_type, **shown)
+        return template.format(op=self.step.node.op_type, **shown)
 
     @property
     def guarded(self) -> Condition:
@@ -56,11 +66,16 @@ class Assumption:
     guard: Condition
 
 
+class GapKind(StrEnum):
+    UNKNOWN_OPERATOR = "unknown-operator"
+    LIMIT = auto()
+    CRASH = auto()
+
+
 @dataclass(frozen=True)
 class Gap:
     """A node whose outputs inference could not work out."""
 
     step: Step
-    kind: str
-    """unknown-operator, limit, or crash."""
+    kind: GapKind
     reason: str

@@ -8,11 +8,12 @@ from typing import Any
 
 from onnxlint.graph import Model
 from onnxlint.inference.bounds import Bounds
-from onnxlint.inference.dims import Dim, depends_on_inputs_only, symbols_of
+from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, symbols_of
 from onnxlint.inference.facts import Facts, Scope, Step
 from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.ledger import Ledger
 from onnxlint.inference.requirements import Requirement
+from onnxlint.inference.traits import Kind
 
 
 class Inference:
@@ -26,6 +27,7 @@ class Inference:
         ledger: Ledger,
     ) -> None:
         self.model = model
+        self.loader = ledger.loader
         self.inputs = inputs
         self.main = main
         self.training = training
@@ -52,10 +54,14 @@ class Inference:
         names = (*self.inputs.infos, *(name for node in graph.nodes for name in node.outputs if name))
         return {name: self.main.facts.get(name) or Facts(kind=None) for name in names}
 
-    def steps_of(self, *operators: str) -> Sequence[Step]:
-        """The steps of these operators, spelled as `Step.operator` spells them, in order."""
+    @cached_property
+    def scopes(self) -> Sequence[Scope]:
+        return list(dict.fromkeys([self.main, *(step.scope for step in self.steps)]))
+
+    def steps_of(self, *kinds: Kind) -> Sequence[Step]:
+        """The steps of the operators with these names or traits, in order."""
         found = [
-            entry for operator in dict.fromkeys(operators) for entry in self._by_operator.get(operator, ())
+            at for alike in self._by_operator.values() if self.steps[alike[0]].is_a(*kinds) for at in alike
         ]
         return [self.steps[position] for position in sorted(found)]
 
@@ -70,13 +76,14 @@ class Inference:
     def to_dict(self) -> dict[str, Any]:
         """Every tensor's type and shape, as `onnxlint shapes --format json` prints them."""
         used: dict[str, Any] = {}
-        tensors = {name: self._entry(facts, used) for name, facts in self.tensors.items()}
+        tensors = {name: self.entry(facts, used) for name, facts in self.tensors.items()}
         assumptions = [
             {"condition": str(a.condition), "node": a.step.node.name or None} for a in self.assumptions
         ]
         return {"tensors": tensors, "data_sizes": used, "assumptions": assumptions}
 
-    def _entry(self, facts: Facts, used: dict[str, Any]) -> dict[str, Any]:
+    def entry(self, facts: Facts, used: dict[str, Any]) -> dict[str, Any]:
+        """One tensor as JSON data. The sizes in it that depend on data are added to `used`."""
         dtype = None if "?" in facts.type_name else facts.type_name
         if facts.shape is None:
             return {"dtype": dtype, "shape": None}
@@ -84,24 +91,26 @@ class Inference:
             "dtype": dtype,
             "shape": [_plain(d) if depends_on_inputs_only(d) else None for d in facts.shape],
         }
-        foreign = sorted({s for dim in facts.shape for s in symbols_of(dim) if s.kind != "input"})
-        if any(symbol.kind == "data" for symbol in foreign):
-            known = [all(symbol.kind != "unknown" for symbol in symbols_of(dim)) for dim in facts.shape]
+        foreign = sorted({s for dim in facts.shape for s in symbols_of(dim) if s.kind != SymbolKind.INPUT})
+        if any(symbol.kind == SymbolKind.DATA for symbol in foreign):
+            known = [
+                all(symbol.kind != SymbolKind.UNKNOWN for symbol in symbols_of(dim)) for dim in facts.shape
+            ]
             entry["data_shape"] = [
                 _plain(dim) if ok else None for dim, ok in zip(facts.shape, known, strict=True)
             ]
         for symbol in foreign:
-            if symbol.kind == "data":
+            if symbol.kind == SymbolKind.DATA:
                 step = self._symbol_sources[symbol.text]
                 limit = None if symbol.upper is None else _plain(symbol.upper)
                 used[symbol.text] = {"node": step.node.label if step else None, "at_most": limit}
         return entry
 
     @cached_property
-    def _by_operator(self) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
+    def _by_operator(self) -> dict[tuple[str, int], list[int]]:
+        index: dict[tuple[str, int], list[int]] = {}
         for position, step in enumerate(self.steps):
-            index.setdefault(step.operator, []).append(position)
+            index.setdefault((step.operator, step.traits._value_), []).append(position)
         return index
 
     @cached_property
@@ -115,8 +124,7 @@ class Inference:
 
     @cached_property
     def _outputs(self) -> set[Facts]:
-        scopes = {self.main, *(step.scope for step in self.steps)}
-        return {facts for scope in scopes for facts in scope.results}
+        return {facts for scope in self.scopes for facts in scope.results}
 
 
 def _plain(dim: Dim) -> int | str:

@@ -4,11 +4,8 @@ import re
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from onnx.onnx_cpp2py_export import defs
-
 from onnxlint.graph import dtypes
-
-_LARGEST_OPSET = 2**31 - 1
+from onnxlint.graph.native import LARGEST_OPSET, defs, has_schema
 
 
 class Parameter(NamedTuple):
@@ -53,14 +50,17 @@ class Schema:
 @cache
 def schema_for(domain: str, op_type: str, opset: int) -> Schema | None:
     """The signature that holds at this opset, or None if the operator did not exist yet."""
-    opset = max(0, min(opset, _LARGEST_OPSET))
-    if not defs.has_schema(op_type, opset, domain):
+    if not has_schema(domain, op_type, opset):
         return None
-    return Schema(defs.get_schema(op_type, opset, domain))
+    return Schema(defs.get_schema(op_type, min(opset, LARGEST_OPSET), domain))
 
 
 def newest_schema(domain: str, op_type: str) -> Schema | None:
-    return schema_for(domain, op_type, _LARGEST_OPSET)
+    return schema_for(domain, op_type, LARGEST_OPSET)
+
+
+def standard_operators(domain: str) -> list[str]:
+    return [schema.name for schema in defs.get_all_schemas() if schema.domain == domain]
 
 
 def newest_opset(domain: str) -> int | None:

@@ -9,14 +9,13 @@ import numpy as np
 from onnx import helper, numpy_helper
 from onnx.onnx_ml_pb2 import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
-from onnxlint.graph import Graph, Model, Node, dtypes
+from onnxlint.graph import Graph, Model, Node, ValueKind, dtypes
 from onnxlint.graph.storage import Storage
 from onnxlint.graph.strings import decoded
 from onnxlint.inference import Inference
-from onnxlint.inference.dims import Dim, symbols_of
+from onnxlint.inference.dims import Dim, SymbolKind, symbols_of
 from onnxlint.inference.facts import Facts
 from onnxlint.surgery.draft import Draft
-from onnxlint.surgery.stored import bodies_of
 
 _FOLDED_TYPES = ("bool", "int32", "int64")
 
@@ -28,7 +27,6 @@ class Cutter:
         self.graph = graph
         self._model = model
         self._storage = Storage(model.path)
-        self._bodies = dict(zip(model.graphs, bodies_of(model.skeleton), strict=True))
         scopes = (step.scope for step in reversed(inference.steps) if step.scope.graph is graph)
         self._scope = inference.main if graph is model.graph else next(scopes, None)
         self._axis_names = {name: axis.declared_name or name for name, axis in inference.inputs.axes.items()}
@@ -61,7 +59,7 @@ class Cutter:
             live = [name for node in chosen for name in node.outputs if name in self.graph.live]
             proto.graph.output.extend(self._described(name, self.graph) for name in live[-1:])
         inner = written.difference(decoded(info.name) for info in proto.graph.output)
-        annotations = self._bodies[self.graph].value_info
+        annotations = self.graph.proto.value_info
         proto.graph.value_info.extend(i for i in annotations if decoded(i.name) in inner)
         return Draft(proto, self._storage)
 
@@ -79,7 +77,7 @@ class Cutter:
 
     def _supply(self, proto: ModelProto, name: str) -> None:
         home = self.graph.defining_graph(name)
-        body = self._bodies[home] if home else None
+        body = home.proto if home else None
         if home is None or not isinstance(body, GraphProto):
             # It was undefined before, and may be the very fault.
             return
@@ -122,7 +120,7 @@ class Cutter:
 
     def _outputs(self, chosen: list[Node], tensors: Collection[str]) -> Iterator[ValueInfoProto]:
         """The original's outputs, and what the nodes that were left out needed. What was dead stays dead."""
-        body, written = self._bodies[self.graph], [name for node in chosen for name in node.outputs if name]
+        body, written = self.graph.proto, [name for node in chosen for name in node.outputs if name]
         present = {*written, *tensors}
         declared = {info.name for info in self.graph.outputs}
         for info in body.output if isinstance(body, GraphProto) else ():
@@ -137,7 +135,7 @@ class Cutter:
     def _described(self, name: str, home: Graph) -> ValueInfoProto:
         facts = self._facts(name)
         if facts.kind is None or "?" in facts.type_name:
-            body = self._bodies[home]
+            body = home.proto
             infos = [*body.value_info, *((*body.input, *body.output) if isinstance(body, GraphProto) else ())]
             if found := next(
                 (i for i in infos if decoded(i.name) == name and i.type.WhichOneof("value")), None
@@ -154,19 +152,19 @@ class Cutter:
 
     def _type(self, facts: Facts) -> TypeProto:
         code = dtypes.CODES.get(facts.dtype or "", 0)
-        if facts.kind in ("tensor", None) or facts.element is None:
+        if facts.kind in (ValueKind.TENSOR, None) or facts.element is None:
             shape = None if facts.shape is None else [self._dimension(dim) for dim in facts.shape]
             return helper.make_tensor_type_proto(code, shape)
         element = self._type(facts.element)
-        if facts.kind == "map":
+        if facts.kind == ValueKind.MAP:
             return helper.make_map_type_proto(code, element)
-        is_sequence = facts.kind == "sequence"
+        is_sequence = facts.kind == ValueKind.SEQUENCE
         return (helper.make_sequence_type_proto if is_sequence else helper.make_optional_type_proto)(element)
 
     def _dimension(self, dim: Dim) -> int | str | None:
         if isinstance(dim, int):
             return int(dim)
-        if any(symbol.kind == "unknown" for symbol in symbols_of(dim)):
+        if any(symbol.kind == SymbolKind.UNKNOWN for symbol in symbols_of(dim)):
             return None
         return self._axis_names.get(dim.text, dim.text)
 

@@ -12,11 +12,11 @@ from onnx import helper
 from onnx.onnx_ml_pb2 import GraphProto
 
 from onnxlint.errors import UsageError
-from onnxlint.graph import Function, Graph, Model, dtypes
+from onnxlint.graph import Graph, GraphRole, Model, dtypes
+from onnxlint.graph.protos import Body, bodies_of
 from onnxlint.graph.strings import decoded, domain_name
 from onnxlint.surgery import rewiring
 from onnxlint.surgery.draft import Draft, remove_where
-from onnxlint.surgery.stored import Body, bodies_of
 from onnxlint.surgery.wiring import Wiring
 from onnxlint.text import unknown_name
 
@@ -48,18 +48,6 @@ def check_edit(edit: Edit) -> None:
         inspect.signature(_ACTIONS[edit.action]).bind(None, None, **edit.arguments)
     except TypeError as error:
         raise UsageError(f"the action `{edit.action}` cannot take its arguments: {error}") from error
-
-
-def unused_functions(model: Model) -> set[Function]:
-    """The functions that neither the main graph nor training reaches."""
-    unused = set(model.functions)
-    pending = [model.graph, *(g for entry in model.training for g in (entry.initialization, entry.algorithm))]
-    for root in pending:
-        for node in (node for graph in root.walk() for node in graph.nodes):
-            if (function := model.function_called_by(node)) in unused and function is not None:
-                unused.remove(function)
-                pending.append(function.body)
-    return unused
 
 
 class _Step(NamedTuple):
@@ -117,7 +105,7 @@ class _Editor:
     def sort_nodes(self, near: Graph | None) -> Iterator[_Step]:
         def run(body: Body) -> bool:
             # Other edits may have changed the graph by now.
-            graph = Graph(body, self._draft.storage, role="main")
+            graph = Graph(body, self._draft.storage, role=GraphRole.MAIN)
             order = {id(node.proto): position for position, node in enumerate(graph.sorted_nodes)}
             body.node.sort(key=lambda proto: order.get(id(proto), len(order)))
             return True
@@ -136,10 +124,7 @@ class _Editor:
 
     def remove_unused_functions(self, near: Graph | None) -> Iterator[_Step]:
         def run() -> bool:
-            view = self._draft.view()
-            unused = {(item.domain, item.name, item.overload) for item in unused_functions(view)}
-            # A second definition of a function that is called is a fault of its own.
-            unused -= {(f.domain, f.name, f.overload) for f in set(view.functions) - unused_functions(view)}
+            unused = {(f.domain, f.name, f.overload) for f in self._draft.view().unused_functions}
             return remove_where(
                 self._draft.proto.functions,
                 lambda item: (domain_name(item.domain), decoded(item.name), decoded(item.overload)) in unused,
@@ -241,19 +226,9 @@ class _Editor:
         body, held = self._bodies[graph], set()
         for note in body.quantization_annotation if isinstance(body, GraphProto) else ():
             held |= {decoded(entry.value) for entry in note.quant_parameter_tensor_names}
-        if graph.role in ("main", "algorithm", "initialization") and graph.owner is None:
-            held |= self._differentiated
-            for entry in self._view.training:
-                held.update(*entry.initialization_bindings, *entry.update_bindings)
-                held.update(entry.algorithm.captures if graph.role == "main" else ())
+        if graph.owner is None and graph.role != GraphRole.FUNCTION:
+            held |= self._view.training_names
         return held
-
-    @cached_property
-    def _differentiated(self) -> set[str]:
-        """A Gradient names tensors in its attributes."""
-        gradients = (node for node in self._view.nodes if node.op_type == "Gradient")
-        values = (value for node in gradients for value in node.attributes.values())
-        return {name for value in values if isinstance(value, str | tuple) for name in _several(value)}
 
     @cached_property
     def _trained(self) -> set[str]:

@@ -13,9 +13,10 @@ from onnx.onnx_ml_pb2 import ModelProto, TensorProto
 
 from onnxlint.errors import UnreadableModelError, UsageError
 from onnxlint.graph import Model, Tensor, load, text_formats
-from onnxlint.graph.storage import Span, Storage
+from onnxlint.graph.protos import is_external, tensors_of
+from onnxlint.graph.storage import ProblemKind, Span, Storage
 from onnxlint.surgery.draft import Draft, remove_where
-from onnxlint.surgery.stored import BLOCK_BYTES, external_span, is_external, tensors_of
+from onnxlint.surgery.stored import BLOCK_BYTES, external_span
 
 # Runtimes map large tensors into memory, which Windows allows only at multiples of this.
 _MAPPING_GRANULE = 1 << 16
@@ -138,7 +139,7 @@ def _move_inline(tensors: list[TensorProto], storage: Storage) -> None:
 
 def _is_cut_short(proto: TensorProto, storage: Storage) -> bool:
     problem = Tensor(proto, storage).problem
-    return problem is not None and problem.kind == "short"
+    return problem is not None and problem.kind == ProblemKind.SHORT
 
 
 def _point_to_empty_file(tensors: list[TensorProto], target: Path) -> None:

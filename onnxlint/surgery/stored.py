@@ -1,69 +1,12 @@
-"""Finds the graphs and tensors of a model's proto, and the bytes that its tensors stand for."""
+"""Finds the bytes that the tensors of a model's proto stand for."""
 
-from collections.abc import Iterable, Iterator
-
-from onnx.onnx_ml_pb2 import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx.onnx_ml_pb2 import ModelProto, TensorProto
 
 from onnxlint.graph import Tensor, wire
+from onnxlint.graph.protos import is_external, tensors_of
 from onnxlint.graph.storage import Span, Storage
 
-Body = GraphProto | FunctionProto
-
 BLOCK_BYTES = 1 << 22
-
-
-def subgraphs_of(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if not attribute.ref_attr_name:
-            if attribute.type == AttributeProto.GRAPH or (not attribute.type and attribute.HasField("g")):
-                yield attribute.g
-            elif attribute.type == AttributeProto.GRAPHS:
-                yield from attribute.graphs
-
-
-def nested_in(body: Body) -> Iterator[Body]:
-    """A graph and all graphs within it, in the order of `Graph.walk`."""
-    yield body
-    for node in body.node:
-        for subgraph in subgraphs_of(node):
-            yield from nested_in(subgraph)
-
-
-def bodies_of(model: ModelProto) -> list[Body]:
-    """In the order of `Model.graphs`."""
-    roots: list[Body] = [model.graph, *model.functions]
-    roots += [graph for entry in model.training_info for graph in (entry.initialization, entry.algorithm)]
-    return [body for root in roots for body in nested_in(root)]
-
-
-def tensors_of(model: ModelProto) -> Iterator[TensorProto]:
-    """Every tensor in the file, also in places where a valid model has none."""
-    pending: list[Body] = [model.graph, *model.functions]
-    pending += [graph for entry in model.training_info for graph in (entry.initialization, entry.algorithm)]
-    for body in pending:
-        attributes = [attribute for node in body.node for attribute in node.attribute]
-        if isinstance(body, GraphProto):
-            yield from body.initializer
-            yield from (part for item in body.sparse_initializer for part in (item.values, item.indices))
-        else:
-            attributes += body.attribute_proto
-        yield from _in_attributes(attributes)
-        pending += [attribute.g for attribute in attributes if attribute.HasField("g")]
-        pending += [graph for attribute in attributes for graph in attribute.graphs]
-
-
-def _in_attributes(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:
-    for attribute in attributes:
-        if attribute.HasField("t"):
-            yield attribute.t
-        yield from attribute.tensors
-        single = [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else []
-        for item in (*single, *attribute.sparse_tensors):
-            yield from (item.values, item.indices)
-
-
-def is_external(tensor: TensorProto) -> bool:
-    return tensor.data_location == TensorProto.EXTERNAL
 
 
 def external_span(proto: TensorProto, storage: Storage) -> Span | None:

@@ -11,10 +11,11 @@ from onnx.onnx_ml_pb2 import GraphProto, SparseTensorProto, TensorProto, ValueIn
 
 from onnxlint import limits
 from onnxlint.graph import Tensor, dtypes
+from onnxlint.graph.protos import Body, bodies_of, nested_in, tensors_of
 from onnxlint.graph.strings import decoded
 from onnxlint.surgery.draft import Draft, remove_where
 from onnxlint.surgery.edits import Edit, apply_edits
-from onnxlint.surgery.stored import Body, bodies_of, nested_in, span_of, tensors_of
+from onnxlint.surgery.stored import span_of
 
 _MOST_ODD_VALUES = 16
 _MOST_SCALES = 5

@@ -14,12 +14,12 @@ import onnx_graphsurgeon as gs
 from onnx import helper, numpy_helper
 from onnx.onnx_ml_pb2 import GraphProto, NodeProto
 
-from onnxlint.graph import Graph
+from onnxlint.graph import Graph, GraphRole
 from onnxlint.graph.nodes import read_attributes
+from onnxlint.graph.protos import Body, subgraphs_of
 from onnxlint.graph.storage import Storage
 from onnxlint.graph.strings import decoded
 from onnxlint.surgery.draft import remove_where
-from onnxlint.surgery.stored import Body, subgraphs_of
 
 
 class Operation(gs.Node):  # type: ignore[misc]
@@ -42,7 +42,7 @@ class Wiring:
         self, body: Body, storage: Storage, opset: int, held: Collection[str], taken: set[str]
     ) -> None:
         self.body = body
-        self.graph = Graph(body, storage, role="main")
+        self.graph = Graph(body, storage, role=GraphRole.MAIN)
         """The graph as it was opened."""
         self.opset = opset
         self.held = frozenset((*held, *(info.name for info in self.graph.outputs)))

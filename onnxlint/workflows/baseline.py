@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from onnxlint import files
+from onnxlint.diagnostics.findings import Severity
+from onnxlint.diagnostics.reports import Report
+from onnxlint.engine import files
+from onnxlint.engine.rule import UnreadableModel
 from onnxlint.errors import UsageError
-from onnxlint.findings import Severity
-from onnxlint.results import Report
-from onnxlint.rule import UnreadableModel
-from onnxlint.text import unknown_name
-from onnxlint.workflows.fingerprints import Fingerprint, Known, count_findings, unknown_findings
+from onnxlint.text import read_text, unknown_name
+from onnxlint.workflows.fingerprints import Fingerprint, Known, Site, count_findings, unknown_findings
 
 _KIND = "onnxlint baseline"
-_FORMAT = 1
-_ENTRY_KEYS = (*Fingerprint._fields, "severity", "count")
+_FORMAT = 2
+_ENTRY_KEYS = (*Site._fields, "message", "key", "severity", "count")
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,11 @@ def _relative(model: str, folder: Path) -> str:
 
 def _entries(known: Known) -> list[dict[str, Any]]:
     return [
-        {"rule": mark.rule, "severity": str(severity), "message": mark.message}
-        | {key: value for key, value in mark._asdict().items() if value}
+        {"rule": site.rule, "severity": str(severity), "message": message}
+        | ({} if key is None else {"key": key})
+        | {name: value for name, value in site._asdict().items() if value}
         | {"count": count}
-        for (mark, severity), count in sorted(known.items())
+        for ((site, message, key), severity), count in sorted(known.items(), key=str)
     ]
 
 
@@ -106,7 +107,8 @@ def _read_models(path: Path) -> dict[str, Known]:
         for position, entry in enumerate(entries, start=1):
             if problem := _problem(entry):
                 raise UsageError(f"{path}, entry {position} of `{model}`: {problem}")
-            mark = Fingerprint(*(entry.get(key) or "" for key in Fingerprint._fields))
+            site = Site(*(entry.get(name) or "" for name in Site._fields))
+            mark = Fingerprint(site, entry["message"], entry.get("key"))
             counts[mark, Severity(entry["severity"])] += int(entry["count"])
     return known
 
@@ -118,7 +120,7 @@ def _read_json(path: Path) -> Any:
                 raise UsageError(f"{path}: the key `{key}` is there twice, as a merge can leave it")
         return dict(pairs)
 
-    text = files.read_text(path)
+    text = read_text(path)
     if not text.strip():
         raise UsageError(f"{path} is empty; fill it with --write-baseline")
     try:

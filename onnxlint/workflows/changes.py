@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxlint.contract import Witness
-from onnxlint.inference import Scenario
-from onnxlint.workflows.derived import size_flags
+from onnxlint.diagnostics.findings import size_flags
 
 
 @dataclass(frozen=True)
 class Change:
     kind: str
-    """Kebab-case; docs/diff.md lists them."""
+    """A public name, as a rule's is. docs/diff.md lists them."""
     message: str
     breaking: bool = True
     notes: tuple[str, ...] = ()
@@ -25,7 +24,7 @@ class Change:
     def witness_flags(self) -> str | None:
         if self.witness is None:
             return None
-        return shlex.join(size_flags(Scenario(self.witness.shapes, values=self.witness.values)))
+        return shlex.join(size_flags(self.witness.shapes, {}, self.witness.values))
 
     def to_dict(self) -> dict[str, Any]:
         witness = self.witness

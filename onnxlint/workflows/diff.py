@@ -8,21 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from onnxlint.api import analyse
+from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
+from onnxlint.diagnostics.findings import Finding, Severity, Skipped, finding_text
+from onnxlint.diagnostics.reports import Report
+from onnxlint.engine.catalog import Catalog, load_catalog
+from onnxlint.engine.linter import lint_model
 from onnxlint.errors import UnreadableModelError, UsageError
-from onnxlint.findings import Finding, Severity, Skipped
+from onnxlint.execution.options import RunOptions
 from onnxlint.graph import Model
+from onnxlint.graph.loader import load_named
 from onnxlint.inference import Scenario
-from onnxlint.linter import lint_model
-from onnxlint.plain_text import finding_text
-from onnxlint.plugins import Catalog, load_catalog
-from onnxlint.results import Report
-from onnxlint.runtime.options import RunOptions
-from onnxlint.settings import Settings
 from onnxlint.text import counted, format_bytes, listed, printable, quoted
 from onnxlint.workflows import interface
 from onnxlint.workflows.changes import Change
-from onnxlint.workflows.derived import fitted, load_named
 from onnxlint.workflows.fingerprints import count_findings, unknown_findings
 from onnxlint.workflows.narrowing import Narrowing
 
@@ -114,7 +113,7 @@ def diff_models(old_path: str, new_path: str, settings: Settings, sizes: Scenari
         runs, differences, left_out = _run_both(old, new, settings.run, any(c.breaking for c in changes))
         changes, skipped = changes + differences, skipped + left_out
     static = replace(settings, run=None)
-    before, after = (lint_model(model, fitted(static, model)) for model in (old_model, new_model))
+    before, after = (lint_model(model, static.fitted(model)) for model in (old_model, new_model))
     skipped += [item for report in (before, after) for item in report.skipped if item.blocking]
     new_findings = unknown_findings(after, count_findings(before))
     if not any(change.kind == "contract-narrowed" for change in changes):
@@ -172,21 +171,21 @@ def _load_failures(before: Report, after: Report, catalog: Catalog) -> list[Chan
 def _run_both(
     old: Analysis, new: Analysis, options: RunOptions, is_broken: bool
 ) -> tuple[int | None, list[Change], list[Skipped]]:
-    from onnxlint.runtime.model_comparison import compare_models
+    from onnxlint.execution.comparison.models import compare_models
 
     result = compare_models(old, new, options)
     # A changed signature is reason enough why the same inputs cannot be fed, and already fails the gate.
     blocking = result.environment_problem or not (result.compared or is_broken)
     return (
         len(result.shapes) if result.compared else None,
-        [Change("results-differ", difference) for difference in result.differences],
+        [Change("results-differ", difference.text) for difference in result.differences],
         [Skipped("run", result.reason, blocking)] if result.reason else [],
     )
 
 
 def _summary(path: str, model: Model) -> Summary:
     external = sum(t.nbytes for _, t, _ in model.tensors() if t.location is not None and not t.problem)
-    operators = Counter(f"{n.domain}.{n.op_type}" if n.domain else n.op_type for n in model.nodes)
+    operators = Counter(node.operator for node in model.nodes)
     size = model.path.stat().st_size if model.path else 0
     return Summary(path, size + external, len(model.nodes), dict(sorted(operators.items())))
 

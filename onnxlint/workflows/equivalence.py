@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
+from onnxlint.dataflow.solver import ALL_INPUTS, Solver
+from onnxlint.diagnostics.findings import Finding
+from onnxlint.engine.catalog import load_catalog
 from onnxlint.errors import OnnxlintError
-from onnxlint.findings import Finding
-from onnxlint.graph import Model, Node
-from onnxlint.plugins import load_catalog
-from onnxlint.runtime.model_comparison import compare_models
-from onnxlint.runtime.options import RunOptions
-from onnxlint.settings import Settings
+from onnxlint.execution.comparison.models import compare_models
+from onnxlint.execution.options import RunOptions
+from onnxlint.graph import Model
 from onnxlint.text import counted
-from onnxlint.workflows.derived import fitted
 
 
 def compare_fixed(
@@ -26,21 +26,21 @@ def compare_fixed(
             return (
                 f"not compared with the original, whose `{name}` cannot be read: {tensor.problem.reason}",
             )
-    registry = load_catalog(settings.plugins).registry
+    registry = load_catalog(settings.plugins).registry(settings)
     options = replace(settings.run or RunOptions(provider="cpu"), provider="cpu", expect={})
-    excused = tuple(f"the new `{name}` " for name in _outputs_after(fixed, changing))
-    new_sizes, lines = fitted(settings, fixed).effective_scenarios(), []
+    new_sizes, lines = settings.fitted(fixed).effective_scenarios(), []
     for name, sizes in settings.effective_scenarios().items():
         old, new = Analysis(original, registry, sizes), Analysis(fixed, registry, new_sizes[name])
+        excused = _outputs_after(new, changing)
         # Sizes that the user named may be the very ones at which the original fails.
         if old.always_fails:
             old, new = old.unrestricted, new.unrestricted
         result = compare_models(old, new, options)
         scenario = f" in scenario `{name}`" if name else ""
         for difference in result.differences:
-            if not difference.startswith(excused):
+            if difference.output not in excused:
                 raise OnnxlintError(
-                    f"nothing was written: the fixes changed what the model does: {difference}"
+                    f"nothing was written: the fixes changed what the model does: {difference.text}"
                 )
         if not result.compared:
             lines.append(f"not compared with the original{scenario}: {result.reason}")
@@ -50,32 +50,17 @@ def compare_fixed(
         lines.append(
             f"compared with the original{scenario} in {counted(len(result.shapes), 'run')}: {verdict}"
         )
-        lines += [f"  {difference}" for difference in result.differences]
+        lines += [f"  {difference.text}" for difference in result.differences]
         lines += [f"  left out: {result.reason}"] if result.reason else []
     return tuple(lines)
 
 
-def _outputs_after(model: Model, findings: Sequence[Finding]) -> list[str]:
+def _outputs_after(analysis: Analysis, findings: Sequence[Finding]) -> list[str]:
     """The outputs that depend on the nodes at which these findings were fixed."""
-    graph, outputs = model.graph, [info.name for info in model.graph.outputs]
-    pending: list[Node] = []
-    for finding in findings:
-        name = finding.fix.arguments.get("output") if finding.fix else None
-        nodes = [node for item in model.graphs if name and (node := item.producers.get(name))]
-        holders = list(map(_outermost, nodes))
-        # A function may be called from anywhere, and a node that is gone cannot be traced.
-        if not holders or any(holder.graph is not graph for holder in holders):
-            return outputs
-        pending += holders
-    reached: set[str] = set()
-    for node in pending:
-        for name in set(node.outputs) - reached:
-            reached.add(name)
-            pending += graph.consumers.get(name, ())
-    return [name for name in outputs if name in reached]
-
-
-def _outermost(node: Node) -> Node:
-    while node.graph.owner is not None:
-        node = node.graph.owner
-    return node
+    inference, outputs = analysis.inference, [info.name for info in analysis.model.graph.outputs]
+    names = {finding.fix.arguments.get("output") for finding in findings if finding.fix}
+    # A node that is gone cannot be traced.
+    if not names.issubset(name for node in analysis.model.nodes for name in node.outputs):
+        return outputs
+    reached = Solver(inference).reached((), ALL_INPUTS, lambda step: names.intersection(step.node.outputs))
+    return [name for name, facts in zip(outputs, inference.main.results, strict=True) if facts in reached]

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from onnxlint.config.settings import Settings
+from onnxlint.diagnostics.findings import Finding, Severity, finding_text, location
+from onnxlint.diagnostics.places import node_at
+from onnxlint.diagnostics.reports import Report, tally
+from onnxlint.engine.linter import lint_fully
 from onnxlint.errors import OnnxlintError, UsageError
-from onnxlint.findings import Finding, Severity
 from onnxlint.graph import Model, load
-from onnxlint.plain_text import finding_text, location, tally
-from onnxlint.results import Report
-from onnxlint.settings import Settings
+from onnxlint.graph.loader import load_named
 from onnxlint.surgery.draft import Draft
 from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits, check_edit
 from onnxlint.surgery.saving import Output
 from onnxlint.text import counted, listed, printable
-from onnxlint.workflows.derived import NodeFinder, fitted, lint_fully, load_named, site_of
 from onnxlint.workflows.equivalence import compare_fixed
 
 # One fix can uncover the next: each layer of a transformer may have baked Reshapes of its own.
@@ -75,14 +76,14 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
     applied = _fix_until_settled(draft, before, static, unsafe)
     with output.staged(draft) as staged:
         fixed = load(staged)
-        after = lint_fully(fixed, fitted(static, fixed))
+        after = lint_fully(fixed, static.fitted(fixed))
         _refuse_new_errors(before, after)
         # Choosing what to fix must not blind the check of the result.
         if (
             applied
             and (usual := replace(static, select=None, ignore=(), exemptions=(), severities={})) != static
         ):
-            _refuse_new_errors(lint_fully(original, usual), lint_fully(fixed, fitted(usual, fixed)))
+            _refuse_new_errors(lint_fully(original, usual), lint_fully(fixed, usual.fitted(fixed)))
         changing = list(filter(_may_change_results, applied))
         comparison = compare_fixed(original, fixed, settings, changing) if applied else ()
         files = output.publish(staged)
@@ -113,7 +114,7 @@ def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe:
         # While some rules go on finding more, the others, which may scan every weight, can wait.
         is_full_report = not done
         busy = replace(settings, select=tuple({finding.rule for finding in done})) if done else settings
-        report = lint_fully(view, fitted(busy, view))
+        report = lint_fully(view, busy.fitted(view))
     rules = listed(sorted({finding.rule for finding in (*applied[-2:], *done)}))
     raise OnnxlintError(
         f"nothing was written: the fixes of {rules} never settle; leave them out with --ignore"
@@ -127,10 +128,10 @@ def _declares(finding: Finding) -> bool:
 def _apply(draft: Draft, view: Model, offers: Sequence[Finding]) -> list[Finding]:
     if not offers:
         return []
-    finder, edits = NodeFinder(view), []
+    edits = []
     for finding in offers:
         assert finding.fix is not None
-        node = finder.find(finding)
+        node = node_at(view, finding.place)
         edits.append(Edit(finding.fix.action, finding.fix.arguments, node.graph if node else None))
         try:
             check_edit(edits[-1])
@@ -155,9 +156,12 @@ def _may_change_results(finding: Finding) -> bool:
 def _refuse_new_errors(before: Report, after: Report) -> None:
     errors = [finding for finding in before.findings if finding.severity == Severity.ERROR]
     # The same fault may now show at a later node, or at the same node in other words.
-    sites, messages = set(map(site_of, errors)), {(finding.rule, finding.message) for finding in errors}
+    sites, messages = (
+        {finding.site for finding in errors},
+        {(finding.rule, finding.message) for finding in errors},
+    )
     for finding in after.findings:
-        is_known = site_of(finding) in sites or (finding.rule, finding.message) in messages
+        is_known = finding.site in sites or (finding.rule, finding.message) in messages
         if finding.severity == Severity.ERROR and not is_known:
             where = f", at {location(finding)}" if location(finding) else ""
             raise OnnxlintError(

@@ -143,18 +143,9 @@ def _reordered(side: str, old: Sequence[ValueInfo], new: Sequence[ValueInfo]) ->
 def _declaration_changes(side: str, before: ValueInfo, after: ValueInfo) -> Iterator[Change]:
     if before.name != after.name:
         yield Change(f"{side}-renamed", f"{side} `{before.name}` is called `{after.name}` now")
-    types = _type_name(before.type), _type_name(after.type)
+    types = before.type_name, after.type_name
     if types[0] != types[1] and "?" not in "".join(types):
         yield Change(f"{side}-retyped", f"{side} `{after.name}` was {types[0]} and is {types[1]}")
-
-
-def _type_name(declared: ValueType | None) -> str:
-    if declared is None:
-        return "?"
-    if declared.kind == "tensor":
-        return declared.dtype or "?"
-    parts = [declared.dtype, _type_name(declared.element) if declared.element else None]
-    return f"{declared.kind}({', '.join(filter(None, parts))})"
 
 
 def _input_shape_changes(before: ValueInfo, after: ValueInfo) -> Iterator[Change]:

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from onnxlint.contract import Analysis, Fault, Witness
 from onnxlint.contract.constraints import Constraint, collect
+from onnxlint.contract.faults import Certainty
 from onnxlint.contract.search import Point
 from onnxlint.graph import ValueInfo
 from onnxlint.graph.strings import decoded
@@ -279,7 +280,7 @@ def _needs(new: Analysis, constraint: Constraint) -> str:
 
 
 def _proven_fault(analysis: Analysis) -> Fault | None:
-    return next((fault for fault in analysis.faults if fault.certainty == "proven"), None)
+    return next((fault for fault in analysis.faults if fault.certainty == Certainty.PROVEN), None)
 
 
 def _shape(analysis: Analysis, info: ValueInfo) -> Sequence[Dim]:

@@ -8,20 +8,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
+from onnxlint.diagnostics.findings import Finding, finding_text, size_flags
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.linter import lint_fully
 from onnxlint.errors import OnnxlintError, UsageError
-from onnxlint.findings import Finding
 from onnxlint.graph import Model, load
+from onnxlint.graph.loader import load_named
+from onnxlint.graph.storage import ProblemKind
 from onnxlint.inference import Scenario
-from onnxlint.plain_text import finding_text
-from onnxlint.plugins import load_catalog
-from onnxlint.settings import Settings
 from onnxlint.surgery import stripping
 from onnxlint.surgery.draft import Draft
 from onnxlint.surgery.saving import Output, unreadable_external
 from onnxlint.surgery.stripping import Weight
 from onnxlint.text import counted, format_bytes, printable, quoted, unknown_name
-from onnxlint.workflows.derived import fitted, lint_fully, load_named, size_flags
 from onnxlint.workflows.shrinking import Judge, fewest_nodes
 
 _MOST_HALVINGS = 64
@@ -70,7 +71,7 @@ def reduce_model(
     sizes = settings.effective_scenarios()[finding.scenarios[0] if finding.scenarios else _first(settings)]
     settings = replace(settings, sizes=sizes, scenarios={})
     judge = Judge(finding, report, settings)
-    draft = fewest_nodes(Analysis(model, catalog.registry, sizes), judge)
+    draft = fewest_nodes(Analysis(model, catalog.registry(settings), sizes), judge)
     draft, stand_ins = _without_weights(draft, judge)
     draft = _cropped(draft, judge)
     for strip in (stripping.strip_functions, stripping.strip_opsets, stripping.strip_annotations):
@@ -155,7 +156,7 @@ def _cropped(draft: Draft, judge: Judge) -> Draft:
 def _contents(draft: Draft, stand_ins: dict[str, list[str]], *, has_metadata: bool) -> Iterator[str]:
     yield "it holds the names, shapes and attributes of these nodes and tensors, and the exporter's name"
     unreadable = unreadable_external(draft)
-    short = [tensor for tensor in unreadable if tensor.problem and tensor.problem.kind == "short"]
+    short = [tensor for tensor in unreadable if tensor.problem and tensor.problem.kind == ProblemKind.SHORT]
     lost = {tensor.location or "" for tensor in unreadable if tensor not in short}
     view = draft.view()
     real = {
@@ -195,7 +196,7 @@ def _flags(reduced: Model, judge: Judge, settings: Settings, *, is_opt_in: bool)
     for flag, value in (("--target", settings.target), ("--runtime-version", settings.runtime_version)):
         flags += [flag, value] if value else []
     flags += [word for plugin in settings.plugins for word in ("--plugin", plugin)]
-    sizes = fitted(settings, reduced).sizes
+    sizes = settings.fitted(reduced).sizes
     if sizes != Scenario() and judge.same_finding(reduced, replace(settings, sizes=Scenario())) is None:
-        flags += size_flags(sizes)
+        flags += size_flags(sizes.shapes, sizes.dims, sizes.values)
     return tuple(flags)

@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
+from onnxlint.diagnostics.findings import Finding, Severity
+from onnxlint.diagnostics.places import node_at
+from onnxlint.diagnostics.reports import Report
+from onnxlint.engine.linter import lint_model
 from onnxlint.errors import UsageError
-from onnxlint.findings import Finding, Severity
 from onnxlint.graph import Graph, Model, Node
-from onnxlint.linter import lint_model
-from onnxlint.results import Report
-from onnxlint.settings import Settings
 from onnxlint.surgery.cutting import Cutter
 from onnxlint.surgery.draft import Draft
-from onnxlint.workflows.derived import NodeFinder, fitted, site_of
 
 # Thinning out stops after linting this many nodes in all. It is no time limit, so results repeat.
 _EFFORT = 60_000
@@ -37,14 +37,14 @@ class Judge:
         self.effort += len(model.nodes) + _EFFORT_OF_A_LINT
         if self.same_finding(model) is None:
             return False
-        report = lint_model(model, fitted(replace(self._settings, weights=False), model))
+        report = lint_model(model, replace(self._settings, weights=False).fitted(model))
         errors = {item.rule for item in report.findings if item.severity == Severity.ERROR}
         return errors <= self._faults
 
     def same_finding(self, model: Model, settings: Settings | None = None) -> Finding | None:
         settings = replace(settings or self._settings, select=(self.finding.rule,))
         try:
-            report = lint_model(model, fitted(settings, model))
+            report = lint_model(model, settings.fitted(model))
         except UsageError:
             # The sizes that the user named do not fit this cut, so it cannot show what they saw.
             return None
@@ -52,7 +52,7 @@ class Judge:
 
     def _is_same(self, other: Finding) -> bool:
         finding = self.finding
-        if site_of(other) != site_of(finding) or other.severity != finding.severity:
+        if other.site != finding.site or other.severity != finding.severity:
             return False
         # A finding about sizes must name the same sizes. Others may count fewer repeats.
         is_about_sizes = finding.witness is not None or not (finding.node or finding.tensor)
@@ -77,7 +77,7 @@ def fewest_nodes(analysis: Analysis, judge: Judge) -> Draft:
 
 
 def _starting_points(model: Model, finding: Finding) -> Iterator[tuple[Graph, list[Node]]]:
-    node, main = NodeFinder(model).find(finding), model.graph
+    node, main = node_at(model, finding.place), model.graph
     if finding.place is None and finding.tensor is not None:
         home = next((graph for graph in model.graphs if finding.tensor in graph.defined), main)
         node = home.producers.get(finding.tensor) or home.owner

@@ -52,6 +52,7 @@ class FileTooLarge(Budget):
             notes.append("largest: " + listed([f"`{name}` ({format_bytes(size)})" for size, name in largest]))
         yield self.finding(
             f"the model takes {format_bytes(total)}, but its budget is {format_bytes(self._limit)}",
+            key=f"{format_bytes(total)} {format_bytes(self._limit)}",
             notes=notes,
             help="quantize the weights or convert them to float16, or raise `max-size`",
         )

@@ -64,6 +64,7 @@ class ForbiddenOperator(Budget):
             yield self.finding(
                 f"the operator `{name}` is forbidden",
                 nodes[0],
+                key=f"`{name}`",
                 notes=notes,
                 help="rewrite this layer in the source model, or take the operator off the `operators` list",
             )

@@ -50,6 +50,7 @@ class MissingMetadata(Budget):
                 notes = [f"the model has {quoted(metadata, limit=8) or 'no metadata'}"]
             yield self.finding(
                 f"the required metadata `{key}` is missing",
+                key=f"`{key}`",
                 notes=notes,
                 help=f"set `model.{key}` before saving"
                 if key in _FIELDS

@@ -53,5 +53,6 @@ class OpsetOutOfRange(Budget):
                 continue
             yield self.finding(
                 f"{user} uses opset {version}, but the {bound} allowed is {limit}",
+                key=f"{user} {version} {limit}",
                 help=f"export again with opset {limit} (`opset_version={limit}` in PyTorch)",
             )

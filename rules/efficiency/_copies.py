@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from onnxlint.plugin import Tensor
-
-from .._weights import Array, bits_of
+from onnxlint.plugin import Array, Tensor, bits_of
 
 # A transpose is confirmed with one vector for each axis, and those must stay small.
 _LONGEST_AXIS = 1 << 21

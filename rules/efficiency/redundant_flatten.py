@@ -10,20 +10,13 @@ from onnxlint.plugin import (
     Rule,
     Severity,
     Step,
+    Trait,
+    fold_identical,
     format_shape,
     is_batch,
+    is_full_reduction,
     quoted,
-)
-
-from .._axes import is_full_reduction, is_trusted, without_ones
-from .._flow import (
-    ELEMENTWISE,
-    PRODUCTS,
-    folded,
-    made_by,
-    operands,
-    running,
-    runs,
+    without_ones,
 )
 
 
@@ -97,11 +90,11 @@ class RedundantFlatten(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         seen: set[Facts] = set()
-        for step in running(context, "Reshape", "Flatten"):
+        for step in context.running("Reshape", "Flatten"):
             if step.output() in seen or not _is_flatten(step):
                 continue
             region = _explore(context, step.output(), seen)
@@ -120,6 +113,7 @@ class RedundantFlatten(Rule):
         return self.finding(
             f"{format_shape(first.input(0).shape)} is flattened only to be reduced to one number",
             first,
+            key=f"{format_shape(first.input(0).shape)}",
             notes=notes,
             help="drop the `view(-1)` or `flatten()`; a sum or mean of all elements works on any shape",
             fix=fix if _can_be_bypassed(region) else None,
@@ -142,8 +136,8 @@ def _explore(context: Context, start: Facts, seen: set[Facts]) -> _Region:
         maker, joined = facts.step, []
         if maker is not None and _is_flatten(maker):
             region.flattens.append(maker)
-        elif maker is not None and made_by(facts) in ELEMENTWISE:
-            joined += operands(maker)
+        elif maker is not None and facts.made_by(Trait.ELEMENTWISE):
+            joined += maker.value_inputs
         else:
             region.needs_flat = True
             continue
@@ -164,16 +158,16 @@ def _explore(context: Context, start: Facts, seen: set[Facts]) -> _Region:
 
 def _read(region: _Region, facts: Facts, step: Step) -> list[Facts]:
     """Note how a step uses a flat tensor, and return the tensors that it ties to the same shape."""
-    if not runs(step) or facts not in operands(step):
+    if not step.runs or facts not in step.value_inputs:
         region.needs_rewriting |= step.operator not in ("Size", "CastLike")
-    elif step.operator in ELEMENTWISE:
+    elif step.is_a(Trait.ELEMENTWISE):
         region.needs_rewriting |= len(step.outputs) > 1
         return [step.output()]
     elif is_full_reduction(step) and not _keeps_an_axis(step):
         region.reductions.append(step)
-    elif step.operator in PRODUCTS and step.output().shape == ():
+    elif step.is_a(Trait.PRODUCT) and step.output().shape == ():
         region.needs_rewriting = True
-        return operands(step)
+        return step.value_inputs
     else:
         region.needs_flat = True
     return []
@@ -199,7 +193,7 @@ def _can_be_bypassed(region: _Region) -> bool:
         not region.needs_rewriting
         # A function's other callers may pass other shapes.
         and all(step.scope is scope and not any(node.domain for node in scope.path) for step in steps)
-        and all(is_trusted(step.input(0)) and not step.input(0).doubts for step in steps)
+        and all(step.input(0).is_trusted and not step.input(0).doubts for step in steps)
         and all(
             _listed_axes(step) == 0 and step.attributes.get("keepdims") == 0 for step in region.reductions
         )

@@ -9,19 +9,21 @@ from onnxlint.plugin import (
     Finding,
     Fix,
     Graph,
+    GraphRole,
     Node,
     Repeats,
     Rule,
     Severity,
+    Summary,
     Tensor,
     counted,
     dtypes,
     format_bytes,
     format_shape,
     quoted,
+    summarise,
 )
 
-from .._weights import Summary, Weights, summarise, weights_for
 from ._copies import are_equal, are_transposes
 
 # Tensors with one fingerprint and different contents are rare; this keeps the comparisons linear.
@@ -85,11 +87,11 @@ class UntiedSharedWeights(Rule):
         for stored in _used_tensors(context, max(self.options["min-elements"], 2)):
             alike.setdefault((stored.tensor.dtype, *sorted(stored.tensor.shape)), []).append(stored)
         groups = [group for group in alike.values() if len(group) > 1]
-        if not groups or (weights := weights_for(context, self.name)) is None:
+        if not groups or not context.may_read_weights(self.name):
             return
         by_original: dict[_Stored, list[_Copy]] = {}
         for group in groups:
-            for found in _copies(weights, group):
+            for found in _copies(context, group):
                 by_original.setdefault(found.original, []).append(found)
         ranked = sorted(by_original.values(), key=_waste, reverse=True)
         for position, copies in enumerate(ranked[:_MOST_FINDINGS], start=1):
@@ -100,7 +102,9 @@ class UntiedSharedWeights(Rule):
             copies, key=lambda found: not _can_be_tied(context, found)
         )
         kind = "a transposed copy" if is_transposed else "a copy"
-        notes = [f"each takes {format_bytes(copy.tensor.nbytes)}, and they are no longer one parameter"]
+        notes: list[str | Repeats] = [
+            f"each takes {format_bytes(copy.tensor.nbytes)}, and they are no longer one parameter"
+        ]
         if others := [found.copy.name for found in copies if found is not first]:
             notes.append(
                 Repeats(
@@ -122,6 +126,7 @@ class UntiedSharedWeights(Rule):
         return self.finding(
             f"`{copy.name}` is {kind} of `{original.name}` {format_shape(original.tensor.shape)}",
             copy.holder or next(iter(copy.graph.consumers.get(copy.name, ())), None),
+            key=f"`{copy.name}` {kind} `{original.name}` {format_shape(original.tensor.shape)}",
             tensor=copy.name,
             notes=notes,
             help="tie the two, so that both layers read one tensor",
@@ -133,7 +138,7 @@ def _used_tensors(context: Context, least: float) -> Iterator[_Stored]:
     """The dense numeric weights that an output depends on; those of outer graphs come first."""
     for graph in context.model.graphs:
         # What initialises a weight for training is a copy by design.
-        if graph.role == "initialization":
+        if graph.role == GraphRole.INITIALIZATION:
             continue
         constants = (
             (node.outputs[0], node.attributes.get("value"), node)
@@ -147,10 +152,10 @@ def _used_tensors(context: Context, least: float) -> Iterator[_Stored]:
                 yield _Stored(name, tensor, graph, holder)
 
 
-def _copies(weights: Weights, group: list[_Stored]) -> Iterator[_Copy]:
+def _copies(context: Context, group: list[_Stored]) -> Iterator[_Copy]:
     originals: dict[Hashable, list[_Stored]] = {}
     for stored in group:
-        summary = _summary(weights, stored.tensor)
+        summary = _summary(context, stored.tensor)
         if summary is None or not (
             summary.is_varied or (summary.infinities and summary.infinities < summary.size)
         ):
@@ -164,11 +169,13 @@ def _copies(weights: Weights, group: list[_Stored]) -> Iterator[_Copy]:
         else:
             if len(candidates) < _MOST_ORIGINALS:
                 candidates.append(stored)
+            else:
+                context.skip(UntiedSharedWeights.name, "too many weights look alike to compare them all")
 
 
-def _summary(weights: Weights, tensor: Tensor) -> Summary | None:
+def _summary(context: Context, tensor: Tensor) -> Summary | None:
     if tensor.dtype in dtypes.FLOATS or (dtypes.bits(tensor.dtype or "") or 0) >= 8 or tensor.problem:
-        return weights.summary(tensor)
+        return context.summary(tensor)
     # Unpacking 4-bit integers is slow, and their first chunk is enough to find the equal ones.
     return summarise([next(tensor.chunks())])
 

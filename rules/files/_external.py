@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, counted, format_bytes, quoted
+from onnxlint.plugin import Context, ProblemKind, counted, format_bytes, grouped, quoted
 
-from .._repeats import grouped
 from .._stored_tensors import Stored, is_read, stored_tensors
 
 
@@ -17,7 +16,7 @@ class BadFile(NamedTuple):
     notes: list[str]
 
 
-def bad_files(context: Context, kind: str) -> Iterator[BadFile]:
+def bad_files(context: Context, kind: ProblemKind) -> Iterator[BadFile]:
     """The files with one kind of `Tensor.problem`."""
     affected = [
         (stored, problem.reason)

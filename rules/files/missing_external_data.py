@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, Finding, ProblemKind, Rule, Severity, fold_many
 
-from .._loading import error_if
-from .._repeats import folded
+from .._breaches import error_if
 from ._external import bad_files
 
 
@@ -25,9 +24,9 @@ class MissingExternalData(Rule):
     per_scenario = False
 
     def check(self, context: Context) -> Iterator[Finding]:
-        if unlocated := next(bad_files(context, "unlocated"), None):
+        if unlocated := next(bad_files(context, ProblemKind.UNLOCATED), None):
             context.skip(self.name, unlocated.reason)
-        return folded(
+        return fold_many(
             self.finding(
                 f"external data is missing: {file.reason}",
                 file.first.node,
@@ -36,5 +35,5 @@ class MissingExternalData(Rule):
                 help="copy the data file into the model's folder, under the name that it was exported with",
                 severity=error_if(file.is_needed),
             )
-            for file in bad_files(context, "missing")
+            for file in bad_files(context, ProblemKind.MISSING)
         )

@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, Finding, ProblemKind, Rule, Severity, fold_many
 
-from .._loading import error_if
-from .._repeats import folded
+from .._breaches import error_if
 from ._external import bad_files
 
 
@@ -22,7 +21,7 @@ class TruncatedExternalData(Rule):
     per_scenario = False
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_many(
             self.finding(
                 f"the external data of `{file.first.name}` is cut short: {file.reason}",
                 file.first.node,
@@ -32,5 +31,5 @@ class TruncatedExternalData(Rule):
                 "it must come from the same export as the model",
                 severity=error_if(file.is_needed),
             )
-            for file in bad_files(context, "short")
+            for file in bad_files(context, ProblemKind.SHORT)
         )

@@ -2,10 +2,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, Finding, ProblemKind, Rule, Severity, fold_many
 
-from .._loading import error_if
-from .._repeats import folded
+from .._breaches import error_if
 from ._external import bad_files
 
 
@@ -27,7 +26,7 @@ class UnsafeExternalData(Rule):
     per_scenario = False
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_many(
             self.finding(
                 f"external data must be a file in the model's folder, but {file.reason}",
                 file.first.node,
@@ -38,7 +37,7 @@ class UnsafeExternalData(Rule):
                     file.is_needed and not _is_detour(context, file.first.tensor.location or "")
                 ),
             )
-            for file in bad_files(context, "outside")
+            for file in bad_files(context, ProblemKind.OUTSIDE)
         )
 
 

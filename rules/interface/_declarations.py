@@ -1,10 +1,32 @@
 """Pairs what the file declares about each tensor with what inference found."""
 
 from collections.abc import Iterator
+from enum import StrEnum, auto
 from functools import cache
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Facts, Fix, Graph, Inference, Shape, Step, ValueInfo, ValueType, Witness
+from onnxlint.plugin import (
+    Context,
+    Facts,
+    Fix,
+    Graph,
+    Inference,
+    Shape,
+    Step,
+    ValueInfo,
+    ValueKind,
+    ValueType,
+    Witness,
+)
+
+
+class Role(StrEnum):
+    OUTPUT = auto()  # of the model
+    RESULT = auto()  # of a subgraph
+    INNER = auto()
+    OUTER = auto()  # a subgraph's note on an outer tensor
+    PARAMETER = auto()  # an input of a loop body
+    DEFAULT = auto()  # an input that an initializer backs
 
 
 class Claim(NamedTuple):
@@ -13,13 +35,13 @@ class Claim(NamedTuple):
     graph: Graph
     step: Step | None
     """The node of this graph that writes the tensor."""
-    role: str
-    """output (of the model), result (of a subgraph), inner, outer (a subgraph's note on an outer tensor),
-    parameter (an input of a loop body), or default (an input that an initializer backs)."""
+    role: Role
 
     @property
     def label(self) -> str:
-        kind = {"output": "output ", "default": "input ", "parameter": "body input "}.get(self.role, "")
+        kind = {Role.OUTPUT: "output ", Role.DEFAULT: "input ", Role.PARAMETER: "body input "}.get(
+            self.role, ""
+        )
         return f"{kind}`{self.info.name}`"
 
 
@@ -38,7 +60,7 @@ def claims_in(inference: Inference) -> Iterator[Claim]:
 
     for info in main.graph.inputs:
         if info.type and info.name in main.graph.initializers and info.name not in inference.inputs.infos:
-            yield Claim(info, main.facts[info.name], main.graph, None, "default")
+            yield Claim(info, main.facts[info.name], main.graph, None, Role.DEFAULT)
     outputs: dict[Graph, set[str]] = {}
     steps = [step for step in inference.steps if not step.scope.in_training]
     for scope in dict.fromkeys([main, *(step.scope for step in steps)]):
@@ -48,11 +70,11 @@ def claims_in(inference: Inference) -> Iterator[Claim]:
             inputs = {info.name for info in graph.inputs}
             for info in graph.inputs if graph.owner is not None else ():
                 if info.type and info.name in scope.facts and info.name not in graph.producers:
-                    yield Claim(info, scope.facts[info.name], graph, None, "parameter")
+                    yield Claim(info, scope.facts[info.name], graph, None, Role.PARAMETER)
             for name, info in graph.declared.items():
                 facts = scope.lookup(name)
                 if facts and info.type and name not in graph.producers and name not in inputs:
-                    role = _role(graph, name, outputs[graph]) if name in graph.defined else "outer"
+                    role = _role(graph, name, outputs[graph]) if name in graph.defined else Role.OUTER
                     yield Claim(info, facts, graph, None, role)
     for step in steps:
         graph = step.scope.graph
@@ -79,7 +101,7 @@ def declare_output(context: Context, name: str, *, safe: bool) -> Fix | None:
     facts = inference.main.facts.get(name)
     if facts is None or context.scenario.values:
         return None
-    if facts.kind != "tensor" or facts.dtype is None or facts.shape is None or facts.doubts:
+    if facts.kind != ValueKind.TENSOR or facts.dtype is None or facts.shape is None or facts.doubts:
         return None
     names = {axis.name: axis.declared_name for axis in inference.inputs.axes.values()}
     shape = [int(dim) if isinstance(dim, int) else names.get(str(dim)) for dim in facts.shape]
@@ -90,12 +112,12 @@ def declare_output(context: Context, name: str, *, safe: bool) -> Fix | None:
 def drop_annotations(claims: list[Claim]) -> Fix | None:
     """The fix that removes those of the claims that are mere annotations."""
     names = [claim.info.name for claim in claims if claim.info.name in claim.graph.value_info]
-    if not any(claim.role in ("inner", "outer") for claim in claims):
+    if not any(claim.role in (Role.INNER, Role.OUTER) for claim in claims):
         return None
     return Fix("drop-annotations", "remove the wrong annotations", safe=True, arguments={"tensors": names})
 
 
-def _role(graph: Graph, name: str, outputs: set[str]) -> str:
+def _role(graph: Graph, name: str, outputs: set[str]) -> Role:
     if name not in outputs:
-        return "inner"
-    return "output" if graph.owner is None else "result"
+        return Role.INNER
+    return Role.OUTPUT if graph.owner is None else Role.RESULT

@@ -4,22 +4,24 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from onnxlint.plugin import (
+    ClauseKind,
     Condition,
     Context,
     Dim,
+    DoubtKind,
+    GraphRole,
     Inference,
     Witness,
     all_of,
     depends_on_inputs_only,
+    grouped,
     is_batch,
     origin_of,
     symbols_of,
     unequal,
 )
 
-from .._loading import root_of
-from .._repeats import grouped
-from ._declarations import Claim, claims_in, own_claims
+from ._declarations import Claim, Role, claims_in, own_claims
 
 # Each search of the contract costs about a millisecond, and real models repeat a few dozen sizes.
 _MOST_SEARCHES = 1_000
@@ -49,7 +51,9 @@ class Comparison:
             axis for clause in self._contract.clauses if clause.choices for axis in clause.axes
         }
         self._related = [set(clause.axes) for clause in self._contract.clauses if len(clause.axes) > 1]
-        self._pinned = {clause.axes[0] for clause in self._contract.clauses if clause.kind == "pinned"}
+        self._pinned = {
+            clause.axes[0] for clause in self._contract.clauses if clause.kind == ClauseKind.PINNED
+        }
         self.is_cut_short = False
 
     def conflicts(self) -> Iterator[Conflict]:
@@ -57,7 +61,7 @@ class Comparison:
             declared, facts = claim.info.shape, claim.facts
             if declared is None or facts.shape is None or declared == facts.shape:
                 continue
-            is_doubted = any(doubt.kind != "assumed" for doubt in facts.doubts)
+            is_doubted = any(doubt.kind != DoubtKind.ASSUMED for doubt in facts.doubts)
             if not is_doubted and not _is_exempt(claim) and (conflict := self._compare(claim)):
                 yield conflict
 
@@ -86,7 +90,9 @@ class Comparison:
         if not own or not others or own == others:
             return False
         # A mask's `total` for `past + sequence`, or two axes that differ only by broadcasting.
-        is_sum = claim.role == "output" and own.isdisjoint(others) and len(others) > 1 and not is_batch(meant)
+        is_sum = (
+            claim.role == Role.OUTPUT and own.isdisjoint(others) and len(others) > 1 and not is_batch(meant)
+        )
         return is_sum or any(own <= axes and not axes.isdisjoint(others - own) for axes in self._related)
 
     def _is_loose(self, meant: Dim, size: Dim) -> bool:
@@ -108,7 +114,7 @@ class Comparison:
             return None
         if said not in self._sizes:
             self._sizes[said] = self._inference.inputs.size_named(said)
-        if self._sizes[said] is None and claim.role == "inner":
+        if self._sizes[said] is None and claim.role == Role.INNER:
             # The runtime takes tensors with the same names for equally large, whoever made up the names.
             return None if claim.facts.doubts else self._inner_sizes.setdefault(said, size)
         return self._sizes[said]
@@ -166,4 +172,4 @@ def _is_exempt(claim: Claim) -> bool:
     if in_control_flow and 0 in (claim.facts.shape or ()):
         return True
     # The subgraphs of a function serve callers of many shapes.
-    return claim.graph.owner is not None and root_of(claim.graph).role == "function"
+    return claim.graph.owner is not None and claim.graph.root.role == GraphRole.FUNCTION

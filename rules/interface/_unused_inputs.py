@@ -3,32 +3,14 @@
 import re
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Facts, Fix, Node, dtypes, format_shape, quoted
+from onnxlint.plugin import Context, Facts, Fix, Node, Trait, dtypes, format_shape, quoted
 
 _LABEL_WORDS = frozenset(
     {"label", "labels", "target", "targets", "gt", "truth", "groundtruth", "ytrue", "lbl"}
 )
 _OTHER_WORDS = frozenset(
-    [
-        "attention",
-        "cache",
-        "hidden",
-        "key",
-        "length",
-        "lengths",
-        "len",
-        "mask",
-        "noise",
-        "past",
-        "position",
-        "positions",
-        "segment",
-        "state",
-        "token",
-        "type",
-    ]
+    "attention cache hidden key length lengths len mask noise past position positions segment state token type".split()
 )
-_LOSSES = ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")
 
 
 class UnusedInput(NamedTuple):
@@ -52,9 +34,7 @@ def unused_inputs(context: Context) -> list[UnusedInput]:
     # Where the graph is broken, what should have read an input cannot be told.
     if graph.captures or len(graph.sorted_nodes) < len(graph.nodes) or _writes_a_name_twice(context):
         return []
-    live = graph.live
-    if context.model.training:
-        live |= graph.upstream(name for entry in context.model.training for name in entry.algorithm.captures)
+    live = context.model.live_in(graph)
     unused = [info.name for info in graph.required_inputs if info.name not in live]
     readers = {name: tuple(graph.consumers.get(name, ())) for name in unused}
     return [
@@ -69,7 +49,7 @@ def _writes_a_name_twice(context: Context) -> bool:
 
 def _label_evidence(context: Context, name: str, readers: tuple[Node, ...]) -> str | None:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    if any(node.op_type in _LOSSES and name in node.inputs[1:2] for node in readers):
+    if any(step.node in readers and step.input(1).name == name for step in context.steps(Trait.LOSS)):
         return "it is the target of a loss"
     if not _LABEL_WORDS.isdisjoint([*words, "".join(words)]) or words == ["y"]:
         return "its name is that of a label"

@@ -50,6 +50,7 @@ class DanglingLabelInput(Rule):
             if unused.label_evidence is not None:
                 yield self.finding(
                     f"the input `{unused.name}` looks like a training label, and reaches no output",
+                    key=f"`{unused.name}`",
                     tensor=unused.name,
                     notes=[unused.label_evidence, *unused.notes],
                     help="export the network without its loss and its label argument",

@@ -1,12 +1,21 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Repeats, Rule, Severity, counted, format_shape, quoted
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Repeats,
+    Rule,
+    Severity,
+    counted,
+    fold_many,
+    format_shape,
+    quoted,
+)
 
 from .._frames import in_branch
-from .._loading import shapes_known_at_load
-from .._repeats import folded
 from .._trails import trail
-from ._declarations import as_declared, declare_output, drop_annotations
+from ._declarations import Role, as_declared, declare_output, drop_annotations
 from ._shape_conflicts import Comparison, Conflict, by_cause
 
 _FROZEN = "g (float[batch, 4] x) => (float[1, 4] y) { y = Relu(x) }"
@@ -74,7 +83,7 @@ class DeclaredShapeMismatch(Rule):
             ]
         fatal = [[item] for item in conflicts if _is_refused(context, item)]
         others = by_cause([item for item in conflicts if not _is_refused(context, item)])
-        return folded(self._finding(context, group) for group in fatal + others)
+        return fold_many(self._finding(context, group) for group in fatal + others)
 
     def _conflicts(self, context: Context, comparison: Comparison) -> list[Conflict]:
         conflicts = list(comparison.conflicts())
@@ -83,12 +92,14 @@ class DeclaredShapeMismatch(Rule):
         return conflicts
 
     def _finding(self, context: Context, group: list[Conflict]) -> Finding:
-        outputs = [item for item in group if item.claim.role == "output"]
-        inner = [item for item in group if item.claim.role != "output"]
+        outputs = [item for item in group if item.claim.role == Role.OUTPUT]
+        inner = [item for item in group if item.claim.role != Role.OUTPUT]
         shown = min(outputs or group, key=lambda item: item.is_loose)
         claim, first = shown.claim, group[0].claim if inner else shown.claim
         shape = claim.facts.shape or ()
-        notes = [note for axis in shown.axes[:1] if (note := trail(context, shape[axis]))]
+        notes: list[str | Repeats] = [
+            note for axis in shown.axes[:1] if (note := trail(context, shape[axis]))
+        ]
         if len(outputs) > 1:
             others = quoted(item.claim.info.name for item in outputs if item is not shown)
             notes.append(
@@ -100,7 +111,7 @@ class DeclaredShapeMismatch(Rule):
         if inner and len(group) > 1:
             names = quoted(item.claim.info.name for item in inner)
             notes.append(f"wrong annotations on {counted(len(inner), 'inner tensor')}: {names}")
-        if any(item.claim.role == "inner" and item.claim.step for item in inner):
+        if any(item.claim.role == Role.INNER and item.claim.step for item in inner):
             notes.append("onnxruntime reuses buffers by such annotations, and may fail where they are wrong")
         severity = Severity.INFO if not inner and shown.is_loose else Severity.WARNING
         fix = drop_annotations([item.claim for item in group])
@@ -110,6 +121,7 @@ class DeclaredShapeMismatch(Rule):
         return self.finding(
             f"{claim.label} is declared {format_shape(claim.info.shape)}, but is {format_shape(shape)}",
             first.step or first.graph.owner,
+            key=f"`{claim.info.name}` {format_shape(claim.info.shape)} {format_shape(shape)}",
             tensor=claim.info.name,
             notes=notes,
             help=_help(shown),
@@ -123,11 +135,13 @@ class DeclaredShapeMismatch(Rule):
 def _is_refused(context: Context, conflict: Conflict) -> bool:
     """The runtime checks an input against its initializer, and the inputs of a Scan body against the node's."""
     claim, owner = conflict.claim, conflict.claim.graph.owner
-    if claim.role != "parameter" or owner is None or owner.op_type != "Scan":
-        return claim.role == "default"
+    if claim.role != Role.PARAMETER or owner is None or owner.op_type != "Scan":
+        return claim.role == Role.DEFAULT
     given = dict(zip((info.name for info in claim.graph.inputs), owner.inputs, strict=False))
-    known = context.shared(shapes_known_at_load).get(given.get(claim.info.name, ""))
-    return known is not None and None not in known and claim.facts.static_shape is not None
+    return (
+        context.loader.knows_shape(owner.graph, given.get(claim.info.name, ""))
+        and claim.facts.static_shape is not None
+    )
 
 
 def _has_wrong_name(conflict: Conflict) -> bool:
@@ -137,11 +151,11 @@ def _has_wrong_name(conflict: Conflict) -> bool:
 def _help(conflict: Conflict) -> str:
     claim = conflict.claim
     shape = claim.facts.shape or ()
-    if claim.role == "default":
+    if claim.role == Role.DEFAULT:
         return "declare the input with the shape of its initializer, or remove it from the inputs"
-    if claim.role in ("parameter", "result"):
+    if claim.role in (Role.PARAMETER, Role.RESULT):
         return "correct the shape where the subgraph is built, or leave it undeclared"
-    if claim.role != "output":
+    if claim.role != Role.OUTPUT:
         return "after changing a model's shapes, remove its annotations: `del model.graph.value_info[:]`"
     if _has_wrong_name(conflict):
         return (

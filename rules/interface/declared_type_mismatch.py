@@ -1,12 +1,25 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, ValueType, schema_for
+from onnxlint.plugin import (
+    Context,
+    DoubtKind,
+    Example,
+    Facts,
+    Finding,
+    Rule,
+    Severity,
+    ValueKind,
+    ValueType,
+    fold_many,
+    grouped,
+    schema_for,
+    standing_for,
+)
 
+from .._breaches import error_if, tolerance
 from .._frames import in_branch, in_function
-from .._loading import error_if, is_constant, tolerance
-from .._repeats import folded, grouped, standing_for
 from .._type_sources import blamed_sources, describe_source, producer, remedy, type_source
-from ._declarations import Claim, declare_output, drop_annotations, own_claims
+from ._declarations import Claim, Role, declare_output, drop_annotations, own_claims
 
 
 class DeclaredTypeMismatch(Rule):
@@ -50,16 +63,16 @@ class DeclaredTypeMismatch(Rule):
         wrong = [claim for claim in context.shared(own_claims) if _is_contradicted(claim)]
         blamed = blamed_sources(context) if wrong else set()
         causes = grouped(wrong, lambda claim: type_source(context, claim.facts))
-        return folded(
+        return fold_many(
             self._finding(context, claims)
             for claims in causes
             if type_source(context, claims[0].facts) not in blamed
         )
 
     def _finding(self, context: Context, claims: list[Claim]) -> Finding:
-        claim = next(filter(_is_refused, claims), claims[0])
-        source, refused = type_source(context, claim.facts), _is_refused(claim)
-        declared, node = _type_name(claim.info.type), producer(source)
+        claim = next((claim for claim in claims if _is_refused(context, claim)), claims[0])
+        source, refused = type_source(context, claim.facts), _is_refused(context, claim)
+        declared, node = claim.info.type_name, producer(source)
         help = "correct the declaration, or cast the tensor; stale `value_info` can simply be removed"
         if node is not None and node.op_type in ("Cast", "ConstantOfShape"):
             help = f"correct the declaration, or {remedy(source, declared)}"
@@ -69,11 +82,12 @@ class DeclaredTypeMismatch(Rule):
                 ["this rests on types that could not be checked"] if claim.facts.doubts else tolerance(False)
             )
         fix = drop_annotations(claims)
-        if fix is None and claim.role == "output":
+        if fix is None and claim.role == Role.OUTPUT:
             fix = declare_output(context, claim.info.name, safe=False)
         finding = self.finding(
             f"{claim.label} is declared {declared}, but is {claim.facts.type_name}",
             claim.step or claim.graph.owner,
+            key=f"`{claim.info.name}` {declared} {claim.facts.type_name}",
             tensor=claim.info.name,
             notes=notes,
             help=help,
@@ -89,42 +103,41 @@ def _is_contradicted(claim: Claim) -> bool:
     # Before opset 10, the mask of Dropout has the type of its data, whatever it holds.
     if step and step.operator == "Dropout" and step.opset < 10 and facts is not step.output():
         return False
-    if claim.role == "parameter":
+    if claim.role == Role.PARAMETER:
         return False
-    return not any(doubt.kind == "failed" for doubt in facts.doubts) and _differs(claim.info.type, facts)
+    return not any(doubt.kind == DoubtKind.FAILED for doubt in facts.doubts) and _differs(
+        claim.info.type, facts
+    )
 
 
 def _differs(declared: ValueType | None, facts: Facts | None) -> bool:
-    if declared is None or facts is None or facts.kind is None or declared.kind == "opaque":
+    if declared is None or facts is None or facts.kind is None or declared.kind == ValueKind.OPAQUE:
         return False
     if declared.kind != facts.kind:
         # Control flow may wrap a value in an optional, or unwrap it.
-        return "optional" not in (declared.kind, facts.kind) and "?" not in facts.type_name
+        return ValueKind.OPTIONAL not in (declared.kind, facts.kind) and "?" not in facts.type_name
     return bool(declared.dtype and facts.dtype and declared.dtype != facts.dtype) or _differs(
         declared.element, facts.element
     )
 
 
-def _is_stored(claim: Claim) -> bool:
-    return is_constant(claim.step.node) if claim.step else claim.role not in ("default", "outer")
+def _is_stored(context: Context, claim: Claim) -> bool:
+    return (
+        context.loader.stores(claim.step.node) if claim.step else claim.role not in (Role.DEFAULT, Role.OUTER)
+    )
 
 
-def _is_refused(claim: Claim) -> bool:
+def _is_refused(context: Context, claim: Claim) -> bool:
     step = claim.step
-    if _is_stored(claim) or (claim.role == "outer" and claim.info.name not in claim.graph.captures):
+    if _is_stored(context, claim) or (
+        claim.role == Role.OUTER and claim.info.name not in claim.graph.captures
+    ):
         return False
     # Of an output that is listed twice, the runtime reads the first declaration.
-    outputs = claim.graph.outputs if claim.role in ("output", "result") else ()
+    outputs = claim.graph.outputs if claim.role in (Role.OUTPUT, Role.RESULT) else ()
     if next((info for info in outputs if info.name == claim.info.name), claim.info) != claim.info:
         return False
     if step is not None and step.operator == "Cast":
         return True
     is_standard = not step or step.function or schema_for(step.node.domain, step.node.op_type, step.opset)
-    return bool(is_standard) and all(doubt.kind == "assumed" for doubt in claim.facts.doubts)
-
-
-def _type_name(declared: ValueType | None) -> str:
-    if declared is None or declared.kind == "tensor":
-        return (declared and declared.dtype) or "?"
-    key = f"{declared.dtype}, " if declared.kind == "map" else ""
-    return f"{declared.kind}({key}{_type_name(declared.element)})"
+    return bool(is_standard) and all(doubt.kind == DoubtKind.ASSUMED for doubt in claim.facts.doubts)

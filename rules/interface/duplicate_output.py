@@ -1,9 +1,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity
-
-from .._repeats import folded
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_many
 
 
 class DuplicateOutput(Rule):
@@ -25,9 +23,12 @@ class DuplicateOutput(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         counts = Counter(info.name for info in context.model.graph.outputs)
-        return folded(
+        return fold_many(
             self.finding(
-                f"output `{name}` is listed {count} times", tensor=name, help="list each output once"
+                f"output `{name}` is listed {count} times",
+                key=f"`{name}` {count}",
+                tensor=name,
+                help="list each output once",
             )
             for name, count in counts.items()
             if count > 1

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, quoted
 
+from .._breaches import describe, tolerance
 from .._frames import in_branch
-from .._loading import describe, tolerance
 
 _IN_BRANCH = in_branch("a = Neg(k)").replace(
     "() => (float[2] a)", "(float[2] k) => (a) <float[2] k = {1, 2}>"
@@ -42,6 +42,7 @@ class InitializerAsInput(Rule):
                 yield self.finding(
                     f"{describe(graph)} lists an initializer among its inputs",
                     graph.owner,
+                    key="",
                     notes=tolerance(False),
                     help="remove the initializers from the inputs of the subgraph",
                     severity=Severity.WARNING,
@@ -51,6 +52,7 @@ class InitializerAsInput(Rule):
         if names and model.ir_version >= 4 and not model.training:
             yield self.finding(
                 f"the model's inputs include {counted(len(names), 'initializer')}: {quoted(names)}",
+                key=f"{len(names)} {quoted(names)}",
                 tensor=names[0],
                 notes=["onnxruntime cannot fold or fuse a weight that the caller may override"],
                 help="export with `keep_initializers_as_inputs=False`, or remove them from `graph.input`",

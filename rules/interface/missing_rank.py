@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, ValueInfo, quoted
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, ValueInfo, ValueKind, fold_many, quoted
 
-from .._repeats import folded
 from ._declarations import declare_output
 
 
@@ -36,15 +35,17 @@ class MissingRank(Rule):
             is_fed = not graph.initializers.keys() >= set(inputs)
             yield self.finding(
                 f"no shape is declared for input{'s' * (len(inputs) > 1)} {quoted(inputs)}",
+                key=f"input{'s' * (len(inputs) > 1)} {quoted(inputs)}",
                 tensor=inputs[0],
                 notes=["shapes that depend on it can be checked only with `--shape`"] if is_fed else [],
                 help="declare a shape, with a name for each dynamic axis",
                 severity=Severity.WARNING if is_fed else Severity.INFO,
             )
-        yield from folded(
+        yield from fold_many(
             (
                 self.finding(
                     f"no shape is declared for output `{info.name}`",
+                    key=f"output `{info.name}`",
                     tensor=info.name,
                     help="declare a shape; `onnx.checker` and some runtimes refuse an output without one",
                     severity=Severity.INFO,
@@ -58,4 +59,4 @@ class MissingRank(Rule):
 
 
 def _lacks_rank(info: ValueInfo) -> bool:
-    return info.type is not None and info.type.kind == "tensor" and info.shape is None
+    return info.type is not None and info.type.kind == ValueKind.TENSOR and info.shape is None

@@ -2,11 +2,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Rule, Severity, ValueInfo, ValueType
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Graph,
+    GraphRole,
+    Rule,
+    Severity,
+    ValueInfo,
+    ValueKind,
+    ValueType,
+    fold_many,
+)
 
+from .._breaches import error_if, knows_all_types, tolerance
 from .._frames import in_branch
-from .._loading import error_if, is_constant, is_loaded, knows_all_types, tolerance
-from .._repeats import folded
 from ._declarations import declare_output
 
 _RELU = "g (float[2] x) => (float[2] y) <float[2] h> { h = Relu(x) y = Neg(h) }"
@@ -41,7 +52,7 @@ class MissingType(Rule):
     passing = (Example(_RELU), Example(in_branch("a = Relu(x)", returns="a")))
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         main = context.model.graph
@@ -56,10 +67,10 @@ class MissingType(Rule):
         if not knows_all_types(context):
             return
         for graph in context.model.graphs:
-            if graph.role != "function" and is_loaded(context, graph):
+            if graph.role != GraphRole.FUNCTION and context.loader.loads(graph):
                 for info in _incomplete(graph):
                     refused = info.name not in graph.initializers and not (
-                        (node := graph.producers.get(info.name)) and is_constant(node)
+                        (node := graph.producers.get(info.name)) and context.loader.stores(node)
                     )
                     yield self._finding(
                         f"`{info.name}` is declared without a valid element type", info, refused
@@ -67,7 +78,12 @@ class MissingType(Rule):
 
     def _finding(self, message: str, info: ValueInfo, refused: bool) -> Finding:
         return self.finding(
-            message, tensor=info.name, notes=tolerance(refused), help=_HELP, severity=error_if(refused)
+            message,
+            key=f"`{info.name}`",
+            tensor=info.name,
+            notes=tolerance(refused),
+            help=_HELP,
+            severity=error_if(refused),
         )
 
 
@@ -84,6 +100,6 @@ def _incomplete(graph: Graph) -> list[ValueInfo]:
 def _lacks_element(declared: ValueType | None) -> bool:
     if declared is None:
         return True
-    if declared.kind in ("tensor", "opaque"):
-        return declared.kind == "tensor" and declared.dtype is None
+    if declared.kind in (ValueKind.TENSOR, ValueKind.OPAQUE):
+        return declared.kind == ValueKind.TENSOR and declared.dtype is None
     return _lacks_element(declared.element)

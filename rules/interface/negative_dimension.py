@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, quoted
 
-from .._loading import graph_protos
+from .._breaches import graphs_in_file
 
 
 class NegativeDimension(Rule):
@@ -24,18 +24,21 @@ class NegativeDimension(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         names = []
-        for graph, proto in context.shared(graph_protos).items():
+        for graph in graphs_in_file(context):
             # Loading reads a negative size as an unknown one.
             infos = (*graph.inputs, *graph.outputs, *graph.value_info.values())
             suspects = {info.name for info in infos if None in (info.shape or ())}
             names += [
                 info.name
-                for info in ((*proto.input, *proto.output, *proto.value_info) if suspects else ())
+                for info in (
+                    (*graph.proto.input, *graph.proto.output, *graph.proto.value_info) if suspects else ()
+                )
                 if info.name in suspects and any(dim.dim_value < 0 for dim in info.type.tensor_type.shape.dim)
             ]
         if names:
             yield self.finding(
                 f"a negative size stands for a dynamic axis in {quoted(dict.fromkeys(names))}",
+                key=quoted(dict.fromkeys(names)),
                 tensor=names[0],
                 help="name the axis with `dim_param`; tools other than onnxruntime may take -1 for a size",
             )

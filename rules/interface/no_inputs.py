@@ -28,6 +28,7 @@ class NoInputs(Rule):
             yield self.finding(
                 "the model has no inputs",
                 graph.producers.get(graph.outputs[0].name),
+                key="",
                 tensor=graph.outputs[0].name,
                 help="pass tensors as the example inputs, and keep `forward` free of `.numpy()`, `.data` "
                 "and `.item()`, which cut the trace",

@@ -25,6 +25,7 @@ class NoOutputs(Rule):
             ends = [name for name in graph.producers if name not in graph.consumers]
             yield self.finding(
                 "the model has no outputs",
+                key="",
                 notes=[f"nothing reads {quoted(ends)}"] if ends else [],
                 help="return tensors from `forward`, or list the results in `graph.output`",
             )

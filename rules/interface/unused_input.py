@@ -42,6 +42,7 @@ class UnusedInput(Rule):
             if unused.label_evidence is None:
                 yield self.finding(
                     f"the input `{unused.name}` reaches no output",
+                    key=f"`{unused.name}`",
                     tensor=unused.name,
                     notes=unused.notes,
                     help="remove it; if it should matter, look for an `.item()` or a Python `if` that the export froze",

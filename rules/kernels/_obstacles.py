@@ -4,18 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from onnxlint.plugin import (
-    Context,
-    Facts,
-    Obstacle,
-    Placement,
-    Repeats,
-    Step,
-    counted,
-    listed,
-    quoted,
-    runtime_for,
-)
+from onnxlint.plugin import Facts, Obstacle, ObstacleKind, Repeats, Step, counted, listed, quoted
 
 _OLDEST_ADVISED = 11
 _COMMON_OPSET = 18
@@ -29,46 +18,38 @@ class Blocked(NamedTuple):
     def cause(self) -> Hashable:
         """Nodes with the same cause have the same remedy, and share a finding."""
         kind, subject = self.obstacle.kind, self.obstacle.subject
-        return (kind, subject) if kind != "attribute" else (kind, subject, self.obstacle.op_type)
-
-
-def placement_of(context: Context) -> Placement:
-    return context.shared(_placement)
-
-
-def _placement(context: Context) -> Placement:
-    return Placement(context.inference, runtime_for(context.runtime_version))
+        return (kind, subject) if kind != ObstacleKind.ATTRIBUTE else (kind, subject, self.obstacle.op_type)
 
 
 def lacking(group: Sequence[Blocked]) -> str:
     """`Conv and Erf on float64`, `MaxPool at opset 22`."""
     step, obstacle = group[0]
     operators = listed(list(dict.fromkeys(item.obstacle.op_type for item in group)))
-    if obstacle.kind == "opset":
+    if obstacle.kind == ObstacleKind.OPSET:
         return f"{operators} at opset {step.opset}"
-    if obstacle.kind == "type":
+    if obstacle.kind == ObstacleKind.TYPE:
         return f"{operators} on {obstacle.subject}"
     return f"{operators} {obstacle.subject}".strip()
 
 
-def evidence(group: Sequence[Blocked], release: str) -> Iterator[str]:
+def evidence(group: Sequence[Blocked], release: str) -> Iterator[str | Repeats]:
     step, obstacle = group[0]
     where = f"in onnxruntime {release}"
     if obstacle.types:
         accepted = listed(obstacle.types, limit=8)
         yield f"{where}, {obstacle.op_type} at opset {step.opset} has kernels for {accepted}"
-    elif obstacle.kind == "type":
+    elif obstacle.kind == ObstacleKind.TYPE:
         yield f"{where}, each of these types has a kernel, but this mix of them has none"
-    elif obstacle.kind == "opset":
+    elif obstacle.kind == ObstacleKind.OPSET:
         yield f"{where}, {obstacle.op_type} has one at {_ranges(obstacle.opsets)}"
-    elif obstacle.kind == "operator":
+    elif obstacle.kind == ObstacleKind.OPERATOR:
         yield f"{where}, {obstacle.op_type} has none at any opset"
-    if obstacle.kind == "type" and (source := _source_of_type(step, obstacle.subject)):
+    if obstacle.kind == ObstacleKind.TYPE and (source := _source_of_type(step, obstacle.subject)):
         yield source
     yield from others([item.step for item in group])
 
 
-def others(steps: Sequence[Step]) -> Iterator[str]:
+def others(steps: Sequence[Step]) -> Iterator[Repeats]:
     """The note for all but the first of some steps. A function's node counts once, however often it runs."""
     if labels := [node.label for node in dict.fromkeys(step.node for step in steps)][1:]:
         yield Repeats(

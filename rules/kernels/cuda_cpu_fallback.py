@@ -5,25 +5,18 @@ from onnxlint.plugin import (
     Example,
     Finding,
     Node,
+    ObstacleKind,
     Placement,
     Rule,
     Severity,
     Step,
     counted,
+    grouped,
     listed,
     runtime_for,
 )
 
-from .._repeats import grouped
-from ._obstacles import (
-    Blocked,
-    evidence,
-    lacking,
-    others,
-    placement_of,
-    type_remedy,
-    version_remedies,
-)
+from ._obstacles import Blocked, evidence, lacking, others, type_remedy, version_remedies
 
 _POOL = """
     g (float[N, 3, 8, 8] x) => (float[N, 3, 4, 4] y) {
@@ -101,12 +94,12 @@ class CudaCpuFallback(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        placement, observed = placement_of(context), None
+        placement, observed = context.placement, None
         execution = context.execution
         if execution is not None and execution.provider == "cuda" and execution.placement is not None:
             observed = execution.placement
             placement = Placement(context.inference, runtime_for(execution.runtime_version))
-        elif context.target == "cpu":
+        elif not context.deployment.may_use_cuda:
             return
         blocked, followers = [], {}
         for step in context.steps():
@@ -118,9 +111,9 @@ class CudaCpuFallback(Rule):
             else:
                 followers[step] = placement.followers.get(step)
         verb = "will run" if observed is None else "ran"
-        severity = Severity.WARNING if context.target == "cuda" else Severity.INFO
+        severity = Severity.WARNING if context.deployment.needs_cuda else Severity.INFO
         for group in grouped(blocked, _cause):
-            group.sort(key=lambda item: item.obstacle.kind != "operator")
+            group.sort(key=lambda item: item.obstacle.kind != ObstacleKind.OPERATOR)
             leaders = {item.step for item in group}
             trailing = [step for step, leader in followers.items() if leader in leaders]
             notes = list(evidence(group, placement.runtime.described_by))
@@ -133,6 +126,7 @@ class CudaCpuFallback(Rule):
             yield self.finding(
                 f"{lacking(group)} {verb} on the CPU, for lack of a CUDA kernel",
                 group[0].step,
+                key=lacking(group),
                 notes=notes,
                 help=_remedy(group),
                 severity=severity,
@@ -148,6 +142,7 @@ class CudaCpuFallback(Rule):
         return self.finding(
             f"{_operators(steps)} {verb} on the CPU",
             steps[0],
+            key=_operators(steps),
             notes=[*([why] if explained else []), *others(steps)],
             help="if the tensors are large, apply this step after the first layer, or outside the model"
             if explained
@@ -159,7 +154,7 @@ class CudaCpuFallback(Rule):
 
 def _cause(item: Blocked) -> Hashable:
     """Nodes that merely move strings belong with the text operators around them."""
-    return ("operator", "") if item.obstacle.subject == "string" else item.cause
+    return (ObstacleKind.OPERATOR, "") if item.obstacle.subject == "string" else item.cause
 
 
 def _is_on_the_cpu(step: Step, placement: Placement, observed: Mapping[Node, str] | None) -> bool:
@@ -189,7 +184,7 @@ def _remedy(group: Sequence[Blocked]) -> str:
         )
     if op_type.startswith(("QLinear", "DynamicQuantize", "QGemm")) or op_type.endswith("Integer"):
         return "this kind of quantization is made for the CPU; for CUDA, export in float16 instead"
-    own = type_remedy(obstacle) if obstacle.kind == "type" else obstacle.remedy
+    own = type_remedy(obstacle) if obstacle.kind == ObstacleKind.TYPE else obstacle.remedy
     if remedies := [*filter(None, [own]), *version_remedies(group)]:
         return "; or ".join(remedies)
     if op_type in ("STFT", "DFT"):

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, grouped
 
-from .._repeats import grouped
-from ._cuda import on_cuda, severity_on_cuda
-from ._obstacles import Blocked, lacking, others, placement_of
+from ._cuda import is_on_cuda, severity_on_cuda
+from ._obstacles import Blocked, lacking, others
 
 _FIRST_WITH_TRAINING_MODE = 14
 
@@ -51,22 +50,25 @@ class CudaLoadFailure(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        if context.target == "cpu":
+        if not context.deployment.may_use_cuda:
             return
         training = [
             step
-            for step in on_cuda(context, "BatchNormalization")
-            if step.opset >= _FIRST_WITH_TRAINING_MODE and step.attributes.get("training_mode") == 1
+            for step in context.steps("BatchNormalization")
+            if step.opset >= _FIRST_WITH_TRAINING_MODE
+            and step.attributes.get("training_mode") == 1
+            and is_on_cuda(context, step)
         ]
         if training:
             yield self.finding(
                 "CUDA refuses to load BatchNormalization in training mode",
                 training[0],
+                key="",
                 notes=others(training),
                 help="call `model.eval()` before exporting, and keep `track_running_stats=True`",
                 severity=severity_on_cuda(context, is_proven=True),
             )
-        placement = placement_of(context)
+        placement = context.placement
         stranded = [
             Blocked(step, obstacle)
             for step in placement.followers
@@ -76,6 +78,7 @@ class CudaLoadFailure(Rule):
             yield self.finding(
                 f"a CUDA session moves {lacking(group)} to the CPU, which has no kernel for it",
                 group[0].step,
+                key=lacking(group),
                 notes=[
                     "it reads only tensors that are on the host, such as sizes and model inputs",
                     *others([item.step for item in group]),

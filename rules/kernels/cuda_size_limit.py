@@ -10,11 +10,11 @@ from onnxlint.plugin import (
     Shape,
     Step,
     format_shape,
+    grouped,
     symbols_of,
 )
 
-from .._repeats import grouped
-from ._cuda import on_cuda
+from ._cuda import is_on_cuda
 from ._obstacles import others
 
 _LARGEST_BATCH = 65_535
@@ -56,14 +56,19 @@ class CudaSizeLimit(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        steps = on_cuda(context, "AveragePool", "BatchNormalization", "Conv", "ConvTranspose")
-        excesses = [(step, *excess) for step in steps if (excess := _excess(context, step))]
+        steps = context.steps("AveragePool", "BatchNormalization", "Conv", "ConvTranspose")
+        excesses = [
+            (step, *excess)
+            for step in steps
+            if (excess := _excess(context, step)) and is_on_cuda(context, step)
+        ]
         for group in grouped(excesses, lambda item: item[0].operator):
             step, amount, limit = group[0]
             shapes = f"{format_shape(step.input(0).shape)} into {format_shape(step.output().shape)}"
             yield self.finding(
                 f"{step.operator} gets {amount}, but cuDNN may refuse more than {limit:,}",
                 step,
+                key=amount,
                 notes=[f"it turns {shapes}", *others([item[0] for item in group])],
                 help="feed the model in smaller batches or tiles",
             )

@@ -1,16 +1,21 @@
 from collections.abc import Iterator, Sequence
 
-from onnxlint.plugin import Context, Example, Finding, Placement, Rule, Severity, Step, counted, runtime_for
-
-from .._repeats import grouped
-from ._obstacles import (
-    Blocked,
-    evidence,
-    lacking,
-    placement_of,
-    type_remedy,
-    version_remedies,
+from onnxlint.plugin import (
+    Context,
+    DoubtKind,
+    Example,
+    Finding,
+    ObstacleKind,
+    Placement,
+    Rule,
+    Severity,
+    Step,
+    counted,
+    grouped,
+    runtime_for,
 )
+
+from ._obstacles import Blocked, evidence, lacking, type_remedy, version_remedies
 
 _DOUBLE_CONV = "g (double[N, 1, 8, 8] x, double[4, 1, 3, 3] w) => (double[N, 4, 6, 6] y) { y = Conv(x, w) }"
 _BRANCHES = """
@@ -76,11 +81,11 @@ class MissingKernel(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        placement = placement_of(context)
+        placement = context.placement
         self._admit_gaps(context, placement)
         unloadable, cuda_only = [], []
         for step, support in placement.supports.items():
-            if obstacle := support.cpu if context.target == "cpu" else support.neither:
+            if obstacle := support.neither if context.deployment.may_use_cuda else support.cpu:
                 unloadable.append(Blocked(step, obstacle))
             elif support.cpu is not None and not placement.is_gone(step):
                 cuda_only.append(Blocked(step, support.cpu))
@@ -90,13 +95,14 @@ class MissingKernel(Rule):
             yield self.finding(
                 f"the model needs CUDA: the CPU provider has no kernel for {lacking(group)}",
                 group[0].step,
+                key=lacking(group),
                 notes=evidence(group, placement.runtime.described_by),
                 help=f"if it must also load without a GPU, {_remedy(group)}",
                 severity=Severity.INFO,
             )
 
     def _unloadable(self, context: Context, placement: Placement, group: Sequence[Blocked]) -> Finding:
-        providers = ("cpu",) if context.target == "cpu" else ("cpu", "cuda")
+        providers = context.deployment.providers
         # A node that is sure to stay leads the group, and decides its severity.
         stays = next((item for item in group if not _may_vanish(placement, item.step, providers)), None)
         if stays is not None:
@@ -107,10 +113,11 @@ class MissingKernel(Rule):
             notes.append("graph optimizations may remove the node; with them off, the model does not load")
         if not runtime.is_known:
             notes.append(f"onnxruntime {runtime.version} may have gained the kernel")
-        who = "the CPU provider" if context.target == "cpu" else "onnxruntime"
+        who = "onnxruntime" if context.deployment.may_use_cuda else "the CPU provider"
         return self.finding(
             f"{who} has no kernel for {lacking(group)}",
             group[0].step,
+            key=lacking(group),
             notes=notes,
             help=_remedy(group),
             severity=Severity.ERROR if stays is not None and runtime.is_known else Severity.WARNING,
@@ -127,7 +134,8 @@ class MissingKernel(Rule):
         unsure = {
             step.node
             for step, support in placement.supports.items()
-            if not support.is_certain and not any(doubt.kind == "failed" for doubt in step.output().doubts)
+            if not support.is_certain
+            and not any(doubt.kind == DoubtKind.FAILED for doubt in step.output().doubts)
         }
         if unsure:
             context.skip(
@@ -141,6 +149,6 @@ def _may_vanish(placement: Placement, step: Step, providers: tuple[str, ...]) ->
 
 def _remedy(group: Sequence[Blocked]) -> str:
     obstacle = group[0].obstacle
-    own = type_remedy(obstacle) if obstacle.kind == "type" else obstacle.remedy
+    own = type_remedy(obstacle) if obstacle.kind == ObstacleKind.TYPE else obstacle.remedy
     remedies = [*filter(None, [own]), *version_remedies(group)]
     return "; or ".join(remedies) or "build the operation from other operators, or move it out of the model"

@@ -5,22 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxlint.plugin import Context, Facts, Step, dtypes, format_shape
-
-from .._flow import running
-from .._weights import Summary, summarise
-from ._constants import own_contents
-
-# Classical models keep what they learned in attributes.
-_LEARNED_ATTRIBUTES = {
-    "ai.onnx.ml.LinearClassifier": ("coefficients", "intercepts"),
-    "ai.onnx.ml.LinearRegressor": ("coefficients", "intercepts"),
-    "ai.onnx.ml.Scaler": ("offset", "scale"),
-    "ai.onnx.ml.SVMClassifier": ("coefficients", "support_vectors", "rho"),
-    "ai.onnx.ml.SVMRegressor": ("coefficients", "support_vectors", "rho"),
-    "ai.onnx.ml.TreeEnsembleClassifier": ("class_weights", "base_values"),
-    "ai.onnx.ml.TreeEnsembleRegressor": ("target_weights", "base_values"),
-}
+from onnxlint.plugin import Context, Facts, Step, Summary, dtypes, format_shape, summarise
 
 
 class Source(NamedTuple):
@@ -31,6 +16,10 @@ class Source(NamedTuple):
     def tensor(self) -> str | None:
         """Its name in the graph; None for an attribute."""
         return self.facts.name if self.facts.step or self.facts.stored else None
+
+    def key(self, count: int) -> str:
+        name = f"`{self.facts.name}`"
+        return name if self.summary.size == 1 else f"{name} {format_shape(self.facts.shape)} {count}"
 
     def describe(self, count: int, what: str) -> str:
         """`w [4, 4] holds 2 NaN among 16 values, the first at [0, 3]`."""
@@ -47,19 +36,23 @@ class Source(NamedTuple):
         return f"{text}, first at {format_shape(np.unravel_index(summary.first_nonfinite, shape))}"
 
 
-def nonfinite_sources(context: Context, check: str) -> Iterator[Source]:
+def nonfinite_sources(context: Context) -> Iterator[Source]:
     for facts in context.shared(_stored_floats):
-        summary = own_contents(context, facts, check)
-        if summary is not None and (summary.nans or summary.infinities):
-            yield Source(facts, summary)
+        constant = context.constant(facts)
+        if constant is not None and (constant.stored.nans or constant.stored.infinities):
+            yield Source(facts, constant.stored)
 
 
 def nonfinite_attributes(context: Context) -> list[tuple[Step, Source]]:
     """Each source stands for an attribute, and bears its name."""
     found = []
-    for step in running(context, *_LEARNED_ATTRIBUTES):
-        for name in _LEARNED_ATTRIBUTES[step.operator]:
-            if step.node.attribute_types.get(name) != "FLOATS" or name not in step.attributes:
+    for step in context.steps():
+        for name in step.roles.learned_attributes:
+            if (
+                step.node.attribute_types.get(name) != "FLOATS"
+                or name not in step.attributes
+                or not step.runs
+            ):
                 continue
             summary = summarise([np.array(step.attributes[name], np.float32)])
             if summary is not None and (summary.nans or summary.infinities):

@@ -10,13 +10,13 @@ from onnxlint.plugin import (
     RequirementRule,
     Severity,
     Step,
+    Trait,
     Wording,
     dtypes,
+    fold_identical,
 )
 
-from .._flow import MOVES, downstream, folded, is_data, running
 from .._trails import cause_of, trail
-from ._constants import constant_behind
 
 _HELP = (
     "add a small epsilon to the divisor, or replace its zeros with 1, as scalers do for a constant feature"
@@ -64,6 +64,7 @@ class DivisionByZero(RequirementRule):
         step, divisor = requirement.step, requirement.operands["divisor"]
         return Wording(
             f"{step.node.op_type} divides integers by 0",
+            key="integers",
             notes=filter(None, [trail(context, divisor, "the divisor")]),
             help="check how the divisor is computed in the source model; `//` rounds a fraction down to 0",
             tensor=step.node.inputs[1],
@@ -72,16 +73,16 @@ class DivisionByZero(RequirementRule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
-        yield from folded(self._stored_zeros(context))
+        yield from fold_identical(self._stored_zeros(context))
 
     def _stored_zeros(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "Div", "Mod", "Reciprocal"):
+        for step in context.running("Div", "Mod", "Reciprocal"):
             divisor = step.input(0 if step.operator == "Reciprocal" else 1)
             is_inferred = divisor.dtype in ("int32", "int64") and divisor.values is not None
-            if is_inferred or is_data(context, divisor):
+            if is_inferred or context.depends_on_data(divisor):
                 continue
-            constant = constant_behind(context, divisor, self.name)
-            if constant is None or constant.values.nearest_zero != 0 or _is_meant(context, step, self.name):
+            constant = context.constant(divisor)
+            if constant is None or constant.values.nearest_zero != 0 or _is_meant(context, step):
                 continue
             notes = [
                 f"`{constant.name}` {'is 0' if constant.values.is_all_zero else 'holds 0 among other values'}"
@@ -92,6 +93,7 @@ class DivisionByZero(RequirementRule):
             yield self.finding(
                 f"{step.node.op_type} divides by a constant 0, which {effect}",
                 step,
+                key="constant",
                 tensor=constant.name,
                 notes=notes,
                 help=_HELP,
@@ -99,12 +101,12 @@ class DivisionByZero(RequirementRule):
             )
 
 
-def _is_meant(context: Context, step: Step, check: str) -> bool:
-    if (
-        step.operator == "Div"
-        and step.output().shape == ()
-        and constant_behind(context, step.input(0), check)
-    ):
+def _is_meant(context: Context, step: Step) -> bool:
+    if step.operator == "Div" and step.output().shape == () and context.constant(step.input(0)):
         return True
-    uses = {reader.operator for _, reader in downstream(context, step.output(), MOVES)} - MOVES
+    uses = {
+        reader.operator
+        for _, reader in context.downstream(step.output(), Trait.MOVES)
+        if not reader.is_a(Trait.MOVES)
+    }
     return uses == {"Where"} or not uses.isdisjoint({"IsInf", "IsNaN"})

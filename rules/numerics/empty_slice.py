@@ -1,13 +1,22 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, dtypes, format_shape
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Facts,
+    Finding,
+    Rule,
+    Severity,
+    Step,
+    Trait,
+    dtypes,
+    fold_identical,
+    format_shape,
+)
 
-from .._axes import is_trusted, set_by_user
-from .._flow import ELEMENTWISE, MOVES, downstream, folded, operators, running
-
-_PASSED = ELEMENTWISE | MOVES | {"Slice"}
+_PASSED = (Trait.ELEMENTWISE, Trait.MOVES, "Slice")
 # These take an empty piece as "nothing to add".
-_COLLECT = operators("Concat Loop ScatterElements ScatterND SequenceConstruct SequenceInsert")
+_COLLECT = (Trait.JOINS, "Loop", "ScatterElements", "ScatterND", "SequenceInsert")
 
 
 def _sliced(start: int, end: int, step: int = 1, size: str = "T", rest: str = "y = ReduceSum(s)") -> Example:
@@ -73,23 +82,24 @@ class EmptySlice(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "Slice"):
+        for step in context.running("Slice"):
             source, result = step.input(0), step.output()
             before, after = source.shape or (), result.shape or ()
-            if 0 not in after or 0 in before or not is_trusted(source) or step.scope.guard is not True:
+            if 0 not in after or 0 in before or not source.is_trusted or step.scope.guard is not True:
                 continue
             axis = after.index(0)
             is_shape = source.dtype in dtypes.INTEGERS and len(before) == 1 and source.values is not None
-            if is_shape or set_by_user(context, after[axis]) or not _matters(context, result):
+            if is_shape or context.is_set_by_user(after[axis]) or not _matters(context, result):
                 continue
             bounds = _bounds(step, axis)
             is_reversed = bounds is not None and bounds[1] == -1 and str(bounds[2]).startswith("-")
             yield self.finding(
                 f"Slice selects nothing from axis {axis} of {format_shape(before)}, whatever the input",
                 step,
+                key=f"{axis} {format_shape(before)}",
                 notes=[f"it runs from {bounds[0]} to {bounds[1]} in steps of {bounds[2]}"] if bounds else [],
                 help="an end of -1 is the last element; to reverse, use `flip` or an end of -9223372036854775807"
                 if is_reversed
@@ -98,11 +108,11 @@ class EmptySlice(Rule):
 
 
 def _matters(context: Context, empty: Facts) -> bool:
-    uses = [step for _, step in downstream(context, empty, _PASSED)]
-    if any(step.operator not in _PASSED and step.operator not in _COLLECT for step in uses):
+    uses = [step for _, step in context.downstream(empty, *_PASSED)]
+    if not all(step.is_a(*_PASSED, *_COLLECT) for step in uses):
         return True
-    carriers = [empty, *(step.output() for step in uses if step.operator in _PASSED)]
-    if any(facts in context.inference.main.results for facts in carriers):
+    carriers = [empty, *(step.output() for step in uses if step.is_a(*_PASSED))]
+    if any(map(context.is_model_output, carriers)):
         return True
     # What a branch returns is a placeholder, unless the other branch has nothing better.
     scope = empty.step.scope if empty.step else None

@@ -3,10 +3,7 @@ from itertools import chain
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
-
-from .._flow import MOVES, downstream, folded, is_data, running, source_of_values
-from ._constants import constant_behind, scalar_behind
+from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, Trait, fold_identical
 
 _HELP = "raise the epsilon to 1e-6 or more, or keep this layer in float32"
 _NORM = "sum = Add(x, eps) root = Sqrt(sum) y = Div(x, root)"
@@ -61,24 +58,25 @@ class EpsilonUnderflow(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(chain(self._zeros(context), self._dropped(context)))
+        return fold_identical(chain(self._zeros(context), self._dropped(context)))
 
     def _dropped(self, context: Context) -> Iterator[Finding]:
         """Exporters that remove an addition of 0 leave a normalisation with no epsilon at all."""
-        for step in running(context, "Sqrt"):
+        for step in context.running("Sqrt"):
             mean = step.input(0).step
             if step.input(0).dtype != "float16" or mean is None or mean.operator != "ReduceMean":
                 continue
             square = mean.input(0).step
             if square is None or not (
                 (square.operator == "Mul" and square.input(0) is square.input(1))
-                or (square.operator == "Pow" and scalar_behind(context, square.input(1), self.name) == 2)
+                or (square.operator == "Pow" and context.scalar(square.input(1)) == 2)
             ):
                 continue
             if (guarded := self._guarded_step(context, step.output())) is not None:
                 yield self.finding(
                     "a float16 normalisation has no epsilon to guard its division",
                     step,
+                    key="normalisation",
                     notes=[
                         "an epsilon below 6e-08 is 0 in float16, and exporters then drop the addition",
                         f"`{guarded.node.label}` ({guarded.node.op_type}) gives NaN or infinity "
@@ -88,17 +86,17 @@ class EpsilonUnderflow(Rule):
                 )
 
     def _zeros(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "Add", "Max", "Clip"):
+        for step in context.running("Add", "Max", "Clip"):
             if len(step.inputs) < 2:
                 continue
             for index in (1,) if step.operator == "Clip" else (0, 1):
                 epsilon = step.input(index)
-                if source_of_values(epsilon).static_size != 1 or is_data(context, epsilon):
+                if context.source_of(epsilon).static_size != 1 or context.depends_on_data(epsilon):
                     continue
-                is_narrow = "float16" in (epsilon.dtype, source_of_values(epsilon).dtype)
-                if not is_narrow or not is_data(context, step.input(1 - index)):
+                is_narrow = "float16" in (epsilon.dtype, context.source_of(epsilon).dtype)
+                if not is_narrow or not context.depends_on_data(step.input(1 - index)):
                     continue
-                constant = constant_behind(context, epsilon, self.name)
+                constant = context.constant(epsilon)
                 if constant is None or not constant.values.is_all_zero:
                     continue
                 if (guarded := self._guarded_step(context, step.output())) is None:
@@ -108,6 +106,7 @@ class EpsilonUnderflow(Rule):
                     f"the epsilon that guards a {'logarithm' if guarded.operator == 'Log' else 'division'} "
                     "is 0 in float16",
                     step,
+                    key="",
                     tensor=constant.name,
                     notes=[
                         f"`{constant.name}` is {f'{before:.3g}' if before else 'stored as 0'}; "
@@ -120,9 +119,9 @@ class EpsilonUnderflow(Rule):
 
     def _guarded_step(self, context: Context, guarded: Facts) -> Step | None:
         """The step that cannot take a 0 in this tensor."""
-        for facts, step in downstream(context, guarded, MOVES | {"Sqrt"}):
+        for facts, step in context.downstream(guarded, Trait.MOVES, "Sqrt"):
             if step.operator in ("Log", "Reciprocal") or (step.operator == "Div" and step.input(1) is facts):
                 return step
-            if step.operator == "Pow" and (scalar_behind(context, step.input(1), self.name) or 0) < 0:
+            if step.operator == "Pow" and (context.scalar(step.input(1)) or 0) < 0:
                 return step
         return None

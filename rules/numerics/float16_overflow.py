@@ -4,7 +4,6 @@ import numpy as np
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
 
-from ._constants import FLOAT16_MAX
 from ._infinities import harmful_infinities, others_note
 
 _MULTIPLIED = "m = Cast <to = 10> (mask) bias = Mul(m, fill) s = Add(x, bias) y = Softmax(s)"
@@ -47,16 +46,17 @@ class Float16Overflow(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        harms = [harm for harm in harmful_infinities(context, self.name) if harm.is_overflow]
+        harms = [harm for harm in harmful_infinities(context) if harm.is_overflow]
         for harm in harms[:1]:
             cast = harm.infinity.overflowed_at
             yield self.finding(
                 harm.message if cast else f"the float16 tensor {harm.message}",
                 harm.step,
+                key=harm.key,
                 tensor=harm.infinity.source.facts.name,
                 notes=[
                     harm.note,
-                    f"float16 ends at {FLOAT16_MAX:,}; converting anything larger gives infinity",
+                    "float16 ends at 65,504; converting anything larger gives infinity",
                     *others_note(harms),
                 ],
                 help="use a value that fits, such as `torch.finfo(x.dtype).min` for a mask, "

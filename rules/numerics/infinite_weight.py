@@ -56,12 +56,13 @@ class InfiniteWeight(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        harms = [harm for harm in harmful_infinities(context, self.name) if not harm.is_overflow]
+        harms = [harm for harm in harmful_infinities(context) if not harm.is_overflow]
         for harm in harms[:1]:
             source = harm.infinity.source
             yield self.finding(
                 harm.message,
                 harm.step,
+                key=harm.key,
                 tensor=source.tensor,
                 notes=[harm.note, *others_note(harms)],
                 help="export a checkpoint from before training diverged"

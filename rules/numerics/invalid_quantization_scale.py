@@ -2,11 +2,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, Step
-
-from .._flow import always_runs, folded, is_data, running, runs
-from ._constants import Constant, constant_behind
-from ._quantization import QUANTIZED_OPERATORS, Scale, scales_of
+from onnxlint.plugin import (
+    Constant,
+    Context,
+    Example,
+    Finding,
+    Rule,
+    Scale,
+    Severity,
+    Step,
+    Trait,
+    fold_identical,
+)
 
 _PAIR = "q = QuantizeLinear(x, scale) y = DequantizeLinear(q, scale)"
 _WEIGHT = "w = DequantizeLinear(codes, scale) y = MatMul(x, w)"
@@ -65,21 +72,21 @@ class InvalidQuantizationScale(Rule):
     def check(self, context: Context) -> Iterator[Finding]:
         # A scale is shared by the node that quantizes and those that read its codes; the gravest speaks.
         by_scale: dict[str, Finding] = {}
-        for step in running(context, *QUANTIZED_OPERATORS):
-            for scale in scales_of(step):
-                constant = constant_behind(context, step.input(scale.position), self.name)
+        for step in context.running(Trait.QUANTIZED):
+            for scale in step.scales:
+                constant = context.constant(step.input(scale.position))
                 if constant is not None and (flaw := self._flaw(context, step, scale, constant)):
                     finding = self._finding(step, constant, flaw)
                     if not by_scale.setdefault(constant.name, finding).severity.at_least(finding.severity):
                         by_scale[constant.name] = finding
         # Dynamic quantization multiplies the weight's scale into the one that it computes.
-        for quantize in running(context, "DynamicQuantizeLinear"):
+        for quantize in context.running("DynamicQuantizeLinear"):
             for step in (step for step in context.consumers(quantize.output(1)) if step.operator == "Mul"):
                 other = step.input(1 if step.input(0) is quantize.output(1) else 0)
-                constant = constant_behind(context, other, self.name)
-                if constant is not None and constant.values.is_all_zero and runs(step):
+                constant = context.constant(other)
+                if constant is not None and constant.values.is_all_zero and step.runs:
                     by_scale.setdefault(constant.name, self._finding(step, constant, "0"))
-        return folded(by_scale.values())
+        return fold_identical(by_scale.values())
 
     def _flaw(self, context: Context, step: Step, scale: Scale, constant: Constant) -> str | None:
         values = constant.values
@@ -88,11 +95,11 @@ class InvalidQuantizationScale(Rule):
         if values.nearest_zero != 0:
             return None
         data = step.output() if scale.data is None else step.input(scale.data)
-        if is_data(context, data):
+        if context.depends_on_data(data):
             return "0"
         if not values.is_all_zero:
             return None
-        codes = constant_behind(context, step.input(scale.data or 0), self.name)
+        codes = context.constant(step.input(scale.data or 0))
         if codes is None:
             return None
         # A tensor of zeros, such as a fresh bias, has no range to take a scale from.
@@ -101,12 +108,13 @@ class InvalidQuantizationScale(Rule):
 
     def _finding(self, step: Step, constant: Constant, flaw: str) -> Finding:
         is_proven = (
-            flaw == "NaN" and step.node.op_type in ("DequantizeLinear", "MatMulNBits") and always_runs(step)
+            flaw == "NaN" and step.node.op_type in ("DequantizeLinear", "MatMulNBits") and step.always_runs
         )
         verb = "is" if constant.values.size == 1 else "has a value that is"
         return self.finding(
             f"a quantization scale is {flaw}, so the values that it scales are lost",
             step,
+            key=flaw,
             tensor=constant.name,
             notes=[f"`{constant.name}` {verb} {flaw}"],
             help="calibrate again on real inputs, or leave this node out of quantization",

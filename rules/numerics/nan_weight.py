@@ -1,30 +1,28 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Repeats, Rule, Severity, Step, counted, quoted
-
-from .._flow import (
-    COMPARISONS,
-    ELEMENTWISE,
-    LAYERS,
-    MOVES,
-    REDUCTIONS,
-    always_runs,
-    is_data,
-    operators,
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Facts,
+    Finding,
+    Repeats,
+    Rule,
+    Severity,
+    Step,
+    Trait,
+    counted,
+    quoted,
 )
-from ._nonfinite import Source, nonfinite_attributes, nonfinite_sources
-from ._quantization import scales_of
-from ._spreading import spread
 
-_PLACES_VALUES = operators("If Loop OneHot Pad Scan ScatterElements ScatterND SequenceInsert Where")
-_PICKS_VALUES = operators("Compress Gather GatherElements GatherND Slice Split SplitToSequence Trilu")
-_MIXES = LAYERS | REDUCTIONS | {"LogSoftmax", "Softmax"}
+from ._nonfinite import Source, nonfinite_attributes, nonfinite_sources
+
+_MIXES = (Trait.LAYER, Trait.REDUCES, "LogSoftmax", "Softmax")
 # Runtimes differ in what Max and Min make of a NaN.
-_COMPUTES = (_MIXES | ELEMENTWISE | {"PRelu"}) - COMPARISONS - {"IsInf", "Max", "Min", "Where"}
-_SEARCHED_READERS = 16
+_MAY_DROP_NAN = (Trait.COMPARES, "IsInf", "Max", "Min", "Shrink", "Where")
 
 
 class _Mark(NamedTuple):
@@ -99,13 +97,13 @@ class NanWeight(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        sources = [source for source in nonfinite_sources(context, self.name) if source.summary.nans]
+        sources = [source for source in nonfinite_sources(context) if source.summary.nans]
         starts = {source.facts: _Mark(source) for source in sources}
         for step, source in context.shared(nonfinite_attributes):
             if source.summary.nans:
                 sources.append(source)
                 # A tree may never reach the leaf.
-                is_certain = always_runs(step) and "Tree" not in step.operator
+                is_certain = step.always_runs and "Tree" not in step.operator
                 starts |= dict.fromkeys(
                     step.outputs, _Mark(source, step, is_certain, step.node.op_type != "Scaler")
                 )
@@ -114,12 +112,7 @@ class NanWeight(Rule):
         def weight(mark: _Mark) -> tuple[bool, bool, int]:
             return mark.first_use is not None, mark.is_certain, order[mark.source.facts]
 
-        marks = spread(
-            context,
-            starts,
-            lambda step, facts, mark: _through(context, step, facts, mark),
-            weight,
-        )
+        marks = context.propagate(starts, partial(_through, context), weight)
         outputs = zip(context.model.graph.outputs, context.inference.main.results, strict=True)
         reached = {info.name: marks[facts] for info, facts in outputs if facts in marks}
         # A list that is only looked up and returned may hold NaN for "no answer".
@@ -132,9 +125,10 @@ class NanWeight(Rule):
             return
         worst = max(reached.values(), key=weight)
         source = worst.source
-        notes = [f"it reaches the {'output' if len(reached) == 1 else 'outputs'} {quoted(reached)}"]
+        reach = f"it reaches the {'output' if len(reached) == 1 else 'outputs'} {quoted(reached)}"
         if not worst.is_certain:
-            notes[0] += ", unless the model skips or replaces those values on the way"
+            reach += ", unless the model skips or replaces those values on the way"
+        notes: list[str | Repeats] = [reach]
         others = list(
             dict.fromkeys(item.facts.name for item in sources if item is not source and item.summary.size > 1)
         )
@@ -147,6 +141,7 @@ class NanWeight(Rule):
         yield self.finding(
             source.describe(source.summary.nans, "NaN"),
             worst.first_use,
+            key=source.key(source.summary.nans),
             tensor=source.tensor,
             notes=notes,
             help="look for NaN in the source model's parameters and BatchNorm statistics, "
@@ -156,30 +151,32 @@ class NanWeight(Rule):
 
 
 def _through(context: Context, step: Step, facts: Facts, mark: _Mark) -> _Mark | None:
-    name, summary = step.operator, mark.source.summary
+    summary = mark.source.summary
+    places_values = step.is_a(Trait.PLACES) or bool(step.node.subgraphs)
     is_everywhere = summary.nans == summary.size
     is_fill = summary.size == 1 or (is_everywhere and mark.first_use is None)
-    if _ignores(step, facts) or (is_fill and (name in _PLACES_VALUES or name in COMPARISONS)):
+    if _ignores(step, facts) or (is_fill and (places_values or step.is_a(Trait.COMPARES))):
         return None
     doubted = mark._replace(is_certain=False)
-    if any(map(_tests_for_nan, context.consumers(facts)[:_SEARCHED_READERS])):
+    if facts in context.shared(_tested_for_nan):
         # A table may mark its gaps with NaN. A layer whose results are wiped is broken all the same.
         return doubted if mark.mixings else None
-    if name in MOVES:
+    if step.is_a(Trait.MOVES):
         return mark
-    if name == "Concat":
+    if step.is_a("Concat"):
         return None if summary.size == 1 and not mark.mixings else doubted if is_fill else mark
-    if name in _PICKS_VALUES:
+    if step.is_a(Trait.PICKS):
         return mark if is_everywhere or mark.mixings > 1 or _picks_any(context, step) else doubted
-    if name in _PLACES_VALUES:
+    if places_values:
         return mark if mark.mixings and not step.node.subgraphs else doubted
     is_fused_layer = bool(step.node.domain) and summary.size > 1
-    computes = name in _COMPUTES or is_fused_layer or mark.mixings > 0
+    is_arithmetic = step.is_a(*_MIXES, Trait.ELEMENTWISE, "PRelu") and not step.is_a(*_MAY_DROP_NAN)
+    computes = is_arithmetic or is_fused_layer or mark.mixings > 0
     return _Mark(
         mark.source,
         mark.first_use or step,
-        mark.is_certain and computes and always_runs(step),
-        mark.mixings + (name in _MIXES or is_fused_layer),
+        mark.is_certain and computes and step.always_runs,
+        mark.mixings + (step.is_a(*_MIXES) or is_fused_layer),
     )
 
 
@@ -189,19 +186,20 @@ def _ignores(step: Step, facts: Facts) -> bool:
         return step.attributes.get("beta") == 0 and facts not in step.inputs[:2]
     if step.operator == "BatchNormalization":
         return any(step.node.outputs[1:]) and facts not in step.inputs[:3]
-    return any(step.input(scale.position) is facts for scale in scales_of(step))
+    return any(step.input(scale.position) is facts for scale in step.scales)
 
 
 def _picks_any(context: Context, step: Step) -> bool:
     """Any row of an embedding can be asked for, but fixed indices may avoid the NaN for good."""
     if step.operator == "Split":
         return step.node.graph.live.issuperset(step.node.outputs)
-    return step.operator.startswith("Gather") and is_data(context, step.input(1))
+    return step.node.op_type.startswith("Gather") and context.depends_on_data(step.input(1))
 
 
 def _is_embedding(source: Source) -> bool:
     return source.facts.stored is not None and len(source.facts.shape or ()) > 1 and source.summary.is_varied
 
 
-def _tests_for_nan(step: Step) -> bool:
-    return step.operator == "IsNaN" or (step.operator == "Equal" and step.input(0) is step.input(1))
+def _tested_for_nan(context: Context) -> set[Facts]:
+    tests = context.steps("IsNaN", "Equal")
+    return {step.input(0) for step in tests if step.is_a("IsNaN") or step.input(0) is step.input(1)}

@@ -2,10 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, Step
-
-from .._flow import always_runs, folded, is_data, made_by, running, source_of_values
-from ._constants import Constant, constant_behind, scalar_behind
+from onnxlint.plugin import Constant, Context, Example, Finding, Rule, Severity, Step, fold_identical
 
 _HELP = (
     "check `running_var` in the source model: its statistics were overwritten, loaded in the wrong order, "
@@ -51,10 +48,10 @@ class NegativeVariance(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "BatchNormalization"):
+        for step in context.running("BatchNormalization"):
             epsilon = step.attributes.get("epsilon", 1e-5)
             if (
                 any(step.node.outputs[1:])
@@ -62,22 +59,22 @@ class NegativeVariance(Rule):
                 or not isinstance(epsilon, float)
             ):
                 continue
-            variance = constant_behind(context, step.input(4), self.name)
+            variance = context.constant(step.input(4))
             if variance is not None and variance.values.lowest + epsilon <= 0:
                 is_nan = variance.values.lowest + epsilon < 0
-                yield self._finding(step, variance, epsilon, is_proven=is_nan and always_runs(step))
-        for step in running(context, "Sqrt"):
-            if is_data(context, step.input(0)):
+                yield self._finding(step, variance, epsilon, is_proven=is_nan and step.always_runs)
+        for step in context.running("Sqrt"):
+            if context.depends_on_data(step.input(0)):
                 continue
-            radicand, shift = source_of_values(step.input(0)), 0.0
-            if radicand.step is not None and made_by(radicand) == "Add":
+            radicand, shift = context.source_of(step.input(0)), 0.0
+            if radicand.step is not None and radicand.made_by("Add"):
                 terms = sorted(
                     (radicand.step.input(0), radicand.step.input(1)), key=lambda f: f.static_size == 1
                 )
-                if (added := scalar_behind(context, terms[1], self.name)) is None:
+                if (added := context.scalar(terms[1])) is None:
                     continue
                 radicand, shift = terms[0], added
-            variance = constant_behind(context, radicand, self.name)
+            variance = context.constant(radicand)
             if variance is not None and variance.values.lowest + shift < 0:
                 yield self._finding(step, variance, shift, is_proven=False)
 
@@ -92,6 +89,7 @@ class NegativeVariance(Rule):
         return self.finding(
             message,
             step,
+            key="",
             tensor=variance.name,
             notes=[
                 f"the lowest value in `{variance.name}` is {lowest:.3g}, and the epsilon is {epsilon:.3g}"

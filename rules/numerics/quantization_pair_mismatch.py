@@ -2,18 +2,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, dtypes
-
-from .._flow import MOVES, folded, operators, running, source_of_values
-from .._weights import Array
-from ._quantization import QUANTIZED_OPERATORS, Scale, scales_of
-
-_KEEP_CODES = (MOVES - {"Cast", "CastLike"}) | operators(
-    "DepthToSpace Gather MaxPool Slice SpaceToDepth Split"
+from onnxlint.plugin import (
+    Array,
+    Context,
+    Example,
+    Facts,
+    Finding,
+    Rule,
+    Scale,
+    Severity,
+    Step,
+    Trait,
+    fold_identical,
 )
+
+_KEEP_CODES = (Trait.RESHAPES, Trait.REARRANGES, Trait.PICKS, "Identity", "MaxPool")
 # A scale that was rounded to bfloat16 on one side is still the same scale.
 _TOLERANCE = 0.01
-_MOST_SCALES = 1 << 20
 
 
 def _pair(body: str) -> Example:
@@ -61,18 +66,16 @@ class QuantizationPairMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for reader in running(context, *QUANTIZED_OPERATORS):
-            for read in scales_of(reader):
+        for reader in context.running(Trait.QUANTIZED):
+            for read in reader.scales:
                 if read.data is None:
                     continue
-                writer = source_of_values(reader.input(read.data), _KEEP_CODES).step
+                writer = context.source_of(reader.input(read.data), *_KEEP_CODES).step
                 written = (
-                    next((scale for scale in scales_of(writer) if scale.data is None), None)
-                    if writer
-                    else None
+                    next((scale for scale in writer.scales if scale.data is None), None) if writer else None
                 )
                 if (
                     writer
@@ -83,6 +86,7 @@ class QuantizationPairMismatch(Rule):
                     yield self.finding(
                         f"{reader.node.op_type} reads codes with another {what} than they were written with",
                         reader,
+                        key=what,
                         notes=[
                             f"`{writer.node.label}` ({writer.node.op_type}) used {before}, and this node {after}"
                         ],
@@ -120,14 +124,8 @@ class QuantizationPairMismatch(Rule):
         if facts.kind is None and not facts.name:
             # An omitted zero point is 0.
             return np.zeros(1)
-        if facts.values is not None:
-            is_known = all(isinstance(value, int | float) for value in facts.values)
-            return np.array(facts.values, np.float64) if is_known and facts.values else None
-        stored = facts.stored
-        is_real = facts.dtype in dtypes.FLOATS or facts.dtype in dtypes.INTEGERS
-        if stored is None or not is_real or stored.problem or not 0 < stored.size <= _MOST_SCALES:
-            return None
-        return stored.array().reshape(-1).astype(np.float64) if context.may_read_weights(self.name) else None
+        array = context.array(facts)
+        return None if array is None or not array.size else array.reshape(-1).astype(np.float64)
 
 
 def _axis(step: Step, scale: Scale) -> int | None:

@@ -1,27 +1,10 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
+from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step, Trait, fold_identical
 
-from .._flow import (
-    MOVES,
-    PRODUCTS,
-    downstream,
-    folded,
-    is_data,
-    made_by,
-    operands,
-    operators,
-    running,
-    source_of_values,
-    upstream,
-)
-from ._constants import constant_behind
-
-_LAYERS = PRODUCTS | {"Conv", "ConvTranspose"}
-_KEEP_SCALE = MOVES | operators("Concat Gather Gelu LeakyRelu Relu Slice Split Where")
-_BOUNDED = operators("Div LpNormalization Sigmoid Softmax Tanh")
+_LAYERS = (Trait.PRODUCT, Trait.CONVOLVES)
+_KEEP_SCALE = (Trait.PICKS, "Concat", "Gelu", "LeakyRelu", "Relu", "Where")
 _LARGEST_EXPONENT = {"float16": 11, "bfloat16": 88, "float32": 88}
-_LONGEST_WAY = 32
 
 
 def _spelled(logits: str, end: str = "y = Div(e, total)", dtype: str = "float") -> Example:
@@ -71,10 +54,10 @@ class UnstableSoftmax(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "Exp"):
+        for step in context.running("Exp"):
             dtype = step.input(0).dtype
             end = _normalisation(context, step) if dtype in _LARGEST_EXPONENT else None
             if end is None or not self._is_unbounded(context, step.input(0)):
@@ -83,6 +66,7 @@ class UnstableSoftmax(Rule):
             yield self.finding(
                 f"a spelled-out {kind} overflows once a {dtype} logit exceeds {_LARGEST_EXPONENT[dtype or '']}",
                 step,
+                key=f"{kind} {dtype}",
                 notes=[
                     f"nothing bounds `{step.node.inputs[0]}`, and its maximum is not subtracted",
                     f"`{end.node.label}` ({end.node.op_type}) then gives NaN or infinity",
@@ -92,60 +76,62 @@ class UnstableSoftmax(Rule):
 
     def _is_unbounded(self, context: Context, facts: Facts) -> bool:
         """Whether the logits are plainly those of a layer or an input. What is unclear counts as bounded."""
-        for _ in range(_LONGEST_WAY):
-            step = facts.step
-            if step is None:
-                return facts.stored is None
+        while (step := facts.step) is not None:
+            context.spend()
             varying = [
-                item for item in operands(step) if is_data(context, item) and item.dtype == facts.dtype
+                item
+                for item in step.value_inputs
+                if context.depends_on_data(item) and item.dtype == facts.dtype
             ]
-            if step.operator in _LAYERS:
-                return bool(varying) and not any(map(_is_bounded, varying))
-            if step.operator in MOVES:
+            if step.is_a(*_LAYERS):
+                return bool(varying) and not any(_is_bounded(context, item) for item in varying)
+            if step.is_a(Trait.MOVES):
                 varying = [step.input(0)]
             elif step.operator == "Add":
                 if any(
-                    made_by(item) in ("Neg", "ReduceMax") for item in upstream(facts, MOVES | {"Add", "Mul"})
+                    item.made_by("Neg", "ReduceMax")
+                    for item in context.upstream(facts, Trait.MOVES, "Add", "Mul")
                 ):
                     return False
-                varying = sorted(varying, key=lambda item: made_by(item) not in _LAYERS)[:1]
+                varying = sorted(varying, key=lambda item: not item.made_by(*_LAYERS))[:1]
             elif step.operator in ("Mul", "Div"):
                 if len(varying) != 1 or not self._keeps_sign(context, step, varying[0]):
                     return False
-            elif step.operator not in _KEEP_SCALE:
+            elif not step.is_a(*_KEEP_SCALE):
                 return False
             if not varying:
                 return False
             facts = varying[0]
-        return False
+        return facts.stored is None
 
     def _keeps_sign(self, context: Context, step: Step, scaled: Facts) -> bool:
         if step.operator == "Div" and step.input(0) is not scaled:
             return False
         factor = step.input(1 if step.input(0) is scaled else 0)
-        constant = constant_behind(context, factor, self.name)
+        constant = context.constant(factor)
         # A factor that is computed from sizes, such as the root of the head width, is positive.
-        return made_by(source_of_values(factor)) == "Sqrt" if constant is None else constant.values.lowest > 0
+        return context.source_of(factor).made_by("Sqrt") if constant is None else constant.values.lowest > 0
 
 
-def _is_bounded(facts: Facts) -> bool:
-    facts = source_of_values(facts)
+def _is_bounded(context: Context, facts: Facts) -> bool:
+    facts = context.source_of(facts)
     step = facts.step
     # Scaling by a number changes nothing; dividing by a computed tensor is a normalisation.
-    if step and step.operator in ("Mul", "Div") and source_of_values(step.input(1)).static_size == 1:
-        facts = source_of_values(step.input(0))
-    return made_by(facts) in _BOUNDED
+    if step and step.operator in ("Mul", "Div") and context.source_of(step.input(1)).static_size == 1:
+        facts = context.source_of(step.input(0))
+    return facts.made_by(Trait.BOUNDED, "Div")
 
 
 def _normalisation(context: Context, exp: Step) -> Step | None:
     """The step that divides the exponentials by their sum, or takes its logarithm."""
-    weighted = MOVES | {"Mul", "Where"}
-    uses = list(downstream(context, exp.output(), weighted))
+    uses = list(context.downstream(exp.output(), Trait.MOVES, "Mul", "Where"))
     numerators = {facts for facts, _ in uses}
     for total in (step for _, step in uses if step.operator == "ReduceSum"):
-        for facts, step in downstream(context, total.output(), MOVES | {"Add", "Clip", "Max", "Reciprocal"}):
+        for facts, step in context.downstream(
+            total.output(), Trait.MOVES, "Add", "Clip", "Max", "Reciprocal"
+        ):
             is_quotient = step.operator == "Div" and step.input(1) is facts and step.input(0) in numerators
-            is_product = step.operator == "Mul" and made_by(source_of_values(facts)) == "Reciprocal"
+            is_product = step.operator == "Mul" and context.source_of(facts).made_by("Reciprocal")
             if (
                 step.operator == "Log"
                 or is_quotient

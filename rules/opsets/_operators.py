@@ -1,13 +1,21 @@
 """Sorts a model's operators by what the target runtime makes of them, so that each has one rule."""
 
 from collections.abc import Iterator
+from enum import StrEnum, auto
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Node, counted, newest_opset, newest_schema, runtime_for, schema_for
-
-from .._loading import called_function, is_constant, is_loaded
+from onnxlint.plugin import Context, Node, counted, newest_opset, newest_schema, schema_for
 
 _PYTORCH_DOMAINS = ("org.pytorch.aten", "org.pytorch.prim", "pkg.torch.ops", "aten", "prim")
+
+
+class Standing(StrEnum):
+    ATEN = auto()
+    CUSTOM = auto()
+    DEPRECATED = auto()
+    NEWER = auto()
+    NONSTANDARD = auto()
+    UNKNOWN = auto()
 
 
 class Use(NamedTuple):
@@ -27,34 +35,29 @@ class Use(NamedTuple):
         return [f"{counted(len(self.nodes), 'node')} use it"] if len(self.nodes) > 1 else []
 
 
-def uses(context: Context, verdict: str) -> list[Use]:
-    """The operators that are aten, custom, deprecated, newer, nonstandard or unknown."""
-    return context.shared(_by_verdict).get(verdict, [])
+def uses(context: Context, standing: Standing) -> list[Use]:
+    return context.shared(_by_standing).get(standing, [])
 
 
 def domain_label(domain: str) -> str:
     return domain or "ai.onnx"
 
 
-def _by_verdict(context: Context) -> dict[str, list[Use]]:
-    found: dict[str, list[Use]] = {}
+def _by_standing(context: Context) -> dict[Standing, list[Use]]:
+    found: dict[Standing, list[Use]] = {}
     for use in _uses(context):
-        if verdict := _verdict(context, use):
-            found.setdefault(verdict, []).append(use)
+        if standing := _standing(context, use):
+            found.setdefault(standing, []).append(use)
     return found
 
 
 def _uses(context: Context) -> Iterator[Use]:
-    model, runtime = context.model, runtime_for(context.runtime_version)
+    model, runtime = context.model, context.deployment.runtime
     nodes: dict[tuple[str, str, int | None], list[Node]] = {}
     for graph in model.graphs:
         opsets = model.opsets_in(graph)
-        for node in graph.nodes if is_loaded(context, graph) else ():
-            if (
-                node.op_type
-                and not is_constant(node)
-                and not (model.functions and called_function(context, node))
-            ):
+        for node in graph.nodes if context.loader.loads(graph) else ():
+            if node.op_type and not context.loader.stores(node) and not model.function_run_by(node):
                 nodes.setdefault((node.domain, node.op_type, opsets.get(node.domain)), []).append(node)
     for (domain, op_type, opset), alike in nodes.items():
         # The nodes of a function are inlined, and then run at the model's opset.
@@ -65,29 +68,29 @@ def _uses(context: Context) -> Iterator[Use]:
         yield Use(domain, op_type, opset, alike)
 
 
-def _verdict(context: Context, use: Use) -> str | None:
+def _standing(context: Context, use: Use) -> Standing | None:
     domain, op_type, opset, _ = use
-    runtime = runtime_for(context.runtime_version)
+    runtime = context.deployment.runtime
     schema, registration = schema_for(domain, op_type, opset), runtime.registration(domain, op_type, opset)
     if (registration and registration.deprecated) or (schema and schema.deprecated):
-        return "deprecated"
+        return Standing.DEPRECATED
     if runtime.knows(domain, op_type, opset):
         # It knows the signatures of a few TensorRT plugins, but has no kernels for them.
-        return None if schema or op_type.endswith("_TRT") else "nonstandard"
+        return None if schema or op_type.endswith("_TRT") else Standing.NONSTANDARD
     if domain in context.custom_domains or domain_label(domain) in context.custom_domains:
         return None
     if domain in _PYTORCH_DOMAINS or op_type in ("ATen", "PythonOp"):
-        return None if _is_vouched_for(context) else "aten"
+        return None if _is_vouched_for(context) else Standing.ATEN
     limit = runtime.max_opset_of(domain)
     if limit is not None and not 1 <= opset <= limit:
         # The import itself is at fault, and is reported.
         return None
     if schema is None and newest_schema(domain, op_type) is not None:
-        return "newer"
+        return Standing.NEWER
     has_functions = any(function.domain == domain for function in context.model.functions)
     if limit is not None or newest_opset(domain) or has_functions:
-        return "unknown"
-    return None if _is_vouched_for(context) else "custom"
+        return Standing.UNKNOWN
+    return None if _is_vouched_for(context) else Standing.CUSTOM
 
 
 def _is_vouched_for(context: Context) -> bool:

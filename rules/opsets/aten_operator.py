@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Node, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Node, Rule, Severity, fold_many, grouped
 
-from .._repeats import folded, grouped
-from ._operators import uses
+from ._operators import Standing, uses
 
 _HEADER = '<ir_version: 10, opset_import: ["": 18, "org.pytorch.aten": 1]>'
 _FALLBACK = (
@@ -34,11 +33,12 @@ class AtenOperator(Rule):
     passing = (Example(_FALLBACK, lint={"custom_domains": ["org.pytorch.aten"]}),)
 
     def check(self, context: Context) -> Iterator[Finding]:
-        nodes = [node for use in uses(context, "aten") for node in use.nodes]
-        return folded(
+        nodes = [node for use in uses(context, Standing.ATEN) for node in use.nodes]
+        return fold_many(
             self.finding(
                 f"PyTorch's `{_pytorch_name(alike[0])}` was not translated to ONNX, so the runtime cannot run it",
                 alike[0],
+                key=f"`{_pytorch_name(alike[0])}`",
                 notes=[f"{len(alike):,} nodes use it"] if len(alike) > 1 else [],
                 help="export without `operator_export_type`, at a newer opset or with `dynamo=True`; "
                 "failing that, rewrite the step with supported operators",

@@ -9,14 +9,15 @@ from onnxlint.plugin import (
     Node,
     Rule,
     Severity,
+    fold_many,
+    grouped,
     listed,
     runtime_for,
     schema_for,
 )
 
+from .._breaches import error_if
 from .._frames import in_function
-from .._loading import error_if, is_constant, is_loaded
-from .._repeats import folded, grouped
 from ._imports import imports_of
 from ._operators import domain_label
 
@@ -57,13 +58,14 @@ class ConflictingOpsets(Rule):
             if len(versions) > 1:
                 yield self.finding(
                     f"the model imports `{domain_label(entries[0][0])}` at opsets {listed(versions)}",
+                    key=f"`{domain_label(entries[0][0])}` {listed(versions)}",
                     notes=[f"onnxruntime takes the last entry, {entries[-1][1]}; other tools may not"],
                     help="keep the one entry that the nodes were written for",
                 )
         findings = (
             finding for function in context.model.functions for finding in self._in(context, function)
         )
-        yield from folded(findings, few=1)
+        yield from fold_many(findings, few=1)
 
     def _in(self, context: Context, function: Function) -> Iterator[Finding]:
         opsets = context.model.opsets
@@ -76,21 +78,24 @@ class ConflictingOpsets(Rule):
                 )
                 if (own and own.since) != (models and models.since):
                     changed.append(node)
-        misfits = [node for node in changed if not _fits(node, opsets[node.domain])]
+        misfits = [node for node in changed if not _fits(context, node, opsets[node.domain])]
         for node in (misfits or changed)[:1]:
             outcome = "does not fit" if misfits else "has another definition at"
             yield self.finding(
                 f"function `{function.name}` is written for opset {function.opsets[node.domain]}, "
                 f"and its {node.op_type} {outcome} the model's opset {opsets[node.domain]}",
                 node,
+                key=f"`{function.name}` {function.opsets[node.domain]} {opsets[node.domain]}",
                 help="write the functions and the main graph for the same opset",
-                severity=error_if(bool(misfits) and is_loaded(context, function.body)),
+                severity=error_if(bool(misfits) and context.loader.loads(function.body)),
             )
 
 
-def _fits(node: Node, opset: int) -> bool:
+def _fits(context: Context, node: Node, opset: int) -> bool:
     schema = schema_for(node.domain, node.op_type, opset)
-    if is_constant(node) or runtime_for(None).knows(node.domain, node.op_type, opset) != (schema is not None):
+    if context.loader.stores(node) or runtime_for(None).knows(node.domain, node.op_type, opset) != (
+        schema is not None
+    ):
         return True
     # An attribute that refers to one of the caller's may turn out not to be set.
     given = [name for name, value in node.attributes.items() if not isinstance(value, AttributeReference)]

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, runtime_for
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity
 
-from .._loading import error_if, tolerance
-from ._operators import uses
+from .._breaches import error_if, tolerance
+from ._operators import Standing, uses
 
 _UPSAMPLE = "g (float[2] x) => (float[4] y) <float[1] s = {2}> { y = Upsample(x, s) }"
 _GROUP_NORM = """
@@ -46,14 +46,15 @@ class DeprecatedOperator(Rule):
     passing = (Example(_UPSAMPLE, opset=9), Example(_GROUP_NORM, opset=21))
 
     def check(self, context: Context) -> Iterator[Finding]:
-        runtime = runtime_for(context.runtime_version)
-        for use in uses(context, "deprecated"):
+        runtime = context.deployment.runtime
+        for use in uses(context, Standing.DEPRECATED):
             registration = runtime.registration(use.domain, use.op_type, use.opset)
             refused = registration is None or registration.deprecated
             successor = _SUCCESSORS.get(use.op_type, "current operators")
             yield self.finding(
                 f"`{use.operator}` is deprecated at opset {use.opset}",
                 use.nodes[0],
+                key=f"`{use.operator}` {use.opset}",
                 notes=[*use.notes, *tolerance(refused)],
                 help=f"export again, or replace it with {successor}",
                 severity=error_if(refused),

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Node, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Node, Rule, Severity, fold_many
 
+from .._breaches import error_if
 from .._frames import in_function
-from .._loading import called_function, error_if, is_loaded, root_of
-from .._repeats import folded
 from ._operators import domain_label
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
@@ -43,10 +42,11 @@ class MissingOpset(Rule):
         if not context.model.opsets:
             yield self.finding(
                 "the model imports no opset",
+                key="no opset",
                 help="pass `opset_imports` to `onnx.helper.make_model`, with the opset of the original export",
             )
         else:
-            yield from folded(self._findings(context))
+            yield from fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         model = context.model
@@ -57,19 +57,22 @@ class MissingOpset(Rule):
                 n.domain: n for n in reversed(nodes) if n.domain not in function.opsets
             }.items():
                 message = f"function `{function.name}` uses `{domain_label(domain)}`, but does not import it"
-                yield self.finding(message, node, help=_HELP)
+                yield self.finding(
+                    message, node, key=f"`{function.name}` `{domain_label(domain)}`", help=_HELP
+                )
         for node in model.nodes:
-            if node.domain in model.opsets or not is_loaded(context, node.graph):
+            if node.domain in model.opsets or not context.loader.loads(node.graph):
                 continue
-            if called_function(context, node):
+            if context.model.function_run_by(node):
                 in_model[node.domain] = node
-            elif root_of(node.graph) is model.graph:
+            elif node.graph.root is model.graph:
                 in_model.setdefault(node.domain, node)
         for domain, node in in_model.items():
-            refused = called_function(context, node) is not None
+            refused = context.model.function_run_by(node) is not None
             yield self.finding(
                 f"the model uses `{domain_label(domain)}`, but does not import it",
                 node,
+                key=f"`{domain_label(domain)}`",
                 notes=[]
                 if refused
                 else ["onnxruntime assumes the newest version that it has; other tools refuse"],

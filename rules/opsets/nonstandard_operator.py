@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, quoted
 
-from ._operators import uses
+from ._operators import Standing, uses
 
 _LAYER_NORM = "g (float[2] x) => (float[2] y) { y = LayerNormalization(x, x) }"
 
@@ -34,7 +34,9 @@ class NonstandardOperator(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        found = [use for use in uses(context, "nonstandard") if use.domain not in context.custom_domains]
+        found = [
+            use for use in uses(context, Standing.NONSTANDARD) if use.domain not in context.custom_domains
+        ]
         if not found:
             return
         disguised = [use for use in found if not use.domain]
@@ -45,6 +47,7 @@ class NonstandardOperator(Rule):
         yield self.finding(
             f"the model uses onnxruntime's own {quoted(dict.fromkeys(use.operator for use in found))}",
             found[0].nodes[0],
+            key=quoted(dict.fromkeys(use.operator for use in found)),
             notes=notes,
             help="for other runtimes, keep the model from before onnxruntime optimized or quantized it",
         )

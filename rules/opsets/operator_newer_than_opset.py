@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, newest_opset, schema_for
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_many, newest_opset, schema_for
 
 from .._frames import in_branch, in_function
-from .._repeats import folded
-from ._operators import uses
+from ._operators import Standing, uses
 
 
 class OperatorNewerThanOpset(Rule):
@@ -34,16 +33,17 @@ class OperatorNewerThanOpset(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         findings = []
-        for use in uses(context, "newer"):
+        for use in uses(context, Standing.NEWER):
             opsets = range(1, (newest_opset(use.domain) or 0) + 1)
             first = next((opset for opset in opsets if schema_for(use.domain, use.op_type, opset)), None)
             findings.append(
                 self.finding(
                     f"`{use.operator}` exists from opset {first} on, but the model has opset {use.opset}",
                     use.nodes[0],
+                    key=f"`{use.operator}` {use.opset}",
                     notes=use.notes,
                     help="export at an opset that has the operator; for an older one, let the exporter "
                     "target it, since changing the number alone does not rewrite the nodes",
                 )
             )
-        return folded(findings)
+        return fold_many(findings)

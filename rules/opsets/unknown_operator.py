@@ -1,10 +1,21 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, closest, runtime_for, schema_for
+from onnxlint.plugin import (
+    FEW,
+    Context,
+    Example,
+    Finding,
+    Rule,
+    Severity,
+    closest,
+    fold_many,
+    runtime_for,
+    schema_for,
+    standard_operators,
+)
 
 from .._frames import in_branch, in_function
-from .._repeats import FEW, folded
-from ._operators import Use, domain_label, uses
+from ._operators import Standing, Use, domain_label, uses
 
 _OTHER_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
 _PLUGIN = "g (float[2] x) => (float[2] y) { y = BatchedNMS_TRT(x) }"
@@ -39,22 +50,21 @@ class UnknownOperator(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        version = runtime_for(context.runtime_version).version
-        return folded(
+        version = context.deployment.runtime.version
+        return fold_many(
             self.finding(
                 f"onnxruntime {version} has no operator `{use.operator}`, and no local function defines it",
                 use.nodes[0],
+                key=f"`{use.operator}`",
                 notes=[*use.notes, *(_hints(context, use) if position < FEW else ())],
                 help="correct the operator or its domain; if your runtime provides it, "
                 f"add `{domain_label(use.domain)}` to `custom-domains`",
             )
-            for position, use in enumerate(uses(context, "unknown"))
+            for position, use in enumerate(uses(context, Standing.UNKNOWN))
         )
 
 
 def _hints(context: Context, use: Use) -> Iterator[str]:
-    from onnx.onnx_cpp2py_export import defs
-
     newest = runtime_for(None)
     homes = [d for d in _OTHER_DOMAINS if newest.knows(d, use.op_type, newest.max_opset_of(d) or 1)]
     names = [function.name for function in context.model.functions if function.domain == use.domain]
@@ -69,6 +79,6 @@ def _hints(context: Context, use: Use) -> Iterator[str]:
     elif "trt" in use.op_type.lower():
         yield "it looks like a TensorRT plugin, which only TensorRT can run"
     else:
-        names += [schema.name for schema in defs.get_all_schemas() if schema.domain == use.domain]
+        names += standard_operators(use.domain)
         if match := closest(use.op_type[:200], names):
             yield f"the nearest name is `{match}`"

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, quoted
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, counted, fold_many, grouped, quoted
 
 from .._frames import in_function
-from .._repeats import folded, grouped
-from ._operators import uses
+from ._operators import Standing, uses
 
 _CUSTOM = """
     <ir_version: 10, opset_import: ["": 18, "my.ops": 1]>
@@ -43,7 +42,7 @@ class UnregisteredCustomOperator(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         findings = []
-        for alike in grouped(uses(context, "custom"), lambda use: use.domain):
+        for alike in grouped(uses(context, Standing.CUSTOM), lambda use: use.domain):
             domain, count = alike[0].domain, sum(len(use.nodes) for use in alike)
             notes = [f"{counted(count, 'node')} use this domain"] if count > 1 else []
             notes += [f"it comes with {_PROVIDERS[domain]}"] if domain in _PROVIDERS else []
@@ -52,9 +51,10 @@ class UnregisteredCustomOperator(Rule):
                     f"onnxruntime cannot load {quoted(use.op_type for use in alike)} of the custom domain "
                     f"`{domain}` without a library",
                     alike[0].nodes[0],
+                    key=f"{quoted(use.op_type for use in alike)} `{domain}`",
                     notes=notes,
                     help="if you deploy a library for it, add the domain to `custom-domains`; "
                     "otherwise export the layer with standard operators",
                 )
             )
-        return folded(findings)
+        return fold_many(findings)

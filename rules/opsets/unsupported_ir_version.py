@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, runtime_for
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity
 
+from .._breaches import error_if, graphs_in_file, tolerance
 from .._frames import in_branch
-from .._loading import error_if, graph_protos, is_checked, tolerance
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 _WEIGHTED = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
@@ -40,13 +40,16 @@ class UnsupportedIrVersion(Rule):
     passing = (Example(_at(3, _RELU)), Example(_at(4, _WEIGHTED)))
 
     def check(self, context: Context) -> Iterator[Finding]:
-        version, runtime = context.model.ir_version, runtime_for(context.runtime_version)
+        version, runtime = context.model.ir_version, context.deployment.runtime
         if not context.model.skeleton.HasField("ir_version"):
-            yield self.finding("the model has no IR version", help="set `model.ir_version` before saving")
+            yield self.finding(
+                "the model has no IR version", key="no", help="set `model.ir_version` before saving"
+            )
         elif version > runtime.max_ir_version:
             limit = runtime.max_ir_version
             yield self.finding(
                 f"the model has IR version {version}, but onnxruntime {runtime.version} reads up to {limit}",
+                key=str(version),
                 help=f"set `model.ir_version = {limit}` before saving, or deploy a newer onnxruntime",
             )
         elif version < _FIRST_WITH_PLAIN_WEIGHTS:
@@ -56,15 +59,16 @@ class UnsupportedIrVersion(Rule):
         help = f"set `model.ir_version` to {_FIRST_WITH_PLAIN_WEIGHTS} or more before saving"
         unlisted = [
             (graph, name)
-            for graph in context.shared(graph_protos)
+            for graph in graphs_in_file(context)
             for name in sorted(graph.initializers.keys() - {info.name for info in graph.inputs})
         ]
         if unlisted:
-            graph, name = max(unlisted, key=lambda entry: is_checked(context, entry[0]))
-            refused = is_checked(context, graph)
+            graph, name = max(unlisted, key=lambda entry: context.loader.checks(entry[0]))
+            refused = context.loader.checks(graph)
             yield self.finding(
                 f"initializer `{name}` is not listed as an input, which IR version {version} demands",
                 graph.owner,
+                key=f"`{name}` {version}",
                 tensor=name,
                 notes=tolerance(refused),
                 help=help,
@@ -72,4 +76,6 @@ class UnsupportedIrVersion(Rule):
             )
         elif version < _FIRST_WITH_OPSETS and context.model.opsets:
             message = f"the model imports opsets, which its IR version {version} does not have"
-            yield self.finding(message, notes=tolerance(False), help=help, severity=Severity.WARNING)
+            yield self.finding(
+                message, key=f"opsets {version}", notes=tolerance(False), help=help, severity=Severity.WARNING
+            )

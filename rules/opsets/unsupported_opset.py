@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, newest_opset, runtime_for
 
 from .._frames import in_function
-from .._loading import is_loaded
 from ._imports import imports_of
 from ._operators import domain_label
 
@@ -40,9 +39,9 @@ class UnsupportedOpset(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        model, runtime = context.model, runtime_for(context.runtime_version)
+        model, runtime = context.model, context.deployment.runtime
         in_functions = [entry for function in model.functions for entry in function.opsets.items()]
-        used = {node.domain for graph in model.graphs if is_loaded(context, graph) for node in graph.nodes}
+        used = {node.domain for graph in model.graphs if context.loader.loads(graph) for node in graph.nodes}
         for domain, version in dict(sorted(imports_of(model) + in_functions)).items():
             limit = runtime.max_opset_of(domain)
             if version > (newest_opset(domain) or version):
@@ -55,17 +54,20 @@ class UnsupportedOpset(Rule):
             about = f"the model imports opset {version} of `{domain_label(domain)}`"
             if domain in used and version < 1 and runtime.max_opset_of(domain) is not None:
                 yield self.finding(
-                    f"{about}, which does not exist", help="import the opset that it was made for"
+                    f"{about}, which does not exist",
+                    key=f"{version} `{domain_label(domain)}`",
+                    help="import the opset that it was made for",
                 )
             elif domain in used and not domain and version < _OLDEST_SUPPORTED:
                 yield self.finding(
                     f"{about}, but onnxruntime promises to run only {_OLDEST_SUPPORTED} and later",
+                    key=f"{version} `{domain_label(domain)}`",
                     help="export again at a current opset, or upgrade the model with `onnx.version_converter`",
                     severity=Severity.INFO,
                 )
 
     def _too_new(self, context: Context, domain: str, version: int, limit: int) -> Finding:
-        runtime, newest = runtime_for(context.runtime_version), runtime_for(None)
+        runtime, newest = context.deployment.runtime, runtime_for(None)
         is_unused = bool(domain) and all(node.domain != domain for node in context.model.nodes)
         help = f"export at opset {limit} or lower"
         if version <= (newest.max_opset_of(domain) or 0):
@@ -74,6 +76,7 @@ class UnsupportedOpset(Rule):
         return self.finding(
             f"the model imports opset {version} of `{domain_label(domain)}`, "
             f"but onnxruntime {runtime.version} supports up to {limit}",
+            key=f"{version} `{domain_label(domain)}`",
             help="no node uses this domain, so remove its import" if is_unused else help,
             fix=fix if is_unused else None,
         )

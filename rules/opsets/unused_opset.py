@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, quoted, runtime_for
+from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, quoted
 
 from .._frames import in_function
 
@@ -30,7 +30,7 @@ class UnusedOpset(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        model, runtime = context.model, runtime_for(context.runtime_version)
+        model, runtime = context.model, context.deployment.runtime
         used = {
             "",
             *(node.domain for node in model.nodes),
@@ -45,6 +45,7 @@ class UnusedOpset(Rule):
         if unused:
             yield self.finding(
                 f"the model imports {quoted(unused)}, which no node uses",
+                key=quoted(unused),
                 help="remove the unused entries from `opset_import`",
                 fix=Fix("remove-unused-opsets", "remove the unused imports", True, {"domains": unused}),
             )

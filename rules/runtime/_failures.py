@@ -1,11 +1,11 @@
 """What the rules about failed loads and runs have in common."""
 
-from onnxlint.plugin import Context, Failure, Finding, Node, Rule, Severity, Step
+from onnxlint.plugin import Context, Excuse, Failure, FailureKind, Finding, Node, Rule, Severity, Stage, Step
 
 _DOUBTS = {
-    "values": "the input values were made up and may be the cause; check with real ones through `--feed`",
-    "sizes": "these inputs were chosen by onnxlint; name the sizes that must work with `--dim` or `--shape`",
-    "provider": "this is the CPU's doing, and CUDA may behave otherwise",
+    Excuse.VALUES: "the input values were made up and may be the cause; check with real ones through `--feed`",
+    Excuse.SIZES: "these inputs were chosen by onnxlint; name the sizes that must work with `--dim` or `--shape`",
+    Excuse.PROVIDER: "this is the CPU's doing, and CUDA may behave otherwise",
 }
 _AVOIDED = "the input values were made up and are the likely cause: plainer ones ran at the same sizes"
 _ONLY_OPTIMIZED = "it does not happen with graph optimizations turned off, so onnxruntime may be at fault"
@@ -15,7 +15,7 @@ def place(context: Context, node: Node | None) -> Step | Node | None:
     return (context.step_of(node) or node) if node else None
 
 
-def failures(context: Context, *kinds: str) -> list[Failure]:
+def failures(context: Context, *kinds: FailureKind) -> list[Failure]:
     return [item for item in context.execution.failures if item.kind in kinds] if context.execution else []
 
 
@@ -30,19 +30,21 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
     if _is_foreseen(context, failure):
         severity, help = Severity.INFO, None
         notes = [notes[0], "this confirms what was found without running the model"]
-    if failure.kind == "error":
+    if failure.kind == FailureKind.ERROR:
         notes.append(f"onnxruntime says: {' '.join(failure.text.split())[:1000]}")
-    witness = failure.inputs if failure.doubt == "sizes" and failure.kind == "error" else None
+    witness = failure.inputs if failure.doubt == Excuse.SIZES and failure.kind == FailureKind.ERROR else None
     at = place(context, failure.node)
-    return rule.finding(message, at, notes=notes, help=help, severity=severity, witness=witness)
+    return rule.finding(
+        message, at, key=failure.reason, notes=notes, help=help, severity=severity, witness=witness
+    )
 
 
 def _is_foreseen(context: Context, failure: Failure) -> bool:
     """Whether an error that is reported already explains it. One that is ignored does not count."""
     errors = [item for item in context.reported if item.severity == Severity.ERROR]
     node = failure.node
-    if not errors or node is None or failure.stage == "load":
-        return failure.kind == "error" and bool(errors)
+    if not errors or node is None or failure.stage == Stage.LOAD:
+        return failure.kind == FailureKind.ERROR and bool(errors)
     while node.graph.owner is not None:
         node = node.graph.owner
     # The runtime may get past the faulty node, and stumble only over what it leaves.

@@ -31,6 +31,7 @@ class BatchDependentOutput(Rule):
         yield self.finding(
             f"a sample's `{item.output}` depends on the other samples in its batch",
             place(context, item.node),
+            key=f"`{item.output}`",
             tensor=None if item.node else item.output,
             notes=[
                 f"when the others along axis {item.axis} of `{item.input}` change, the first {item.difference}",

@@ -30,6 +30,7 @@ class ExpectedOutputMismatch(Rule):
         yield self.finding(
             f"{quoted(mismatch.outputs)} {'is' if len(differences) == 1 else 'are'} not as expected",
             place(context, context.model.graph.producers.get(output)),
+            key=quoted(mismatch.outputs),
             tensor=output,
             notes=[*differences[:4], f"observed {mismatch.setting}"],
             help="export in evaluation mode, and look for Python control flow that tracing froze; "

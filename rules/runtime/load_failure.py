@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, FailureKind, Finding, Rule, Severity, Stage
 
 from ._failures import failures, report
 
@@ -28,7 +28,7 @@ class LoadFailure(Rule):
     severity = Severity.ERROR
 
     def check(self, context: Context) -> Iterator[Finding]:
-        for failure in failures(context, "error"):
-            if failure.stage == "load":
+        for failure in failures(context, FailureKind.ERROR):
+            if failure.stage == Stage.LOAD:
                 remedy = next((text for sign, text in _REMEDIES.items() if sign in failure.text), None)
                 yield report(self, context, failure, f"the model does not load: {failure.reason}", remedy)

@@ -49,6 +49,7 @@ class NonFiniteOutput(Rule):
             yield self.finding(
                 f"`{item.output}` holds {item.value}{origin}",
                 place(context, item.node),
+                key=f"`{item.output}` {item.value}",
                 tensor=None if item.node else item.output,
                 notes=notes,
                 help=remedy,

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, FailureKind, Finding, Rule, Severity, Stage
 
 from ._failures import failures, report
 
@@ -20,8 +20,8 @@ class OutOfMemory(Rule):
     severity = Severity.ERROR
 
     def check(self, context: Context) -> Iterator[Finding]:
-        for failure in failures(context, "memory"):
-            doing = "loading" if failure.stage == "load" else "running"
+        for failure in failures(context, FailureKind.MEMORY):
+            doing = "loading" if failure.stage == Stage.LOAD else "running"
             message = f"onnxruntime ran out of memory while {doing} the model: {failure.reason}"
             remedy = (
                 "look for an oversized tensor with `onnxlint shapes`, or run at smaller sizes with `--dim`"

@@ -39,6 +39,7 @@ class ProviderOutputMismatch(Rule):
         yield self.finding(
             f"CUDA and the CPU disagree on {quoted(mismatch.outputs)}",
             place(context, mismatch.node),
+            key=quoted(mismatch.outputs),
             tensor=None if mismatch.node else output,
             notes=notes,
             help="keep this layer in float32 and its indices in range; if the difference is acceptable, "

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, FailureKind, Finding, Rule, Severity, Stage
 
 from ._failures import failures, report
 
@@ -20,8 +20,8 @@ class RunFailure(Rule):
     severity = Severity.ERROR
 
     def check(self, context: Context) -> Iterator[Finding]:
-        for failure in failures(context, "error"):
-            if failure.stage != "load":
+        for failure in failures(context, FailureKind.ERROR):
+            if failure.stage != Stage.LOAD:
                 what = failure.node.op_type if failure.node else "the model"
                 remedy = "`onnxlint shapes` shows the shapes that reach this node" if failure.node else None
                 yield report(self, context, failure, f"{what} fails when run: {failure.reason}", remedy)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, FailureKind, Finding, Rule, Severity, Stage
 
 from ._failures import failures, report
 
@@ -20,8 +20,8 @@ class RuntimeCrash(Rule):
     severity = Severity.ERROR
 
     def check(self, context: Context) -> Iterator[Finding]:
-        for failure in failures(context, "crash"):
-            doing = "loading" if failure.stage == "load" else "running"
+        for failure in failures(context, FailureKind.CRASH):
+            doing = "loading" if failure.stage == Stage.LOAD else "running"
             message = f"onnxruntime crashed while {doing} the model: {failure.reason}"
             yield report(
                 self,

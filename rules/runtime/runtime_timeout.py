@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity
+from onnxlint.plugin import Context, FailureKind, Finding, Rule, Severity, Stage
 
 from ._failures import failures, report
 
@@ -19,8 +19,8 @@ class RuntimeTimeout(Rule):
     severity = Severity.ERROR
 
     def check(self, context: Context) -> Iterator[Finding]:
-        for failure in failures(context, "hang"):
-            doing = "loading" if failure.stage == "load" else "running"
+        for failure in failures(context, FailureKind.HANG):
+            doing = "loading" if failure.stage == Stage.LOAD else "running"
             message = f"onnxruntime did not finish {doing} the model: {failure.reason}"
             remedy = "if the model is merely slow, raise `--timeout`"
             if context.steps("Loop"):

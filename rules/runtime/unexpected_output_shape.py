@@ -41,6 +41,7 @@ class UnexpectedOutputShape(Rule):
                 yield self.finding(
                     claims[0],
                     place(context, first.node),
+                    key=f"`{first.output}` {format_shape(first.expected)} {format_shape(first.actual)}",
                     tensor=first.output,
                     notes=[f"observed {first.setting}", *claims[1:4], *more],
                     help=_REMEDIES[first.source],

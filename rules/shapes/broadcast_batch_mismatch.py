@@ -59,4 +59,4 @@ class BroadcastBatchMismatch(ShapeRule):
     def word(self, context: Context, requirement: Requirement) -> Wording:
         left, right = requirement.operands["left"], requirement.operands["right"]
         message = f"{requirement.step.node.op_type} pairs a batch of {left} with a batch of {right}"
-        return evidence(context, requirement, self.remedy)._replace(message=message)
+        return evidence(context, requirement, self.remedy)._replace(message=message, key=f"{left} {right}")

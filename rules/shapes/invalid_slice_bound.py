@@ -6,7 +6,6 @@ from .._trails import evidence
 from ._base import ShapeRule
 
 _NAMES = ("data", "starts", "ends", "axes", "steps")
-_MOST_STEPS_BACK = 16
 
 
 class InvalidSliceBound(ShapeRule):
@@ -117,7 +116,7 @@ class InvalidSliceBound(ShapeRule):
             (i for i in given if step.input(i).dtype not in ("int32", "int64")), requirement.operands["index"]
         )
         bound = step.input(index)
-        chain = _same_type_producers(bound)
+        chain = _same_type_producers(context, bound)
         notes = (
             [f"`{bound.name}` is computed in {bound.dtype} by {quoted(s.node.label for s in chain)}"]
             if chain
@@ -128,6 +127,7 @@ class InvalidSliceBound(ShapeRule):
             f"`{_NAMES[index]}` of Slice is {bound.dtype}, but must be {wanted}",
             notes,
             "compute the bound in int64, or cast it to int64 before slicing",
+            key=f"`{_NAMES[index]}` {bound.dtype}",
             tensor=bound.name,
             cause=chain[0].node if chain else None,
         )
@@ -138,14 +138,15 @@ def _is_about_types(requirement: Requirement) -> bool:
     return is_type_fault and requirement.step.operator == "Slice" and requirement.operands["index"] > 0
 
 
-def _same_type_producers(bound: Facts) -> list[Step]:
+def _same_type_producers(context: Context, bound: Facts) -> list[Step]:
     """The steps that carried the bound in its type, the earliest first."""
     chain: list[Step] = []
     step = bound.step
-    while step is not None and len(chain) < _MOST_STEPS_BACK:
-        chain.insert(0, step)
+    while step is not None:
+        context.spend()
+        chain.append(step)
         earlier = (
             facts.step for facts in step.inputs if facts and facts.dtype == bound.dtype and not facts.stored
         )
         step = next(filter(None, earlier), None)
-    return chain
+    return chain[::-1]

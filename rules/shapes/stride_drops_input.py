@@ -75,6 +75,7 @@ class StrideDropsInput(ShapeRule):
             f"stride {stride} never reads the last {unread} of the {size} positions of its input's {name}",
             filter(None, [trail(context, size, name)]),
             f"give this layer a {name} of {fitting}, or pad it",
+            key=f"{stride} {unread} {size} {name}",
             cause=cause_of(size),
         )
 

@@ -11,30 +11,23 @@ from onnxlint.plugin import (
     Severity,
     Shape,
     Step,
+    Trait,
+    fold_identical,
     format_shape,
+    input_origin,
     is_batch,
+    is_full_reduction,
+    without_ones,
 )
 
-from .._axes import input_origin, is_full_reduction, is_trusted, without_ones
-from .._flow import (
-    BROADCASTS,
-    ELEMENTWISE,
-    PRODUCTS,
-    RESHAPES,
-    downstream,
-    folded,
-    is_data,
-    made_by,
-    operands,
-    operators,
-    running,
-    source_of_values,
-    upstream,
-)
-
-_PICKS = operators("Gather Slice Split")
-_READ_A_MATRIX = PRODUCTS | operators(
-    "ArgMax ArgMin LogSoftmax NonZero ReduceLogSumExp Softmax TopK Transpose Trilu"
+_READ_A_MATRIX = (
+    Trait.PRODUCT,
+    Trait.SOFTMAX,
+    Trait.GIVES_INDICES,
+    "ReduceLogSumExp",
+    "TopK",
+    "Transpose",
+    "Trilu",
 )
 
 
@@ -104,13 +97,13 @@ class AccidentalOuterBroadcast(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, *BROADCASTS):
+        for step in context.running(Trait.BROADCASTS):
             if len(step.inputs) > 3 or len(step.output().shape or ()) < 2:
                 continue
-            for wide, narrow in permutations(_unexpanded(operands(step)), 2):
+            for wide, narrow in permutations(_unexpanded(context, step.value_inputs), 2):
                 crossed = _crossed_sizes(wide, narrow)
                 if crossed and not _is_meant(context, step, wide, narrow, *crossed):
                     yield self._finding(step, wide, narrow)
@@ -121,16 +114,17 @@ class AccidentalOuterBroadcast(Rule):
         return self.finding(
             f"{shapes[0]} with {shapes[1]} broadcasts to {shapes[2]}, pairing every sample with every other",
             step,
+            key=" ".join(shapes),
             notes=[f"`{wide.name}` has an axis of size 1 that `{narrow.name}` lacks"],
             help=f"remove that axis from `{wide.name}` (`squeeze`), or add it to `{narrow.name}` (`unsqueeze`)",
             cause=wide.step.node if wide.step else None,
         )
 
 
-def _unexpanded(tensors: list[Facts]) -> list[Facts]:
+def _unexpanded(context: Context, tensors: list[Facts]) -> list[Facts]:
     """PyTorch's losses expand both tensors to the common shape before they combine them."""
-    if all(made_by(facts) == "Expand" for facts in tensors):
-        return [source_of_values(facts, {"Expand"}) for facts in tensors]
+    if all(facts.made_by("Expand") for facts in tensors):
+        return [context.source_of(facts, "Expand") for facts in tensors]
     return tensors
 
 
@@ -142,7 +136,7 @@ def _crossed_sizes(wide: Facts, narrow: Facts) -> tuple[Dim, Dim] | None:
     if not left or not right or not _may_be_one_axis(left[0], right[0]):
         return None
     place, other_place = _leading_axis(wide.shape), _leading_axis(narrow.shape)
-    if place >= other_place or wide.shape[other_place] != 1 or not (is_trusted(wide) and is_trusted(narrow)):
+    if place >= other_place or wide.shape[other_place] != 1 or not (wide.is_trusted and narrow.is_trusted):
         return None
     return left[0], right[0]
 
@@ -159,34 +153,36 @@ def _may_be_one_axis(left: Dim, right: Dim) -> bool:
 
 
 def _is_meant(context: Context, step: Step, wide: Facts, narrow: Facts, size: Dim, other: Dim) -> bool:
-    if not (is_data(context, wide) and is_data(context, narrow)):
+    if not (context.depends_on_data(wide) and context.depends_on_data(narrow)):
         return True
     # A layer leaves an axis of size 1 behind; one that the author added is there to make pairs.
     sources = [
         facts
-        for facts in upstream(wide, ELEMENTWISE)
-        if made_by(facts) not in ELEMENTWISE and facts.shape == wide.shape and is_data(context, facts)
+        for facts in context.upstream(wide, Trait.ELEMENTWISE)
+        if not facts.made_by(Trait.ELEMENTWISE)
+        and facts.shape == wide.shape
+        and context.depends_on_data(facts)
     ]
-    if sources and all(map(_has_added_axis, sources)):
+    if sources and all(_has_added_axis(context, facts) for facts in sources):
         return True
-    if source_of_values(wide, _PICKS) is source_of_values(narrow, _PICKS | {"Squeeze"}):
+    if context.source_of(wide, Trait.PICKS) is context.source_of(narrow, Trait.PICKS, "Squeeze"):
         return True
-    later = [reader for _, reader in downstream(context, step.output(), ELEMENTWISE)]
+    later = [reader for _, reader in context.downstream(step.output(), Trait.ELEMENTWISE)]
     if size != other and not any(map(is_full_reduction, later)):
         return True
     shape = step.output().shape
-    return any(reader.operator in _READ_A_MATRIX for reader in later) or any(
-        facts.shape == shape and made_by(facts) not in ELEMENTWISE and made_by(facts) != "Expand"
+    return any(reader.is_a(*_READ_A_MATRIX) for reader in later) or any(
+        facts.shape == shape and not facts.made_by(Trait.ELEMENTWISE, "Expand")
         for reader in (step, *later)
-        if reader.operator in BROADCASTS
-        for operand in operands(reader)
-        for facts in upstream(operand, ELEMENTWISE)
+        if reader.is_a(Trait.BROADCASTS)
+        for operand in reader.value_inputs
+        for facts in context.upstream(operand, Trait.ELEMENTWISE)
     )
 
 
-def _has_added_axis(facts: Facts) -> bool:
-    facts = source_of_values(facts, _PICKS)
+def _has_added_axis(context: Context, facts: Facts) -> bool:
+    facts = context.source_of(facts, Trait.PICKS)
     step = facts.step
-    if step is None or step.operator not in RESHAPES:
-        return made_by(facts) in ("Transpose", "Expand")
+    if step is None or not step.is_a(Trait.RESHAPES):
+        return facts.made_by("Transpose", "Expand")
     return len(step.input(0).shape or ()) < len(facts.shape or ())

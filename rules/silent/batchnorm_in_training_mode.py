@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step
+from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step, Trait, fold_identical
 
-from .._flow import COPIES, folded, made_by, running, source_of_values
 from ._training import is_for_training
 
 
@@ -58,10 +57,10 @@ class BatchnormInTrainingMode(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "BatchNormalization"):
+        for step in context.running("BatchNormalization"):
             fix = None
             if _is_training(step):
                 note = f"under opset {step.opset}, its extra outputs select training mode"
@@ -70,7 +69,7 @@ class BatchnormInTrainingMode(Rule):
                 fix = Fix(
                     "inference-mode", "switch it to its stored statistics", safe=False, arguments=arguments
                 )
-            elif _is_given_batch_mean(step):
+            elif _is_given_batch_mean(context, step):
                 note = f"its mean `{step.node.inputs[3]}` is computed from its own input"
             else:
                 continue
@@ -78,18 +77,19 @@ class BatchnormInTrainingMode(Rule):
                 yield self.finding(
                     "BatchNormalization is in training mode, so it uses the statistics of each batch",
                     step,
+                    key="",
                     notes=[note],
                     help="call `model.eval()` before exporting, and keep `track_running_stats=True`",
                     fix=fix,
                 )
 
 
-def _is_given_batch_mean(step: Step) -> bool:
+def _is_given_batch_mean(context: Context, step: Step) -> bool:
     """PyTorch's newer exporter spells the statistics out, and leaves the node in inference mode."""
-    mean = source_of_values(step.input(3)).step
+    mean = context.source_of(step.input(3)).step
     if mean is None or mean.operator != "ReduceMean":
         return False
-    return source_of_values(mean.input(0), COPIES) is source_of_values(step.input(0), COPIES)
+    return context.source_of(mean.input(0), Trait.COPIES) is context.source_of(step.input(0), Trait.COPIES)
 
 
 def _is_training(step: Step) -> bool:
@@ -99,7 +99,7 @@ def _is_training(step: Step) -> bool:
 def _is_instance_norm(step: Step) -> bool:
     """Whether the samples were folded into the channels, which gives each its own statistics."""
     source = step.input(0)
-    if source.step is None or made_by(source) != "Reshape" or not source.shape or source.shape[0] != 1:
+    if source.step is None or not source.made_by("Reshape") or not source.shape or source.shape[0] != 1:
         return False
     # Flattening the features of a fixed batch of one looks the same, but leaves no positions.
     return len(source.shape) > 2

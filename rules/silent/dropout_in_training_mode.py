@@ -1,21 +1,11 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step
+from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, Step, Trait, fold_identical
 
-from .._flow import (
-    COMPARISONS,
-    MOVES,
-    downstream,
-    folded,
-    is_data,
-    operands,
-    running,
-    source_of_values,
-)
 from ._training import is_for_training
 
 _HELP = "call `model.eval()` before exporting, and pass `training=self.training` to `F.dropout`"
-_MASK_MAKERS = MOVES | COMPARISONS | {"Add", "Floor", "Div", "Not"}
+_MASK_MAKERS = (Trait.MOVES, Trait.COMPARES, "Add", "Floor", "Div", "Not")
 
 
 def _dropout(ratio: float, training: int) -> Example:
@@ -81,16 +71,17 @@ class DropoutInTrainingMode(Rule):
     def check(self, context: Context) -> Iterator[Finding]:
         findings = list(self._findings(context))
         if findings and not context.shared(is_for_training):
-            yield from folded(findings)
+            yield from fold_identical(findings)
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "Dropout"):
-            ratio, mode = (source_of_values(step.input(index)) for index in (1, 2))
-            if mode.values == (1,) and ratio.values != (0,) and not is_data(context, mode):
+        for step in context.running("Dropout"):
+            ratio, mode = (context.source_of(step.input(index)) for index in (1, 2))
+            if mode.values == (1,) and ratio.values != (0,) and not context.depends_on_data(mode):
                 share = ratio.values[0] if ratio.values else None
                 yield self.finding(
                     "Dropout is in training mode, so it drops activations at random on every run",
                     step,
+                    key="",
                     notes=[
                         f"its `training_mode` input `{step.node.inputs[2]}` is the constant true"
                         + (f", and its ratio is {share:.3g}" if isinstance(share, float) else "")
@@ -103,11 +94,12 @@ class DropoutInTrainingMode(Rule):
                         arguments={"output": step.node.outputs[0]},
                     ),
                 )
-        for step in running(context, "Bernoulli", "RandomUniform", "RandomUniformLike"):
+        for step in context.running("Bernoulli", "RandomUniform", "RandomUniformLike"):
             if (masking := _masking(context, step)) is not None:
                 yield self.finding(
                     "a random mask drops activations on every run, as dropout does in training mode",
                     step,
+                    key="",
                     notes=[f"`{masking.node.label}` applies the mask that {step.node.op_type} draws"],
                     help=_HELP,
                 )
@@ -116,12 +108,17 @@ class DropoutInTrainingMode(Rule):
 def _masking(context: Context, draw: Step) -> Step | None:
     """The step that multiplies activations by a coin toss with fixed odds."""
     is_coin = draw.operator == "Bernoulli"
-    if is_coin and is_data(context, draw.input(0)):
+    if is_coin and context.depends_on_data(draw.input(0)):
         return None
-    for facts, step in downstream(context, draw.output(), _MASK_MAKERS):
-        meets_data = any(is_data(context, other) for other in operands(step) if other is not facts)
-        if step.operator in ("Mul", "Where") and meets_data and is_coin and not is_data(context, facts):
+    for facts, step in context.downstream(draw.output(), *_MASK_MAKERS):
+        meets_data = any(context.depends_on_data(other) for other in step.value_inputs if other is not facts)
+        if (
+            step.operator in ("Mul", "Where")
+            and meets_data
+            and is_coin
+            and not context.depends_on_data(facts)
+        ):
             return step
-        if step.operator in COMPARISONS or step.operator == "Floor":
+        if step.is_a(Trait.COMPARES) or step.operator == "Floor":
             is_coin = is_coin or not meets_data
     return None

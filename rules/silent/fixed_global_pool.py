@@ -5,27 +5,22 @@ from onnxlint.plugin import (
     Example,
     Facts,
     Finding,
+    Kind,
     Rule,
     Severity,
     Step,
+    Trait,
     depends_on_inputs_only,
+    fold_identical,
     format_shape,
-)
-
-from .._flow import (
-    ELEMENTWISE,
-    RESHAPES,
-    downstream,
-    folded,
-    is_data,
-    operands,
-    running,
 )
 
 # Windows of 2 and 3 are ordinary downsampling, also where they happen to end at one position.
 _SMALLEST_WINDOW = 4
-_PER_POSITION = ELEMENTWISE | {"Conv", "BatchNormalization", "PRelu", "Softmax", "Transpose"}
-_PER_POSITION |= {"QuantizeLinear", "DequantizeLinear"}
+_PER_POSITION: tuple[Kind, ...] = (
+    Trait.ELEMENTWISE,
+    *"Conv BatchNormalization PRelu Softmax Transpose QuantizeLinear DequantizeLinear".split(),
+)
 
 
 def _pooled(rest: str, pool: str = "AveragePool <kernel_shape = [7, 7]>", size: str = "H, W") -> Example:
@@ -73,15 +68,16 @@ class FixedGlobalPool(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, "AveragePool", "MaxPool", "LpPool"):
+        for step in context.running(Trait.POOLS):
             if _slides_over_dynamic_map(step) and (evidence := _taken_for_one_position(context, step)):
                 window = "x".join(map(str, step.attributes["kernel_shape"]))
                 yield self.finding(
                     f"a fixed {window} {step.node.op_type} stands in for global pooling on a map of dynamic size",
                     step,
+                    key=window,
                     notes=[
                         f"its input is {format_shape(step.input(0).shape)}, and {evidence}",
                         "it misses part of a larger map and overhangs a smaller one, often without an error",
@@ -108,15 +104,15 @@ def _taken_for_one_position(context: Context, pool: Step) -> str | None:
     """What shows that the model expects a single position from the pool."""
     positions = {size for size in (pool.output().shape or ())[2:] if not isinstance(size, int)}
     maps = {pool.output()}
-    for facts, step in downstream(context, pool.output(), _PER_POSITION):
+    for facts, step in context.downstream(pool.output(), *_PER_POSITION):
         if facts not in maps:
             continue
-        if step.operator in RESHAPES:
+        if step.is_a(Trait.RESHAPES):
             if _drops_positions(context, facts, step):
                 return f"`{step.node.label}` ({step.node.op_type}) reads its result as one vector per sample"
         elif step.operator in ("Mul", "Add") and _meets_whole_map(context, pool, step):
             return f"`{step.node.label}` ({step.node.op_type}) spreads its result over the whole map"
-        elif step.operator in _PER_POSITION and positions <= set(step.output().shape or ()):
+        elif step.is_a(*_PER_POSITION) and positions <= set(step.output().shape or ()):
             is_pointwise = step.operator != "Conv" or set((step.input(1).shape or ())[2:]) == {1}
             if is_pointwise:
                 maps.add(step.output())
@@ -139,7 +135,7 @@ def _drops_positions(context: Context, pooled: Facts, reshape: Step) -> bool:
     # A dense layer for several positions shows that the map is meant to stay one.
     return all(
         (step.input(1).shape or (0, 0))[-1 if step.attributes.get("transB") else 0] in fixed
-        for _, step in downstream(context, reshape.output(), ELEMENTWISE)
+        for _, step in context.downstream(reshape.output(), Trait.ELEMENTWISE)
         if step.operator in ("Gemm", "MatMul")
     ) and (len(flat) < 2 or not isinstance(flat[1], int) or flat[1] in fixed)
 
@@ -154,4 +150,6 @@ def _squeezes(step: Step) -> bool:
 
 def _meets_whole_map(context: Context, pool: Step, step: Step) -> bool:
     whole = (pool.input(0).shape or ())[2:]
-    return any(is_data(context, facts) and (facts.shape or ())[2:] == whole for facts in operands(step))
+    return any(
+        context.depends_on_data(facts) and (facts.shape or ())[2:] == whole for facts in step.value_inputs
+    )

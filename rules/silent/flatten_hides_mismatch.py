@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from onnxlint.plugin import (
@@ -11,23 +12,12 @@ from onnxlint.plugin import (
     Severity,
     Shape,
     Step,
+    Trait,
+    axis_sources,
+    fold_identical,
     format_shape,
     product,
-)
-
-from .._axes import axis_sources, without_ones
-from .._flow import (
-    BROADCASTS,
-    ELEMENTWISE,
-    LOSSES,
-    PRODUCTS,
-    RESHAPES,
-    UNARY,
-    folded,
-    is_data,
-    made_by,
-    operands,
-    runs,
+    without_ones,
 )
 
 
@@ -111,28 +101,18 @@ class FlattenHidesMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        merged: dict[Facts, _Axes] = {}
+        merged = context.solve({}, derive=partial(_merged_axes, context))
+        if not merged:
+            return
         reported: set[Step] = set()
-        for step in context.steps():
-            if step.function is not None:
-                continue
-            if step.operator in RESHAPES or step.operator == "Transpose":
-                axes = _after_move(step, merged.get(step.input(0), {}))
-                if axes and is_data(context, step.input(0)):
-                    merged[step.output()] = axes
-            elif merged and any(facts in merged for facts in step.inputs):
-                for left, right in _pairs(step, merged):
-                    if {left.flatten, right.flatten} - reported and _disagree(left, right) and runs(step):
-                        reported |= {left.flatten, right.flatten}
-                        yield self._finding(step, left, right)
-                if step.operator in ELEMENTWISE:
-                    inherited = (merged.get(facts, {}) for facts in operands(step)[::-1])
-                    merged[step.output()] = {axis: item for axes in inherited for axis, item in axes.items()}
-                elif step.operator in ("Softmax", "LogSoftmax"):
-                    merged[step.output()] = merged.get(step.input(0), {})
+        for step in context.steps(Trait.BROADCASTS, Trait.LOSS, Trait.PRODUCT):
+            for left, right in _pairs(step, merged):
+                if {left.flatten, right.flatten} - reported and _disagree(left, right) and step.runs:
+                    reported |= {left.flatten, right.flatten}
+                    yield self._finding(step, left, right)
 
     def _finding(self, step: Step, left: _Merged, right: _Merged) -> Finding:
         shapes = [format_shape(item.flatten.input(0).shape) for item in (left, right)]
@@ -145,10 +125,21 @@ class FlattenHidesMismatch(Rule):
             f"{step.node.op_type} pairs the elements of {shapes[0]} with those of {shapes[1]}, "
             "which lie in another order",
             step,
+            key=" ".join(shapes),
             notes=notes,
             help="bring both tensors into the same layout (`permute`, `transpose`) before flattening them",
             cause=left.flatten.node,
         )
+
+
+def _merged_axes(context: Context, step: Step, merged: Mapping[Facts, _Axes]) -> _Axes | None:
+    if step.is_a(Trait.RESHAPES, "Transpose"):
+        axes = _after_move(step, merged.get(step.input(0), {}))
+        return axes if axes and context.depends_on_data(step.input(0)) else None
+    if not merged or not step.is_a(Trait.ELEMENTWISE, "Softmax", "LogSoftmax"):
+        return None
+    inherited = (merged[facts] for facts in step.value_inputs[::-1] if facts in merged)
+    return {axis: item for axes in inherited for axis, item in axes.items()} or None
 
 
 def _after_move(step: Step, earlier: _Axes) -> _Axes:
@@ -168,8 +159,6 @@ def _after_move(step: Step, earlier: _Axes) -> _Axes:
 
 def _pairs(step: Step, merged: dict[Facts, _Axes]) -> Iterator[tuple[_Merged, _Merged]]:
     """The merged axes of different inputs that the step walks side by side."""
-    if step.operator in UNARY:
-        return
     first: dict[object, _Merged] = {}
     for index, facts in enumerate(step.inputs):
         for axis, item in merged.get(facts, {}).items() if facts is not None else ():
@@ -181,15 +170,15 @@ def _pairs(step: Step, merged: dict[Facts, _Axes]) -> Iterator[tuple[_Merged, _M
 def _role(step: Step, index: int, axis: int) -> object:
     """Equal for the axes of a step's inputs that it pairs."""
     rank = len(step.input(index).shape or ())
-    if step.operator in BROADCASTS:
+    if step.is_a(Trait.BROADCASTS):
         return axis
-    if step.operator in LOSSES:
+    if step.is_a(Trait.LOSS):
         return "samples" if index < 2 and axis == -rank else None
     if step.operator == "Einsum":
         terms = str(step.attributes.get("equation", "")).replace(" ", "").split("->")[0].split(",")
         letters = terms[index].split("...")[-1] if index < len(terms) else ""
         return letters[axis] if -axis <= len(letters) else None
-    if step.operator in PRODUCTS and index < 2:
+    if step.is_a(Trait.PRODUCT) and index < 2:
         is_transposed = bool(step.attributes.get("transB" if index else "transA"))
         inner = -1 if rank == 1 or is_transposed == bool(index) else -2
         return "inner" if axis == inner else axis if axis < -2 else None
@@ -206,7 +195,7 @@ def _disagree(left: _Merged, right: _Merged) -> bool:
             return True
     # Heads and groups are split and merged again in many ways, all of them meant.
     flattens = left.flatten, right.flatten
-    if any(made_by(step.input(0)) == "Reshape" or len(step.output().shape or ()) > 2 for step in flattens):
+    if any(step.input(0).made_by("Reshape") or len(step.output().shape or ()) > 2 for step in flattens):
         return False
     cuts, other_cuts = _cuts(left.sizes), _cuts(right.sizes)
     return product(left.sizes) == product(right.sizes) and not (cuts <= other_cuts or other_cuts <= cuts)

@@ -1,11 +1,17 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Rule, Severity, Step
-
-from .._axes import axis_sources, normalised_axes
-from .._flow import folded, running, source_of_values
-
-_LONGEST_WAY = 16
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Facts,
+    Finding,
+    Rule,
+    Severity,
+    Step,
+    axis_sources,
+    fold_identical,
+    normalised_axes,
+)
 
 
 class SoftmaxAppliedTwice(Rule):
@@ -74,16 +80,17 @@ class SoftmaxAppliedTwice(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_identical(
             self.finding(
                 f"{step.node.op_type} is applied to the probabilities that a Softmax already made",
                 step,
+                key="",
                 notes=[f"`{first.node.label}` normalised the same axis; doing it again flattens the values"],
                 help="remove one of the two; a cross-entropy loss has its own softmax and expects logits",
                 cause=first.node,
             )
-            for step in running(context, "Softmax", "LogSoftmax", "SoftmaxCrossEntropyLoss")
-            if (first := _earlier_softmax(step.input(0), _spread(step))) is not None
+            for step in context.running("Softmax", "LogSoftmax", "SoftmaxCrossEntropyLoss")
+            if (first := _earlier_softmax(context, step.input(0), _spread(step))) is not None
         )
 
 
@@ -92,16 +99,16 @@ def _spread(step: Step) -> set[int]:
     return {axis for axis in normalised_axes(step) if shape[axis] != 1}
 
 
-def _earlier_softmax(facts: Facts, axes: set[int], may_average: bool = True) -> Step | None:
+def _earlier_softmax(context: Context, facts: Facts, axes: set[int], may_average: bool = True) -> Step | None:
     """The Softmax whose result this tensor is, if it sums to 1 over these axes."""
-    for _ in range(_LONGEST_WAY):
-        step = facts.step
-        if step is None or not axes:
-            break
+    while (step := facts.step) is not None and axes:
+        context.spend()
         if step.operator == "Softmax":
             return step if _spread(step) == axes else None
-        if may_average and (members := _averaged(step)):
-            found = [_earlier_softmax(item, axes, False) for item in members if item.shape == facts.shape]
+        if may_average and (members := _averaged(context, step)):
+            found = [
+                _earlier_softmax(context, item, axes, False) for item in members if item.shape == facts.shape
+            ]
             return found[0] if len(found) == len(members) and all(found) else None
         if (sources := axis_sources(step)) is None:
             break
@@ -109,11 +116,11 @@ def _earlier_softmax(facts: Facts, axes: set[int], may_average: bool = True) -> 
     return None
 
 
-def _averaged(step: Step) -> list[Facts]:
+def _averaged(context: Context, step: Step) -> list[Facts]:
     """The tensors whose mean a step computes, as an ensemble does."""
     if step.operator == "Mean":
         return [facts for facts in step.inputs if facts]
-    factor = source_of_values(step.input(1)).values
+    factor = context.source_of(step.input(1)).values
     if (
         step.operator not in ("Div", "Mul")
         or not factor
@@ -122,9 +129,8 @@ def _averaged(step: Step) -> list[Facts]:
     ):
         return []
     members = [step.input(0)]
-    while (first := members[0].step) and first.operator in ("Add", "Sum") and len(members) < _LONGEST_WAY:
-        if len(first.inputs) < 2:
-            break
+    while (first := members[0].step) and first.operator in ("Add", "Sum") and len(first.inputs) > 1:
+        context.spend()
         members[:1] = [first.input(index) for index in range(len(first.inputs))]
     expected = len(members) if step.operator == "Div" else 1 / len(members)
-    return members if abs(factor[0] - expected) < 0.01 else []
+    return members if abs(factor[0] - expected) < min(0.01, expected / 10) else []

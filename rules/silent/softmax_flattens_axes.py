@@ -6,13 +6,14 @@ from onnxlint.plugin import (
     Finding,
     Rule,
     Severity,
+    Trait,
     depends_on_inputs_only,
+    fold_identical,
     format_shape,
     is_batch,
+    normalised_axes,
+    without_ones,
 )
-
-from .._axes import SOFTMAXES, normalised_axes, without_ones
-from .._flow import folded, running
 
 
 def _softmax(shape: str, node: str = "Softmax <axis = 1>", opset: int = 11) -> Example:
@@ -49,10 +50,10 @@ class SoftmaxFlattensAxes(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, *SOFTMAXES):
+        for step in context.running(Trait.SOFTMAX):
             shape, axes = step.input(0).shape or (), normalised_axes(step)
             if len(axes) < 2:
                 continue
@@ -65,6 +66,7 @@ class SoftmaxFlattensAxes(Rule):
                     f"under opset {step.opset}, {step.node.op_type} normalises axes {first} to {axes[-1]} "
                     f"of {format_shape(shape)} together, not axis {first} alone",
                     step,
+                    key=f"{step.opset} {first} {axes[-1]} {format_shape(shape)}",
                     notes=["before opset 13 the operator flattens its input from `axis` on"],
                     help="export with opset 13 or newer, or transpose that axis to the end for the softmax",
                 )

@@ -1,22 +1,22 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Dim, Example, Finding, Rule, Severity, Step, format_shape, origin_of
-
-from .._axes import SOFTMAXES, is_trusted, normalised_axes, set_by_user
-from .._flow import (
-    ELEMENTWISE,
-    MOVES,
-    PRODUCTS,
-    downstream,
-    folded,
-    is_data,
-    operands,
-    running,
-    upstream,
+from onnxlint.plugin import (
+    Context,
+    Dim,
+    Example,
+    Finding,
+    OriginKind,
+    Rule,
+    Severity,
+    Step,
+    Trait,
+    fold_identical,
+    format_shape,
+    normalised_axes,
+    origin_of,
 )
-from .._trails import trail
 
-_PASSED = ELEMENTWISE | MOVES
+from .._trails import trail
 
 
 class SoftmaxOfOneElement(Rule):
@@ -79,39 +79,45 @@ class SoftmaxOfOneElement(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, *SOFTMAXES, "SoftmaxCrossEntropyLoss"):
+        for step in context.running(Trait.SOFTMAX, "SoftmaxCrossEntropyLoss"):
             source, axes = step.input(0), normalised_axes(step)
             sizes = [(source.shape or ())[axis] for axis in axes]
-            if not sizes or any(size != 1 or set_by_user(context, size) for size in sizes):
+            if not sizes or any(size != 1 or context.is_set_by_user(size) for size in sizes):
                 continue
             # In a branch for one size, such as the first token, that size is no surprise.
-            if not is_trusted(source) or step.scope.guard is not True or _is_meant(context, step, sizes[0]):
+            if not source.is_trusted or step.scope.guard is not True or _is_meant(context, step, sizes[0]):
                 continue
             result = 1 if step.operator in ("Softmax", "Hardmax") else 0
             yield self.finding(
                 f"{step.node.op_type} over axis {axes[0]} of {format_shape(source.shape)} "
                 f"has one element to choose from, so it always gives {result}",
                 step,
+                key=f"{axes[0]} {format_shape(source.shape)}",
                 notes=filter(None, [trail(context, sizes[0])]),
                 help="use a sigmoid for a single logit; otherwise pass the axis that holds the alternatives",
             )
 
 
 def _is_meant(context: Context, step: Step, size: Dim) -> bool:
-    makers = [facts.step for facts in upstream(step.input(0), _PASSED) if facts.step]
+    makers = [
+        facts.step for facts in context.upstream(step.input(0), Trait.ELEMENTWISE, Trait.MOVES) if facts.step
+    ]
     if any(maker.operator == "TopK" for maker in makers):
         return True
     origin = origin_of(size)
-    if origin is not None and (origin.kind == "weight" or (origin.input_axis and origin.input_axis.is_batch)):
+    if origin is not None and (
+        origin.kind == OriginKind.WEIGHT or (origin.input_axis and origin.input_axis.is_batch)
+    ):
         return False
     are_scores = any(
-        maker.operator in PRODUCTS and all(is_data(context, facts) for facts in operands(maker)[:2])
+        maker.is_a(Trait.PRODUCT) and all(context.depends_on_data(facts) for facts in maker.value_inputs[:2])
         for maker in makers
     )
     return are_scores and any(
-        reader.operator in PRODUCTS and all(is_data(context, facts) for facts in operands(reader)[:2])
-        for _, reader in downstream(context, step.output(), _PASSED)
+        reader.is_a(Trait.PRODUCT)
+        and all(context.depends_on_data(facts) for facts in reader.value_inputs[:2])
+        for _, reader in context.downstream(step.output(), Trait.ELEMENTWISE, Trait.MOVES)
     )

@@ -10,25 +10,19 @@ from onnxlint.plugin import (
     Rule,
     Severity,
     Step,
+    Trait,
+    fold_identical,
     format_shape,
-    is_batch,
-    origin_of,
-)
-
-from .._axes import (
-    SOFTMAXES,
-    declared_size,
     input_origin,
+    is_batch,
     normalised_axes,
-    set_by_user,
+    origin_of,
     without_ones,
 )
-from .._flow import ELEMENTWISE, MOVES, PRODUCTS, REDUCTIONS, downstream, folded, running
 
 _SAYS_BATCH = re.compile(r"batch|^(b|bs|bsz)$", re.IGNORECASE)
 # What exporters call an axis that was given no name, and the letter that stands for anything.
 _SAYS_NOTHING = re.compile(r"n|s\d+|unk__\d+|.*_dynamic_axes_\d+", re.IGNORECASE)
-_PASSED = ELEMENTWISE | MOVES
 
 _POOLING = """
     g (float[{}] x) => (float[{}] y) <int64[1] first = {{0}}> {{
@@ -91,10 +85,10 @@ class SoftmaxOverBatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        for step in running(context, *SOFTMAXES):
+        for step in context.running(Trait.SOFTMAX):
             shape = step.input(0).shape or ()
             for axis in normalised_axes(step):
                 origin = input_origin(shape[axis]) if is_batch(shape[axis]) else None
@@ -103,6 +97,7 @@ class SoftmaxOverBatch(Rule):
                     yield self.finding(
                         f"{step.node.op_type} normalises across the batch, axis {axis} of {format_shape(shape)}",
                         step,
+                        key=f"{axis} {format_shape(shape)}",
                         notes=[
                             f"that is axis {origin.axis} of input `{origin.tensor}` {start}",
                             "each sample's result depends on the others, and is constant in a batch of one",
@@ -115,12 +110,12 @@ class SoftmaxOverBatch(Rule):
 def _mixes_samples(context: Context, step: Step, axis: int, origin: Origin) -> bool:
     shape = step.input(0).shape or ()
     batch, others = shape[axis], without_ones((*shape[:axis], *shape[axis + 1 :]))
-    if batch == 1 and not set_by_user(context, batch):
+    if batch == 1 and not context.is_set_by_user(batch):
         # It mixes nothing; `softmax-of-one-element` speaks if the result is constant.
         return False
     if any(map(is_batch, others)) or _is_pooled(context, step, batch):
         return False
-    name = declared_size(context, origin)
+    name = context.declared_size(origin)
     if isinstance(name, str) and not _SAYS_NOTHING.fullmatch(name):
         return bool(_SAYS_BATCH.search(name))
     convolved, recurred = context.shared(_leading_axes)
@@ -131,14 +126,14 @@ def _mixes_samples(context: Context, step: Step, axis: int, origin: Origin) -> b
 
 def _is_pooled(context: Context, step: Step, batch: Dim) -> bool:
     """Whether the probabilities weigh a sum over that axis, which shows that it holds items, not samples."""
-    for facts, reader in downstream(context, step.output(), _PASSED):
+    for facts, reader in context.downstream(step.output(), Trait.ELEMENTWISE, Trait.MOVES):
         after = reader.output().shape
         if after is None or any(dim == batch and is_batch(dim) for dim in after):
             continue
-        if reader.operator in PRODUCTS:
+        if reader.is_a(Trait.PRODUCT):
             return True
         is_weighted = facts.step is not None and facts.step.operator == "Mul"
-        if reader.operator in REDUCTIONS and is_weighted and without_ones(after):
+        if reader.is_a(Trait.REDUCES) and is_weighted and without_ones(after):
             return True
     return False
 
@@ -146,9 +141,9 @@ def _is_pooled(context: Context, step: Step, batch: Dim) -> bool:
 def _leading_axes(context: Context) -> tuple[set[tuple[str, int]], set[tuple[str, int]]]:
     """The input axes that convolutions take for the batch, and those that recurrent layers take for time."""
 
-    def leading(*names: str) -> set[tuple[str, int]]:
-        shapes = (step.input(0).shape for step in context.steps(*names) if not step.attributes.get("layout"))
+    def leading(kind: Trait) -> set[tuple[str, int]]:
+        shapes = (step.input(0).shape for step in context.steps(kind) if not step.attributes.get("layout"))
         origins = (origin_of(shape[0]) for shape in shapes if shape)
         return {origin.input_axis[:2] for origin in origins if origin and origin.input_axis}
 
-    return leading("Conv", "ConvTranspose", "QLinearConv", "ConvInteger"), leading("LSTM", "GRU", "RNN")
+    return leading(Trait.CONVOLVES), leading(Trait.RECURRENT)

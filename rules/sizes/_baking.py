@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from onnxlint.plugin import (
     Axis,
     Context,
     Dim,
     Node,
     Origin,
+    OriginKind,
     Requirement,
     Step,
     dtypes,
@@ -27,7 +30,6 @@ _LAYER_KINDS = ("conv-channel-mismatch", "matmul-inner-mismatch", "parameter-sha
 _TRACED_NAME = re.compile(
     r"^(val_\d+|onnx::|/|const_fold|(expand|zeros|ones|full|new_\w+|clone)(_\d+)?$)|lifted_tensor"
 )
-_LARGEST_INSPECTED = 1 << 22
 
 
 class Culprit(NamedTuple):
@@ -74,15 +76,15 @@ def _roots(size: Dim) -> list[Origin]:
         return []
     # A dynamic axis may have become fixed on the way, as at a Resize to a constant size.
     first = next(step for step in origin.trail() if isinstance(step.size, int))
-    if first.kind != "node":
+    if first.kind != OriginKind.NODE:
         return [first]
-    return [root for root in first.ancestors() if root.kind != "node" and isinstance(root.size, int)]
+    return [root for root in first.ancestors() if root.kind != OriginKind.NODE and isinstance(root.size, int)]
 
 
 def _constant_target(reshape: Step) -> Culprit | None:
     target = reshape.input(1)
     entries = [value for value in target.values or () if isinstance(value, int) and value > 0]
-    roots = [root for entry in entries for root in _roots(entry) if root.kind == "contents"]
+    roots = [root for entry in entries for root in _roots(entry) if root.kind == OriginKind.CONTENTS]
     if not roots:
         return None
     shown = format_shape(target.values)
@@ -123,7 +125,7 @@ def _trips_on(failing: Step, reshape: Step) -> bool:
 
 def _from_root(context: Context, requirement: Requirement, root: Origin, on_batch: bool) -> Culprit:
     name, stored = root.tensor, root.stored
-    if root.kind == "input":
+    if root.kind == OriginKind.INPUT:
         return Culprit(on_batch, f"axis {root.axis} of the input `{name}` is fixed at {root.size}", name)
     source = source_of(root.node) if root.node else None
     where = f", from {source}" if source and source.file else ""
@@ -147,15 +149,11 @@ def _was_traced(context: Context, root: Origin, on_batch: bool) -> bool:
     if root.node is not None and any(t.dtype in dtypes.FLOATS for t in context.model.graph.tensors):
         # This exporter stores what is learned as initializers, so a Constant node is something else.
         return True
-    if (
-        stored.problem
-        or stored.size > _LARGEST_INSPECTED
-        or not (root.node or _TRACED_NAME.search(root.tensor))
-    ):
+    if stored.problem or stored.size <= 2 or not (root.node or _TRACED_NAME.search(root.tensor)):
         return False
-    values = stored.array().reshape(-1)
-    if values.size <= 2:
-        return False
-    lowest, highest = values.min(), values.max()
+    levels: set[float] = set()
+    for chunk in stored.chunks():
+        if len(levels := levels.union(np.unique(chunk)[:3].tolist())) > 2:
+            return False
     # A mask has two values. One value may be an untrained scale, but nothing learned has a batch axis.
-    return bool(((values == lowest) | (values == highest)).all() and (on_batch or lowest != highest))
+    return on_batch or len(levels) == 2

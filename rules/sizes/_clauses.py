@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from onnxlint.plugin import Clause, Context, Finding, Fix, Node, Rule, Severity, quoted
+from onnxlint.plugin import Clause, ClauseKind, Context, Finding, Fix, Node, Rule, Severity, quoted
 
 from .. import _trails
 
-_LIMITS = ("minimum", "maximum", "relation", "follows")
+_LIMITS = (ClauseKind.MINIMUM, ClauseKind.MAXIMUM, ClauseKind.RELATION, ClauseKind.FOLLOWS)
 _NARROW = "change the model so that it takes these sizes, or narrow the range and make callers keep to it"
 
 
@@ -20,6 +20,7 @@ class ClauseRule(Rule):
         clause: Clause,
         message: str,
         *,
+        key: str,
         severity: Severity,
         help: str,
         notes: Iterable[str] = (),
@@ -36,12 +37,14 @@ class ClauseRule(Rule):
         if proof is not None:
             notes.append(f"at the sizes below, {proof.violation.message}")
         if clause.choices:
-            message += f" when {' and '.join(map(str, clause.choices))}"
+            when = " and ".join(map(str, clause.choices))
+            message, key = f"{message} when {when}", f"{key} {when}"
         if severity == Severity.ERROR and not (proof and proof.is_certain):
             severity = Severity.WARNING
         return self.finding(
             message,
             clause.requirement.step,
+            key=key,
             tensor=tensor,
             notes=[*_axis_places(context, clause), *notes],
             help=help,
@@ -58,10 +61,14 @@ def reportable(context: Context) -> list[Clause]:
     hopeless = {
         axis
         for clause in clauses
-        if clause.kind == "impossible" and not clause.choices
+        if clause.kind == ClauseKind.IMPOSSIBLE and not clause.choices
         for axis in clause.axes
     }
-    return [clause for clause in clauses if clause.kind != "impossible" and hopeless.isdisjoint(clause.axes)]
+    return [
+        clause
+        for clause in clauses
+        if clause.kind != ClauseKind.IMPOSSIBLE and hopeless.isdisjoint(clause.axes)
+    ]
 
 
 def changes_rank(clause: Clause) -> bool:
@@ -72,7 +79,7 @@ def pinned_axes(context: Context) -> dict[tuple[object, str], Clause]:
     """For each branch and axis, the first clause that pins it."""
     pins: dict[tuple[object, str], Clause] = {}
     for clause in reportable(context):
-        if clause.kind == "pinned" and not changes_rank(clause):
+        if clause.kind == ClauseKind.PINNED and not changes_rank(clause):
             for axis in clause.axes:
                 if ((), axis) not in pins:
                     pins.setdefault((clause.choices, axis), clause)

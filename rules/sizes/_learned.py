@@ -2,31 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from onnxlint.plugin import Axis, Context, Facts, Requirement, Step, origin_of
-
-# For each layer: the axis of its data that the weight's shape fixes, and the weight's position.
-_LAYERS = {
-    "Conv": (1, 1),
-    "ConvInteger": (1, 1),
-    "ConvTranspose": (1, 1),
-    "QLinearConv": (1, 3),
-    "com.microsoft.FusedConv": (1, 1),
-    "Gemm": (-1, 1),
-    "MatMul": (-1, 1),
-    "MatMulInteger": (-1, 1),
-    "QLinearMatMul": (-1, 3),
-    "com.microsoft.DynamicQuantizeMatMul": (-1, 1),
-    "com.microsoft.FusedGemm": (-1, 1),
-    "com.microsoft.MatMulIntegerToFloat": (-1, 1),
-    "com.microsoft.MatMulNBits": (-1, 1),
-    "com.microsoft.QGemm": (-1, 3),
-}
-_MOST_STEPS_BACK = 8
+from onnxlint.plugin import Axis, Context, Facts, Requirement, Step, Trait, origin_of
 
 
 def fixing_weight(context: Context, requirement: Requirement, axes: Sequence[Axis]) -> Facts | None:
     sizes = [size for size in map(requirement.operands.get, ("left", "right")) if isinstance(size, int)]
-    tables = (table for facts in requirement.step.inputs if facts for table in _whole_tables(facts, sizes))
+    tables = (
+        table for facts in requirement.step.inputs if facts for table in _whole_tables(context, facts, sizes)
+    )
     return next(tables, None) or next(_layer_weights(context, requirement, axes, sizes), None)
 
 
@@ -42,9 +25,9 @@ def _layer_weights(
     if is_reshape and (result := step.output().shape) and (splits_features or len(result) == 2):
         pins = {origin_of(result[-1])}
     features = sizes if splits_features else []
-    for layer in context.steps(*_LAYERS):
-        position, index = _LAYERS[layer.operator]
-        shape, weight = layer.input(0).shape or (), _stored(layer.input(index))
+    for layer in context.steps(Trait.CONVOLVES, Trait.PRODUCT):
+        position, shape = 1 if layer.is_a(Trait.CONVOLVES) else -1, layer.input(0).shape or ()
+        weight = _stored(context, layer.input(layer.roles.weights[0])) if layer.roles.weights else None
         origin = origin_of(shape[position]) if len(shape) > 1 else None
         if weight is None or origin is None or layer is step:
             continue
@@ -59,14 +42,10 @@ def _splits_last_axis(reshape: Step, places: Collection[object]) -> bool:
     return origin is not None and origin.input_axis in places and result[: len(source) - 1] == source[:-1]
 
 
-def _whole_tables(facts: Facts, sizes: list[int]) -> Iterator[Facts]:
+def _whole_tables(context: Context, facts: Facts, sizes: list[int]) -> Iterator[Facts]:
     """The learned table that a tensor looks up in full: by every position, or by every pair of them."""
-    step = facts.step
-    for _ in range(_MOST_STEPS_BACK):
-        if step is None or step.operator == "Gather":
-            break
-        step = step.input(0).step
-    if step is None or step.operator != "Gather" or (table := _stored(step.input(0))) is None:
+    step = context.trace(facts, _whole_tables, lambda s, _: None if s.is_a("Gather") else s.input(0)).step
+    if step is None or (table := _stored(context, step.input(0))) is None:
         return
     count, rows = step.input(1).static_size, (table.shape or (None,))[0]
     if table.dtype not in ("bool", "int32", "int64") and any(
@@ -75,17 +54,12 @@ def _whole_tables(facts: Facts, sizes: list[int]) -> Iterator[Facts]:
         yield table
 
 
-def _stored(facts: Facts) -> Facts | None:
+def _stored(context: Context, facts: Facts) -> Facts | None:
     """The stored tensor that this is, perhaps dequantized, cast or transposed."""
-    for _ in range(_MOST_STEPS_BACK):
-        if facts.stored is not None:
-            return facts
-        if facts.step is None or facts.step.node.op_type not in (
-            "DequantizeLinear",
-            "QuantizeLinear",
-            "Cast",
-            "Transpose",
-        ):
-            break
-        facts = facts.step.input(0)
-    return None
+
+    def earlier(step: Step, result: Facts) -> Facts | None:
+        is_recoded = step.node.op_type in ("DequantizeLinear", "QuantizeLinear", "Cast", "Transpose")
+        return step.input(0) if is_recoded and result.stored is None else None
+
+    source = context.trace(facts, _stored, earlier)
+    return source if source.stored is not None else None

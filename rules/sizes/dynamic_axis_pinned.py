@@ -36,6 +36,10 @@ class DynamicAxisPinned(ClauseRule):
 
     It is an error where the export baked the size in, and a warning where a learned weight sets it, as
     with the channels of a convolution. With `--dim batch=1`, a model pinned to that size passes.
+
+    For a float initializer, that rests on its name. One that an exporter made up (`val_3`, `onnx::Add_7`,
+    `/layer/Expand`, `zeros_1`) and that holds at most two values counts as baked. Under a name such as `mask`,
+    the same tensor counts as learned, and gives a warning. Name the sizes with `--dim` to make that an error.
     """
 
     name = "dynamic-axis-pinned"
@@ -152,6 +156,7 @@ class DynamicAxisPinned(ClauseRule):
             context,
             lead,
             f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {working} works",
+            key=f"{quoted(axes)} {working}",
             severity=Severity.ERROR if culprit.is_baked else Severity.WARNING,
             notes=notes,
             help=channels_last_advice(context, lead.requirement) or _help(context, lead, culprit),

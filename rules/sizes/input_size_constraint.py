@@ -1,20 +1,19 @@
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from onnxlint.plugin import Clause, Context, Example, Finding, Repeats, Severity, quoted
+from onnxlint.plugin import Clause, ClauseKind, Context, Example, Finding, Repeats, Severity, quoted
 
 from ._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
 from ._wildcards import absorptions
 
 _MOST_ALIKE = 3
 _HELP = {
-    "gaps": "resize or pad to the size that is needed inside the model, or pad the input to a size that works",
-    "minimum": "make callers pad smaller inputs; state the range that you need with --dim to gate on it",
-    "maximum": "make callers cut longer inputs; state the range that you need with --dim to gate on it",
-    "relation": "make callers keep to this; state the ranges that you need with --dim to gate on it",
-    "agreement": "make callers keep to this; if the axes are always equal, give them one name",
+    ClauseKind.GAPS: "resize or pad to the size that is needed inside the model, or pad the input to a size that works",
+    ClauseKind.MINIMUM: "make callers pad smaller inputs; state the range that you need with --dim to gate on it",
+    ClauseKind.MAXIMUM: "make callers cut longer inputs; state the range that you need with --dim to gate on it",
+    ClauseKind.RELATION: "make callers keep to this; state the ranges that you need with --dim to gate on it",
 }
+_AGREEMENT_HELP = "make callers keep to this; if the axes are always equal, give them one name"
 
 
 class InputSizeConstraint(ClauseRule):
@@ -99,31 +98,28 @@ class InputSizeConstraint(ClauseRule):
                 # Each layer of a decoder ties its own cache to the mask in the same way.
                 finding = self._relation(context, groups[0])
                 others = quoted(group[0].requirement.step.node.label for group in groups[1:])
-                yield replace(
-                    finding,
-                    notes=(
-                        *finding.notes,
-                        Repeats(f"the like holds for other axes at {others}", len(groups) - 1),
-                    ),
-                )
+                yield finding.noting(Repeats(f"the like holds for other axes at {others}", len(groups) - 1))
 
     def _on_axes(self, context: Context, leads: list[Clause], clauses: list[Clause]) -> Finding:
         lead, axes = max(leads, key=lambda clause: clause.breaks_intent), axes_of(leads)
         sizes = [context.contract.sizes(name, lead.choices) for name in axes]
-        kind = "gaps" if any(item.has_gaps for item in sizes) and lead.kind != "maximum" else lead.kind
-        edges = {item.values[-1] if kind == "maximum" else item.values[0] for item in sizes}
+        kind = (
+            ClauseKind.GAPS
+            if any(item.has_gaps for item in sizes) and lead.kind != ClauseKind.MAXIMUM
+            else lead.kind
+        )
+        edges = {item.values[-1] if kind == ClauseKind.MAXIMUM else item.values[0] for item in sizes}
         is_plain = all(item.pattern is None or not item.pattern.strays for item in sizes)
         notes = trails(context, lead)
-        if lead.kind == "follows":
-            kind, message = (
-                "relation",
-                f"the given sizes call for {' and '.join(item.text for item in leads)}",
-            )
-        elif kind != "gaps" and len(edges) == 1 and is_plain:
-            message = f"{quoted(axes)} must be at {'most' if kind == 'maximum' else 'least'} {edges.pop()}"
+        if lead.kind == ClauseKind.FOLLOWS:
+            kind, key = ClauseKind.RELATION, " and ".join(item.text for item in leads)
+            message = f"the given sizes call for {key}"
+        elif kind != ClauseKind.GAPS and len(edges) == 1 and is_plain:
+            limit = f"{'most' if kind == ClauseKind.MAXIMUM else 'least'} {edges.pop()}"
+            message, key = f"{quoted(axes)} must be at {limit}", f"{quoted(axes)} {limit}"
         else:
             conditions = "; ".join(item.describe(name) for name, item in zip(axes, sizes, strict=True))
-            message = f"only some sizes of {quoted(axes)} work: {conditions}"
+            message, key = f"only some sizes of {quoted(axes)} work: {conditions}", conditions
             notes.insert(0, f"`{axes[0]}` may be {sizes[0].examples()}")
         steps = (
             item.requirement.step for item in clauses if item.axes == lead.axes and item.kind == lead.kind
@@ -132,9 +128,11 @@ class InputSizeConstraint(ClauseRule):
             step.node.label for step in steps if step.node is not lead.requirement.step.node
         ):
             notes.append(f"it is also limited by {quoted(others)}")
-        fails_single_sample = any(context.contract.axes[name].is_batch for name in axes) and kind == "minimum"
-        severity = Severity.WARNING if kind == "gaps" or fails_single_sample else Severity.INFO
-        return self.report(context, lead, message, severity=severity, notes=notes, help=_HELP[kind])
+        fails_single_sample = (
+            any(context.contract.axes[name].is_batch for name in axes) and kind == ClauseKind.MINIMUM
+        )
+        severity = Severity.WARNING if kind == ClauseKind.GAPS or fails_single_sample else Severity.INFO
+        return self.report(context, lead, message, key=key, severity=severity, notes=notes, help=_HELP[kind])
 
     def _relation(self, context: Context, clauses: list[Clause]) -> Finding:
         lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
@@ -143,17 +141,18 @@ class InputSizeConstraint(ClauseRule):
             lead.gaps or ("==" in lead.text and "<=" not in lead.text)
         )
         notes = trails(context, lead)
+        key = quoted(axes) if _is_agreement(lead) else lead.gaps or lead.text
         if _is_agreement(lead):
-            message, help = f"{quoted(axes)} must agree", _HELP["agreement"]
+            message, help = f"{quoted(axes)} must agree", _AGREEMENT_HELP
         elif lead.gaps:
-            message, help = f"only some sizes of {quoted(axes)} work: {lead.gaps}", _HELP["gaps"]
+            message, help = f"only some sizes of {quoted(axes)} work: {lead.gaps}", _HELP[ClauseKind.GAPS]
             notes.insert(0, f"in full, {lead.text}")
         else:
-            message, help = f"the sizes must satisfy {lead.text}", _HELP["relation"]
+            message, help = f"the sizes must satisfy {lead.text}", _HELP[ClauseKind.RELATION]
         if unsolved := lead in context.contract.unsolved:
             notes.append("no sizes were found that satisfy this and the nodes before it")
         severity = Severity.WARNING if (within_one_input or unsolved) else Severity.INFO
-        return self.report(context, lead, message, severity=severity, notes=notes, help=help)
+        return self.report(context, lead, message, key=key, severity=severity, notes=notes, help=help)
 
 
 def _own_clauses(context: Context) -> list[Clause]:
@@ -167,7 +166,7 @@ def _own_clauses(context: Context) -> list[Clause]:
     return [
         clause
         for clause in reportable(context)
-        if not (clause.kind == "pinned" or changes_rank(clause) or is_covered(clause))
+        if not (clause.kind == ClauseKind.PINNED or changes_rank(clause) or is_covered(clause))
         and (clause.breaks_intent or clause.requirement.step.node not in absorbed)
     ]
 
@@ -175,12 +174,12 @@ def _own_clauses(context: Context) -> list[Clause]:
 def _causes(context: Context, clauses: list[Clause]) -> list[list[Clause]]:
     """One clause for each cause on each axis, with the axes that one node limits together."""
     leads: dict[tuple[object, ...], Clause] = {}
-    with_gaps = {(clause.choices, clause.axes) for clause in clauses if clause.kind == "gaps"}
+    with_gaps = {(clause.choices, clause.axes) for clause in clauses if clause.kind == ClauseKind.GAPS}
     for clause in clauses:
         key = clause.choices, clause.axes
-        if clause.kind == "gaps":
-            leads.setdefault((*key, "gaps"), clause)
-        elif clause.kind in ("maximum", "follows") or key not in with_gaps:
+        if clause.kind == ClauseKind.GAPS:
+            leads.setdefault((*key, ClauseKind.GAPS), clause)
+        elif clause.kind in (ClauseKind.MAXIMUM, ClauseKind.FOLLOWS) or key not in with_gaps:
             # A later bound is a tighter one.
             leads[*key, clause.kind] = clause
     groups: list[list[Clause]] = []

@@ -69,6 +69,7 @@ class ReshapeAbsorbsDynamicAxis(ClauseRule):
             message = (
                 f"the -1 in the target {format_shape(target.values)} moves {absorbed} into the batch axis"
             )
+            key = f"{format_shape(target.values)} {absorbed}"
             notes = [f"the output `{output}` has {size} rows for {batch} samples"]
             clauses = [
                 c for c in reportable(context) if c.requirement.step.node is step.node and not c.breaks_intent
@@ -79,6 +80,7 @@ class ReshapeAbsorbsDynamicAxis(ClauseRule):
                     context,
                     clauses[0],
                     message,
+                    key=key,
                     severity=self.severity,
                     notes=notes,
                     help=_HELP,
@@ -89,6 +91,7 @@ class ReshapeAbsorbsDynamicAxis(ClauseRule):
                 yield self.finding(
                     message,
                     step,
+                    key=key,
                     tensor=target.name,
                     notes=notes,
                     help=_HELP,

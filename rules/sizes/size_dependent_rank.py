@@ -88,6 +88,7 @@ class SizeDependentRank(ClauseRule):
                     context,
                     clause,
                     message,
+                    key=str(condition),
                     severity=severity,
                     notes=[note],
                     help=_help(step),
@@ -109,6 +110,7 @@ class SizeDependentRank(ClauseRule):
                         f"the output `{info.name}` has rank {len(special.shape)} when {condition}, "
                         f"and else {len(usual.shape)}",
                         step,
+                        key=f"`{info.name}` {len(special.shape)} {condition} {len(usual.shape)}",
                         notes=[note],
                         help=_help(step),
                         severity=severity,

@@ -5,8 +5,6 @@ from itertools import islice
 
 from onnxlint.plugin import Context, Graph, closest
 
-from .._loading import root_of
-
 _COMPARED_NAMES = 200
 
 
@@ -29,7 +27,7 @@ def repeated_names(graph: Graph) -> list[str]:
 def miswired_roots(context: Context) -> set[Graph]:
     """The outermost graphs in which a name is missing or repeated, so that nodes look unused by mistake."""
     return {
-        root_of(graph)
+        graph.root
         for graph in context.model.graphs
         if repeated_names(graph)
         or any(graph.defining_graph(name) is None for name in graph.captures)
@@ -45,3 +43,12 @@ def likely_meant(graph: Graph, name: str) -> list[str]:
     candidates = [other[:200] for other in islice(unread, _COMPARED_NAMES)]
     match = closest(name[:200], candidates) or (candidates[0] if len(candidates) == 1 else None)
     return [f"nothing reads `{match}`, which may be the tensor that was meant"] if match else []
+
+
+def live_tensors(context: Context) -> dict[Graph, frozenset[str]]:
+    """For each graph that is in use, the tensors that it needs. Miswired graphs are left out."""
+    model, miswired = context.model, miswired_roots(context)
+    if not model.graph.outputs or miswired.intersection([model.graph, *model.training_graphs]):
+        return {}
+    graphs = model.reached_from(model.graph, only_live=True)
+    return {graph: model.live_in(graph) for graph in graphs if graph.root not in miswired}

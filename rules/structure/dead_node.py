@@ -1,28 +1,30 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted, listed, quoted
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Fix,
+    Kind,
+    Rule,
+    Severity,
+    Trait,
+    counted,
+    listed,
+    quoted,
+)
 
 from .._frames import in_branch, in_function
-from ._liveness import live_tensors
+from ._wiring import live_tensors
 
 # Exporters and optimizers leave these behind, and they cost next to nothing.
-_BOOKKEEPING = frozenset(
-    {
-        *(
-            "Cast",
-            "CastLike",
-            "Concat",
-            "Constant",
-            "ConstantOfShape",
-            "Equal",
-            "Expand",
-            "Gather",
-            "Identity",
-        ),
-        *("Range", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Transpose", "Unsqueeze", "Where"),
-        *("DequantizeLinear", "QuantizeLinear"),
-    }
+_BOOKKEEPING: tuple[Kind, ...] = (
+    Trait.MOVES,
+    Trait.PICKS,
+    Trait.JOINS,
+    Trait.READS_ONLY_SHAPE,
+    *"Equal Range Where DequantizeLinear QuantizeLinear".split(),
 )
 
 
@@ -63,8 +65,8 @@ class DeadNode(Rule):
         working = [
             node
             for node in dead
-            if node.op_type not in _BOOKKEEPING
-            and (step := context.step_of(node)) is not None
+            if (step := context.step_of(node)) is not None
+            and not step.is_a(*_BOOKKEEPING)
             and any(
                 facts and facts.stored is None and facts.values is None and "int" not in facts.type_name
                 for facts in step.inputs
@@ -81,6 +83,7 @@ class DeadNode(Rule):
         yield self.finding(
             f"no output depends on {counted(len(dead), 'node') if len(dead) > 1 else f'this {last.op_type}'}",
             last,
+            key=str(len(dead)) if len(dead) > 1 else "",
             tensor=next(filter(None, last.outputs), None),
             notes=notes,
             help="if the result is wanted, return it from the model; otherwise remove what computes it",

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, quoted
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_many, grouped, quoted
 
+from .._breaches import error_if
 from .._frames import in_branch, in_function
-from .._loading import error_if, is_constant, is_loaded
-from .._repeats import folded, grouped
 
 
 class DuplicateNodeName(Rule):
@@ -33,11 +32,11 @@ class DuplicateNodeName(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         for graph in context.model.graphs:
-            named = [node for node in graph.nodes if node.name and not is_constant(node)]
+            named = [node for node in graph.nodes if node.name and not context.loader.stores(node)]
             if len({node.name for node in named}) == len(named):
                 continue
             for nodes in grouped(named, lambda node: node.name):
@@ -45,7 +44,8 @@ class DuplicateNodeName(Rule):
                     yield self.finding(
                         f"{len(nodes):,} nodes are named `{nodes[0].name}`",
                         nodes[1],
+                        key=f"{len(nodes)} `{nodes[0].name}`",
                         notes=[f"they produce {quoted(name for node in nodes for name in node.outputs[:1])}"],
                         help="give each node its own name; prefix the names of models before you merge them",
-                        severity=error_if(is_loaded(context, graph)),
+                        severity=error_if(context.loader.loads(graph)),
                     )

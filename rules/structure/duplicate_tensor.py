@@ -1,10 +1,22 @@
 from collections.abc import Iterator, Sequence
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, Tensor, ValueInfo, listed
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Graph,
+    GraphRole,
+    Node,
+    Rule,
+    Severity,
+    Tensor,
+    ValueInfo,
+    fold_many,
+    listed,
+)
 
+from .._breaches import error_if
 from .._frames import in_branch, in_function
-from .._loading import error_if, is_constant, is_loaded
-from .._repeats import folded
 from ._wiring import repeated_names
 
 Definition = ValueInfo | Tensor | Node
@@ -44,7 +56,7 @@ class DuplicateTensor(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(finding for graph in context.model.graphs for finding in self._in(context, graph))
+        return fold_many(finding for graph in context.model.graphs for finding in self._in(context, graph))
 
     def _in(self, context: Context, graph: Graph) -> Iterator[Finding]:
         definitions: dict[str, list[Definition]] = {name: [] for name in repeated_names(graph)}
@@ -57,13 +69,14 @@ class DuplicateTensor(Rule):
             if name in definitions:
                 definitions[name].append(definition)
         for name, found in definitions.items():
-            refused = is_loaded(context, graph) and not _is_tolerated(graph, found)
+            refused = context.loader.loads(graph) and not _is_tolerated(context, graph, found)
             notes = [f"it is defined by {listed([_describe(item) for item in found])}"]
-            if is_loaded(context, graph) and not refused:
+            if context.loader.loads(graph) and not refused:
                 notes.append("onnxruntime silently uses one of them, and stricter tools refuse the model")
             yield self.finding(
                 f"`{name}` is defined {'twice' if len(found) == 2 else f'{len(found)} times'}",
                 found[-1] if isinstance(found[-1], Node) else graph.owner,
+                key=f"`{name}` {len(found)}" if len(found) > 2 else f"`{name}`",
                 tensor=name,
                 notes=notes,
                 help="give each definition its own name; prefix the names of models before you merge them",
@@ -71,11 +84,11 @@ class DuplicateTensor(Rule):
             )
 
 
-def _is_tolerated(graph: Graph, definitions: Sequence[Definition]) -> bool:
+def _is_tolerated(context: Context, graph: Graph, definitions: Sequence[Definition]) -> bool:
     inputs = sum(isinstance(item, ValueInfo) for item in definitions)
-    if graph.role == "function" and graph.owner is None:
+    if graph.role == GraphRole.FUNCTION and graph.owner is None:
         return inputs == len(definitions)
-    is_computed = any(isinstance(item, Node) and not is_constant(item) for item in definitions)
+    is_computed = any(isinstance(item, Node) and not context.loader.stores(item) for item in definitions)
     return graph.owner is None and inputs < 2 and not is_computed
 
 

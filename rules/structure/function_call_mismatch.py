@@ -11,12 +11,14 @@ from onnxlint.plugin import (
     Severity,
     Step,
     counted,
+    fold_many,
+    grouped,
     schema_for,
+    standing_for,
 )
 
+from .._breaches import error_if
 from .._frames import in_function
-from .._loading import called_function, error_if, is_loaded
-from .._repeats import folded, grouped, standing_for
 
 _SLOPED = "b = LeakyRelu<alpha: float = @slope>(a)"
 _HELP = "make the call agree with the function's definition"
@@ -54,7 +56,7 @@ class FunctionCallMismatch(Rule):
     def check(self, context: Context) -> Iterator[Finding]:
         findings = self._findings(context) if context.model.functions else ()
         alike = grouped(findings, lambda finding: (finding.message, finding.severity))
-        return folded(
+        return fold_many(
             standing_for(first, [item.node or item.tensor or "?" for item in others])
             for first, *others in alike
         )
@@ -63,14 +65,14 @@ class FunctionCallMismatch(Rule):
         problems: dict[Node, tuple[str, bool]] = {}
         for step in context.steps():
             if step.scope.omitted and (name := _omitted_but_required(step)):
-                call = next(node for node in reversed(step.scope.path) if called_function(context, node))
+                call = next(node for node in reversed(step.scope.path) if context.model.function_run_by(node))
                 problems[call] = f"leaves out input `{name}`, which its {step.node.op_type} needs", True
         used_as = {function: _attribute_types(function) for function in context.model.functions}
         for node in context.model.nodes:
-            if function := called_function(context, node):
+            if function := context.model.function_run_by(node):
                 problem = problems.get(node) or next(_problems(node, function, used_as[function]), None)
                 if problem is not None:
-                    severity = error_if(problem[1] and is_loaded(context, node.graph))
+                    severity = error_if(problem[1] and context.loader.loads(node.graph))
                     message = f"the call of `{function.name}` {problem[0]}"
                     yield self.finding(message, node, help=_HELP, severity=severity)
 

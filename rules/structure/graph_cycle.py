@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, fold_many
 
+from .._breaches import error_if
 from .._frames import in_branch, in_function
-from .._loading import error_if, is_loaded
-from .._repeats import folded
 from ._wiring import repeated_names
 
 _SHOWN_NODES = 8
@@ -36,7 +35,7 @@ class GraphCycle(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_many(
             self._finding(context, cycle) for graph in context.model.graphs for cycle in _cycles(graph)
         )
 
@@ -49,10 +48,11 @@ class GraphCycle(Rule):
         return self.finding(
             f"{node.op_type} reads `{name}`, which is computed from its own output",
             node,
+            key=f"`{name}`",
             tensor=name,
             notes=[f"the cycle runs through {', '.join(labels)}"],
             help="connect this input to the tensor from before the cycle; recurrence needs a Loop or Scan",
-            severity=error_if(is_loaded(context, node.graph)),
+            severity=error_if(context.loader.loads(node.graph)),
         )
 
 

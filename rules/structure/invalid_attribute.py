@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Requirement, Step, Wording, dtypes, quoted
+from onnxlint.plugin import Context, Example, Finding, Requirement, Step, Wording, dtypes, fold_many, quoted
 
+from .._breaches import error_if, knows_all_types
 from .._frames import in_branch
-from .._loading import always_runs, error_if, knows_all_types
-from .._repeats import folded
 from .._signatures import _SignatureRule
 
 _IMAGE = "g (float[1, 1, 4, 4] x) => (float[1, 1, h, w] y)"
@@ -77,23 +76,27 @@ class InvalidAttribute(_SignatureRule):
         found = {
             step.node: item for step in steps if step.node not in reported for item in self._at(context, step)
         }
-        yield from folded(found.values())
+        yield from fold_many(found.values())
 
     def _at(self, context: Context, step: Step) -> Iterator[Finding]:
         op, attributes, dtype = step.node.op_type, step.attributes, step.input(0).dtype
         # These two fail only when they run; all others fail while the model loads.
-        refused = always_runs(step) if op in ("Gelu", "Mod") else not step.scope.in_training
+        refused = step.always_runs if op in ("Gelu", "Mod") else not step.scope.in_training
         severity = error_if(refused and not op.startswith("Scatter"))
         if op in _CHOICES and step.opset <= _LAST_OPSET_OF_CHOICES:
             name, choices = _CHOICES[op]
             if isinstance(value := attributes.get(name), str) and value not in choices:
                 message = f"`{name}` of {op} is `{value}`, but must be one of {quoted(choices, limit=8)}"
-                yield self.finding(message, step, help=_HELP, severity=severity)
+                yield self.finding(message, step, key=f"`{name}` `{value}`", help=_HELP, severity=severity)
         elif op == "Cast" and isinstance(to := attributes.get("to"), int) and to not in dtypes.NAMES:
             if knows_all_types(context):
                 message = f"`to` of Cast is {to}, which names no type"
                 yield self.finding(
-                    message, step, help="use a constant of `onnx.TensorProto`", severity=severity
+                    message,
+                    step,
+                    key=f"`to` {to}",
+                    help="use a constant of `onnx.TensorProto`",
+                    severity=severity,
                 )
         elif (
             op == "Mod"
@@ -103,4 +106,4 @@ class InvalidAttribute(_SignatureRule):
         ):
             message = f"Mod of {dtype} needs `fmod` = 1 at opset {step.opset}"
             help = "set `fmod` to 1, or write the remainder as `x - floor(x / y) * y`"
-            yield self.finding(message, step, help=help, severity=severity)
+            yield self.finding(message, step, key=f"{dtype} {step.opset}", help=help, severity=severity)

@@ -2,11 +2,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from onnxlint.plugin import AttributeReference, Context, Example, Finding, Node, Rule, Severity
+from onnxlint.plugin import (
+    AttributeReference,
+    Context,
+    Example,
+    Finding,
+    GraphRole,
+    Node,
+    Rule,
+    Severity,
+    fold_many,
+)
 
+from .._breaches import error_if, tolerance
 from .._frames import in_function
-from .._loading import error_if, is_checked, is_constant, is_loaded, root_of, tolerance
-from .._repeats import folded
 
 _LEAKY = "g (float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.1>(x) }"
 _FIELDS = {
@@ -57,27 +66,28 @@ class MalformedAttribute(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_many(
             finding for node in context.model.nodes if node.attributes for finding in self._at(context, node)
         )
 
     def _at(self, context: Context, node: Node) -> Iterator[Finding]:
         graph = node.graph
         if problem := _problem(node):
-            is_overlooked = is_constant(node) and node.proto.attribute[0].HasField("type")
-            refused = is_checked(context, graph) or (graph is context.model.graph and not is_overlooked)
+            is_overlooked = context.loader.stores(node) and node.proto.attribute[0].HasField("type")
+            refused = context.loader.checks(graph) or (graph is context.model.graph and not is_overlooked)
             yield self.finding(
                 problem,
                 node,
-                notes=tolerance(refused or is_loaded(context, graph)),
+                notes=tolerance(refused or context.loader.loads(graph)),
                 help="remove the attribute, and add one made by `onnx.helper.make_attribute`",
                 severity=error_if(refused),
             )
         for name, value in node.attributes.items():
-            if isinstance(value, AttributeReference) and root_of(graph).role != "function":
+            if isinstance(value, AttributeReference) and graph.root.role != GraphRole.FUNCTION:
                 yield self.finding(
                     f"attribute `{name}` of {node.op_type} refers to `{value.name}` outside any function",
                     node,
+                    key=f"`{name}` `{value.name}`",
                     notes=["it has no value of its own, so the runtime reads it as zero or empty"],
                     help="when you inline a function, put in the values of the caller's attributes",
                     severity=Severity.WARNING,

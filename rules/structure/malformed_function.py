@@ -9,13 +9,14 @@ from onnxlint.plugin import (
     Function,
     Rule,
     Severity,
+    fold_many,
+    grouped,
     newest_opset,
     runtime_for,
 )
 
+from .._breaches import error_if
 from .._frames import in_function
-from .._loading import error_if, is_loaded
-from .._repeats import folded, grouped
 
 _AGAIN = '<domain: "local", opset_import: ["": 18]> F (a) => (b) { b = Abs(a) }'
 _STANDARD = """
@@ -61,7 +62,7 @@ class MalformedFunction(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         for alike in grouped(context.model.functions, lambda item: (item.domain, item.name, item.overload)):
@@ -91,7 +92,7 @@ def _problems(context: Context, function: Function) -> Iterator[Problem]:
         yield f"declares its attribute `{name}` twice", "declare each attribute once", False
     if newest_opset(function.domain) is not None:
         is_builtin = runtime_for(None).knows("", function.name, context.model.opsets.get("", 1))
-        refused = not function.domain and is_loaded(context, body) and not is_builtin
+        refused = not function.domain and context.loader.loads(body) and not is_builtin
         yield "is defined in a domain of the standard", "move it to a domain of your own", refused
     references = {
         value.name

@@ -1,11 +1,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, fold_many
 
+from .._breaches import describe, error_if, graphs_in_file, tolerance
 from .._frames import in_branch
-from .._loading import describe, error_if, graph_protos, is_checked, is_loaded, tolerance
-from .._repeats import folded
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 
@@ -42,7 +41,7 @@ class MalformedModel(Rule):
     passing = (Example(_RELU), Example(in_branch("a = Relu(x)")))
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         model = context.model
@@ -50,18 +49,18 @@ class MalformedModel(Rule):
             if count > 1:
                 help = "set metadata with `onnx.helper.set_model_props`, which replaces the old entries"
                 yield self._breach(f"the metadata key `{key}` occurs {count} times", None, help, False)
-        for graph in context.shared(graph_protos):
+        for graph in graphs_in_file(context):
             for what in _nameless(graph):
-                refused = is_checked(context, graph) and what != "an input of "
+                refused = context.loader.checks(graph) and what != "an input of "
                 yield self._breach(f"{what}{describe(graph)} has no name", graph.owner, "name it", refused)
         for node in model.nodes:
             if not node.op_type:
-                refused = is_loaded(context, node.graph) and any(node.inputs + node.outputs)
+                refused = context.loader.loads(node.graph) and any(node.inputs + node.outputs)
                 yield self._breach("a node has no operator", node, "set its `op_type`, or remove it", refused)
             elif not node.domain and node.proto.domain:
                 message = f"{node.op_type} spells its domain `ai.onnx`"
                 help = "leave the domain of standard operators empty"
-                yield self._breach(message, node, help, is_checked(context, node.graph))
+                yield self._breach(message, node, help, context.loader.checks(node.graph))
 
     def _breach(self, message: str, node: Node | None, help: str, refused: bool) -> Finding:
         return self.finding(message, node, notes=tolerance(refused), help=help, severity=error_if(refused))

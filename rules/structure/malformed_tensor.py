@@ -1,10 +1,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, quoted
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Graph,
+    Node,
+    ProblemKind,
+    Rule,
+    Severity,
+    fold_many,
+    quoted,
+)
 
-from .._loading import error_if, graph_protos, is_checked, is_loaded, knows_all_types, tolerance
-from .._repeats import folded
+from .._breaches import error_if, graphs_in_file, knows_all_types, tolerance
 from .._stored_tensors import is_read, stored_tensors
 
 _VALUE_FIELDS = ("float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
@@ -47,13 +57,13 @@ class MalformedTensor(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded([*self._unreadable(context), *self._stored_twice(context)])
+        return fold_many([*self._unreadable(context), *self._stored_twice(context)])
 
     def _unreadable(self, context: Context) -> Iterator[Finding]:
         for stored in context.shared(stored_tensors):
             problem = stored.tensor.problem
-            if problem is not None and problem.kind == "malformed":
-                has_no_type = stored.tensor.dtype is None and is_loaded(context, stored.graph)
+            if problem is not None and problem.kind == ProblemKind.MALFORMED:
+                has_no_type = stored.tensor.dtype is None and context.loader.loads(stored.graph)
                 refused = has_no_type or is_read(context, stored)
                 if stored.tensor.dtype is None and not knows_all_types(context):
                     context.skip(self.name, "a tensor has an element type that the installed onnx lacks")
@@ -72,10 +82,11 @@ class MalformedTensor(Rule):
             fields = [field for field in _VALUE_FIELDS if len(getattr(proto, field))]
             fields += ["raw_data"] * proto.HasField("raw_data") + ["external_data"] * proto.data_location
             if len(fields) > 1 and ("raw_data" not in fields or proto.raw_data):
-                refused = is_checked(context, graph)
+                refused = context.loader.checks(graph)
                 yield self.finding(
                     f"`{name}` holds values in {quoted(fields)} at once",
                     node or graph.owner,
+                    key=f"`{name}` {quoted(fields)}",
                     tensor=name,
                     notes=tolerance(refused),
                     help=_HELP,
@@ -84,8 +95,8 @@ class MalformedTensor(Rule):
 
 
 def _tensor_protos(context: Context) -> Iterator[tuple[str, Any, Graph, Node | None]]:
-    for graph, proto in context.shared(graph_protos).items():
-        for tensor, initializer in zip(graph.tensors, proto.initializer, strict=False):
+    for graph in graphs_in_file(context):
+        for tensor, initializer in zip(graph.tensors, graph.proto.initializer, strict=False):
             yield tensor.name, initializer, graph, None
     for stored in context.shared(stored_tensors):
         for attribute in stored.node.proto.attribute if stored.node else ():

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_many
 
+from .._breaches import describe, error_if
 from .._frames import in_branch, in_loop
-from .._loading import describe, error_if, is_loaded
-from .._repeats import folded
 
 
 class OuterTensorReturned(Rule):
@@ -32,13 +31,14 @@ class OuterTensorReturned(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_many(
             self.finding(
                 f"{describe(graph)} returns `{info.name}`, which belongs to an enclosing graph",
                 graph.owner,
+                key=f"`{info.name}`",
                 tensor=info.name,
                 help="pass the tensor through an Identity node inside the subgraph, and return that",
-                severity=error_if(is_loaded(context, graph)),
+                severity=error_if(context.loader.loads(graph)),
             )
             for graph in context.model.graphs
             if graph.owner is not None

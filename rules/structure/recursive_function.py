@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Function, Node, Rule, Severity, quoted
+from onnxlint.plugin import Context, Example, Finding, Function, Node, Rule, Severity, fold_many, quoted
 
 from .._frames import in_function
-from .._repeats import folded
 
 _IMPORTS = '"": 18, "local": 1'
 _SECOND = f'<domain: "local", opset_import: [{_IMPORTS}]> G (a) => (b) {{{{ b = {{}}(a) }}}}'
@@ -37,10 +36,11 @@ class RecursiveFunction(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(
+        return fold_many(
             self.finding(
                 f"function `{names[0]}` calls itself",
                 node,
+                key=f"`{names[0]}`",
                 notes=[f"the calls go through {quoted(names[1:])}"] if names[1:] else [],
                 help="give different functions different names, or write the recursion as a Loop",
             )

@@ -1,13 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity
+from onnxlint.plugin import Context, Example, Finding, Graph, GraphRole, Node, Rule, Severity, fold_many
 
+from .._breaches import describe, error_if
 from .._frames import in_branch, in_loop
-from .._loading import describe, error_if, is_constant, is_loaded
-from .._repeats import folded
-
-# Each search upstream may cover the whole graph.
-_SEARCHED_OWNERS = 20
 
 
 class ShadowedTensor(Rule):
@@ -42,7 +38,7 @@ class ShadowedTensor(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         upstream: dict[Node, frozenset[str]] = {}
@@ -54,13 +50,16 @@ class ShadowedTensor(Rule):
                     is_listed_first = producer is None or producer.index < owner.index
                     # A function's inputs are renamed when it is inlined.
                     is_certain = (
-                        _comes_first(producer, owner, upstream) if producer else outer.role != "function"
+                        _comes_first(context, producer, owner, upstream)
+                        if producer
+                        else outer.role != GraphRole.FUNCTION
                     )
                     if is_listed_first or is_certain:
-                        refused = is_certain and is_loaded(context, graph)
+                        refused = is_certain and context.loader.loads(graph)
                         yield self.finding(
                             f"`{name}` is defined both in {describe(graph)} and outside it",
                             graph.producers[name],
+                            key=f"`{name}`",
                             tensor=name,
                             notes=[f"{describe(outer)} {_definition(outer, name)}"],
                             help="rename the tensor inside the subgraph, for example with a prefix",
@@ -68,20 +67,21 @@ class ShadowedTensor(Rule):
                         )
 
 
-def _comes_first(producer: Node, owner: Node, upstream: dict[Node, frozenset[str]]) -> bool:
+def _comes_first(context: Context, producer: Node, owner: Node, upstream: dict[Node, frozenset[str]]) -> bool:
     """Whether the runtime is sure to meet the producer before the node that holds the subgraph."""
     graph = owner.graph
-    if is_constant(producer):
+    if context.loader.stores(producer):
         return graph.owner is None or producer.index < owner.index
     if producer.index >= owner.index and graph.sorted_nodes is graph.nodes:
         return False
     # Subgraphs are checked in file order; the main graph begins with the nodes that wait for no other.
-    waits = graph.role == "function" or any(name in graph.producers for name in producer.reads)
+    waits = graph.role == GraphRole.FUNCTION or any(name in graph.producers for name in producer.reads)
     if producer.index < owner.index and (graph.owner is not None or not waits):
         return True
-    if owner not in upstream and len(upstream) < _SEARCHED_OWNERS:
+    if owner not in upstream:
         upstream[owner] = graph.upstream(filter(None, owner.reads))
-    return not upstream.get(owner, frozenset()).isdisjoint(producer.outputs)
+        context.spend(len(upstream[owner]))
+    return not upstream[owner].isdisjoint(producer.outputs)
 
 
 def _definition(graph: Graph, name: str) -> str:

@@ -10,13 +10,14 @@ from onnxlint.plugin import (
     Requirement,
     Severity,
     Step,
+    ValueKind,
     Wording,
     counted,
+    fold_many,
 )
 
+from .._breaches import error_if, tolerance
 from .._frames import in_branch, in_loop
-from .._loading import always_runs, error_if, shapes_known_at_load, tolerance
-from .._repeats import folded
 from .._signatures import _SignatureRule
 
 _SCAN = """
@@ -65,7 +66,7 @@ class SubgraphSignatureMismatch(_SignatureRule):
             for inputs, outputs in (operands["found"], operands["expected"])
         )
         message = f"`{operands['name']}` of {op} has {found}, but the node calls for {expected}"
-        return Wording(message, help=_LAYOUTS.get(op))
+        return Wording(message, key=f"`{operands['name']}` {found} {expected}", help=_LAYOUTS.get(op))
 
     def report(self, context: Context, fault: Fault) -> Finding:
         finding, step, operands = (
@@ -77,7 +78,7 @@ class SubgraphSignatureMismatch(_SignatureRule):
             return finding
         # Only the rank is wrong, which the runtime notices if it knows the real one while it loads.
         position = [info.name for info in step.attributes["body"].inputs].index(operands["name"])
-        if step.node.inputs[position] in context.shared(shapes_known_at_load):
+        if context.loader.knows_rank(step, position):
             return finding
         return replace(finding, severity=Severity.WARNING, notes=(*finding.notes, *tolerance(False)))
 
@@ -96,7 +97,7 @@ class SubgraphSignatureMismatch(_SignatureRule):
                     help = _LAYOUTS[step.node.op_type]
                     found[step.node] = self.finding(message, step, tensor=name, help=help, severity=severity)
                     break
-        yield from folded(found.values())
+        yield from fold_many(found.values())
 
 
 def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tuple[str, str, bool]]:
@@ -110,7 +111,7 @@ def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tup
             yield (
                 counter.name,
                 f"the iteration number `{counter.name}` is declared without a shape",
-                always_runs(step),
+                step.always_runs,
             )
         if condition.type is None and step.input(1).dtype is None:
             yield condition.name, f"the condition `{condition.name}` of the Loop body has no type", True
@@ -120,12 +121,12 @@ def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tup
         states = step.inputs[:-count] if isinstance(count, int) else []
         carried = zip(states, returned, body.outputs, strict=False)
     for before, after, info in carried:
-        is_plain = before is not None and before.kind == "tensor" and not before.doubts
+        is_plain = before is not None and before.kind == ValueKind.TENSOR and not before.doubts
         if before and is_plain and before.dtype and after != before.dtype and after.isidentifier():
             yield (
                 info.name,
                 f"`{before.name}` enters the {op} as {before.dtype}, but returns as {after}",
-                op == "Loop" or always_runs(step),
+                op == "Loop" or step.always_runs,
             )
     if op == "Loop" and body.inputs[1:] and (condition := body.inputs[1]).dtype not in (None, "bool"):
         yield (

@@ -2,11 +2,23 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import count
 
-from onnxlint.plugin import Context, Example, Finding, Graph, Node, Rule, Severity, quoted
+from onnxlint.plugin import (
+    FEW,
+    Context,
+    Example,
+    Finding,
+    Graph,
+    GraphRole,
+    Node,
+    Rule,
+    Severity,
+    fold_many,
+    grouped,
+    quoted,
+)
 
+from .._breaches import describe, error_if
 from .._frames import in_branch, in_function
-from .._loading import describe, error_if, is_constant, is_loaded, root_of
-from .._repeats import FEW, folded, grouped
 from ._wiring import likely_meant
 
 
@@ -39,7 +51,7 @@ class UndefinedTensor(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context))
+        return fold_many(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         @cache
@@ -55,7 +67,7 @@ class UndefinedTensor(Rule):
             if name in node.inputs
         ]
         position = count()
-        for (name, node), *others in grouped(reads, lambda read: (read[0], root_of(read[1].graph))):
+        for (name, node), *others in grouped(reads, lambda read: (read[0], read[1].graph.root)):
             home = homes().get(name)
             if home is not None:
                 notes = [f"{describe(home)} has a tensor of that name, but it is not visible from here"]
@@ -64,16 +76,19 @@ class UndefinedTensor(Rule):
             if others:
                 notes.append(f"it is also read by {quoted(reader.label for _, reader in others)}")
             is_inlined_beside_it = (
-                root_of(node.graph).role == "function" and home is not None and root_of(home).role == "main"
+                node.graph.root.role == GraphRole.FUNCTION
+                and home is not None
+                and home.root.role == GraphRole.MAIN
             )
-            is_ignored = not others and is_constant(node) and node.graph.owner is None
+            is_ignored = not others and context.loader.stores(node) and node.graph.owner is None
             yield self.finding(
                 f"{node.op_type} reads `{name}`, which nothing defines",
                 node,
+                key=f"`{name}`",
                 tensor=name,
                 notes=notes,
                 help="if the graph was edited, restore what produced the tensor, or rename its readers too",
                 severity=error_if(
-                    is_loaded(context, node.graph) and not is_inlined_beside_it and not is_ignored
+                    context.loader.loads(node.graph) and not is_inlined_beside_it and not is_ignored
                 ),
             )

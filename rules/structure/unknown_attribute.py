@@ -57,6 +57,7 @@ class UnknownAttribute(_SignatureRule):
             )
             return Wording(
                 f"{node.op_type} has `{name}` as an attribute, but takes it as an input at opset {step.opset}",
+                key=f"`{name}` {step.opset}",
                 notes=[f"{when}, `{name}` is input {position}"],
                 help=f"pass `{name}` as a constant input; if the opset number was changed by hand, "
                 "export again at that opset or use `onnx.version_converter`",

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity
+from onnxlint.plugin import FEW, Context, Example, Finding, GraphRole, Rule, Severity, fold_many
 
+from .._breaches import describe, error_if
 from .._frames import in_branch, in_function
-from .._loading import describe, error_if, is_loaded
-from .._repeats import FEW, folded
 from ._wiring import likely_meant
 
 
@@ -39,14 +38,15 @@ class UnproducedOutput(Rule):
             for info in graph.outputs
             if graph.defining_graph(info.name) is None
         ]
-        return folded(
+        return fold_many(
             self.finding(
                 f"nothing produces output `{name}` of {describe(graph)}",
                 graph.owner,
+                key=f"`{name}`",
                 tensor=name,
                 notes=likely_meant(graph, name) if position < FEW else (),
                 help="give the node that computes the result this output name, or remove the output",
-                severity=error_if(graph.role == "function" or is_loaded(context, graph)),
+                severity=error_if(graph.role == GraphRole.FUNCTION or context.loader.loads(graph)),
             )
             for position, (graph, name) in enumerate(missing)
         )

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted
+from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted, fold_many
 
+from .._breaches import describe, error_if, tolerance
 from .._frames import in_branch, in_function
-from .._loading import describe, error_if, is_loaded, tolerance
-from .._repeats import folded
 from ._wiring import repeated_names
 
 
@@ -35,7 +34,7 @@ class UnsortedGraph(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return folded(self._findings(context), few=1)
+        return fold_many(self._findings(context), few=1)
 
     def _findings(self, context: Context) -> Iterator[Finding]:
         for graph in context.model.graphs:
@@ -50,10 +49,11 @@ class UnsortedGraph(Rule):
                 if name in producers and producers[name].index > node.index
             }
             node, name = next(iter(early.items()))
-            refused = graph is not context.model.graph and is_loaded(context, graph)
+            refused = graph is not context.model.graph and context.loader.loads(graph)
             yield self.finding(
                 f"{node.op_type} reads `{name}` before node `{producers[name].label}` produces it",
                 node,
+                key=f"`{name}`",
                 tensor=name,
                 notes=[
                     f"{describe(graph)} lists {counted(len(early), 'node')} too early",

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, counted, format_bytes, quoted
 
 from .._frames import in_branch
-from ._liveness import live_tensors
+from ._wiring import live_tensors
 
 
 class UnusedInitializer(Rule):
@@ -44,6 +44,7 @@ class UnusedInitializer(Rule):
         size = format_bytes(sum(tensor.nbytes for tensor in unused if not tensor.problem))
         yield self.finding(
             f"nothing reads {what} ({size})",
+            key=f"{what} {size}",
             tensor=unused[0].name,
             notes=[f"largest first: {quoted(tensor.name for tensor in unused)}"] if len(unused) > 1 else [],
             help="remove what is unused; if a weight should matter, check that its layer ran during the export",

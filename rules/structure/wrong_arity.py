@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Requirement, Wording, listed, schema_for
+from onnxlint.plugin import Context, Example, Finding, Requirement, Wording, fold_many, listed, schema_for
 
+from .._breaches import error_if
 from .._frames import in_branch, in_function
-from .._loading import always_runs, error_if
-from .._repeats import folded
 from .._signatures import _SignatureRule, opsets_where, other_opset_help
 
 
@@ -37,12 +36,13 @@ class WrongArity(_SignatureRule):
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
         steps = context.steps("Concat", "Einsum", "Max", "Mean", "Min", "Sum")
-        yield from folded(
+        yield from fold_many(
             self.finding(
                 f"input {node.inputs.index('')} of {node.op_type} is empty, but none of its inputs is optional",
                 step,
+                key=str(node.inputs.index("")),
                 help="remove the empty name from the node's inputs",
-                severity=error_if(always_runs(step)),
+                severity=error_if(step.always_runs),
             )
             for node, step in {step.node: step for step in steps if "" in step.node.inputs}.items()
         )
@@ -64,6 +64,7 @@ class WrongArity(_SignatureRule):
         help = other_opset_help(step, opsets_where(step, fits)) if found is not None else None
         return Wording(
             requirement.message.replace("(s)", "" if found == 1 else "s"),
+            key=requirement.key,
             notes=[f"its {side}s are {listed(names, limit=9)}"] if names else [],
             help=help or f"give the node the {side}s of its operator, in that order",
         )

@@ -8,7 +8,7 @@ from onnxlint.plugin import Context, Facts, Graph, Tensor
 
 class Binding(NamedTuple):
     kind: str
-    """update or initialization."""
+    """The word for it in messages: update or initialization."""
     key: str
     output: str
     initializers: Mapping[str, Tensor]

@@ -57,6 +57,8 @@ class GradientShapeMismatch(RequirementRule):
                     f"the {binding.kind} binding replaces `{binding.key}` {format_shape(stored.shape)} "
                     f"with `{binding.output}` {format_shape(value.shape)}",
                     value.step,
+                    key=f"{binding.kind} `{binding.key}` {format_shape(stored.shape)} "
+                    f"`{binding.output}` {format_shape(value.shape)}",
                     tensor=binding.key,
                     help="bind each parameter to the output that was computed for it",
                 )

@@ -49,12 +49,18 @@ class UnknownTrainingBinding(Rule):
             if binding.stored is None:
                 message = f"the {binding.kind} binding names `{binding.key}`, which is no initializer"
                 yield self.finding(
-                    message, tensor=binding.key, help=_suggestion(binding.key, binding.initializers)
+                    message,
+                    key=f"{binding.kind} `{binding.key}`",
+                    tensor=binding.key,
+                    help=_suggestion(binding.key, binding.initializers),
                 )
             if binding.value is None:
                 message = f"`{binding.key}` is bound to `{binding.output}`, which is no {binding.kind} output"
                 yield self.finding(
-                    message, tensor=binding.output, help=_suggestion(binding.output, binding.outputs)
+                    message,
+                    key=f"`{binding.key}` `{binding.output}`",
+                    tensor=binding.output,
+                    help=_suggestion(binding.output, binding.outputs),
                 )
         for step in context.steps("ai.onnx.preview.training.Gradient"):
             graph = step.node.graph
@@ -64,7 +70,9 @@ class UnknownTrainingBinding(Rule):
                     if isinstance(name, str) and graph.defining_graph(name) is None:
                         message = f"`{attribute}` of Gradient names `{name}`, which is no tensor of the model"
                         help = _suggestion(name, sorted(graph.defined | context.model.graph.defined))
-                        yield self.finding(message, step, tensor=name, help=help)
+                        yield self.finding(
+                            message, step, key=f"`{attribute}` `{name}`", tensor=name, help=help
+                        )
 
 
 def _suggestion(name: str, candidates: Iterable[str]) -> str:

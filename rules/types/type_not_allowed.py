@@ -1,20 +1,25 @@
 from collections.abc import Hashable, Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Requirement, Severity, Wording, listed, schema_for
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Requirement,
+    Severity,
+    Trait,
+    Wording,
+    fold_many,
+    listed,
+    schema_for,
+)
 
 from .._frames import in_branch
-from .._repeats import folded
 from .._signatures import _SignatureRule, opsets_where
 from .._type_sources import describe_source, is_slice_bound, producer, remedy, type_source
 
 _RESIZE = "g (float16[1, 4] x, {}[2] scales) => (float16[1, n] y) {{ y = Resize(x, , scales) }}"
 _RELU = "g (int32[2] x) => (int32[2] y) { y = Relu(x) }"
 _PREFERRED = ("float32", "int64", "int32", "bool", "uint8")
-# An attribute sets the type of what these produce.
-_GENERATORS = (
-    *("Bernoulli", "Cast", "Constant", "ConstantOfShape", "EyeLike", "Multinomial"),
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-)
 
 
 class TypeNotAllowed(_SignatureRule):
@@ -84,11 +89,13 @@ class TypeNotAllowed(_SignatureRule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
-        yield from folded(self._results(context))
+        yield from fold_many(self._results(context))
 
     def _results(self, context: Context) -> Iterator[Finding]:
         failed = {facts for fault in context.faults for facts in fault.requirement.step.inputs}
-        steps = {step.node: step for step in context.steps(*_GENERATORS) if step.output() not in failed}
+        steps = {
+            step.node: step for step in context.steps(Trait.TYPED_BY_ATTRIBUTE) if step.output() not in failed
+        }
         for step in steps.values():
             op, result = step.node.op_type, step.output()
             schema = schema_for("", op, step.opset)
@@ -98,6 +105,7 @@ class TypeNotAllowed(_SignatureRule):
                 yield self.finding(
                     f"{op} cannot produce {result.dtype} at opset {step.opset}",
                     step,
+                    key=f"{result.dtype} {step.opset}",
                     notes=[f"the specification allows {allowed}, and stricter tools refuse the model"],
                     help="produce another type and cast it, or export at a later opset that allows this one",
                     severity=Severity.WARNING,

@@ -10,8 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import onnxlint
 from onnxlint.api import analyse
+from onnxlint.config.settings import Settings
 from onnxlint.inference.evaluation import Evaluator
-from onnxlint.settings import Settings
 
 SEEDS = range(int(os.environ.get("ONNXLINT_SEEDS", "60")))
 

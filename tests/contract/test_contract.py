@@ -2,7 +2,7 @@ import pytest
 
 import onnxlint
 from onnxlint import Scenario
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from tests.command_line import GALLERY
 
 DECODER = GALLERY / "healthy" / "cached_decoder.onnx"

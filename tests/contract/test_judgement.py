@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 CLASH = """
     g (bool flag, float[b, 4] x, float[b, 5] z) => (float[b, 4] y) <bool never = {{0}}, int64[2] five = {{0, 5}}> {{

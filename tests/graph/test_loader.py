@@ -12,8 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 import onnxlint
+from onnxlint.engine.examples import build_model
 from onnxlint.graph import load
-from onnxlint.testing import build_model
 from tests.command_line import GALLERY
 
 WEIGHT = np.random.default_rng(0).normal(size=(300, 100)).astype(np.float32)

@@ -1,8 +1,8 @@
 import pytest
 
 import onnxlint
+from onnxlint.engine.examples import build_model
 from onnxlint.graph import Source, load, source_of
-from onnxlint.testing import build_model
 from tests.command_line import GALLERY, ROOT
 
 DYNAMO = {

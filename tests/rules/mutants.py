@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 _TEXTS = [
     """<ir_version: 8, opset_import: ["": 13]>

@@ -2,8 +2,8 @@ import onnx
 import pytest
 
 import onnxlint
+from onnxlint.engine.examples import build_model
 from onnxlint.plugin import UsageError
-from onnxlint.testing import build_model
 
 BUDGETS = ["file-too-large", "forbidden-operator", "missing-metadata", "opset-out-of-range"]
 

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 TIED = """
     g (int64[N] ids) => (float[N, A] y, float[N, B] z) {

@@ -1,7 +1,7 @@
 import pytest
 
-from onnxlint.examples import lint_example
-from onnxlint.plugins import load_catalog
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.examples import lint_example
 from onnxlint.testing import check_examples
 from scripts.write_snapshots import SNAPSHOTS, snapshot
 

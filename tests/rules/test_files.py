@@ -3,7 +3,7 @@ import os
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 WEIGHT_BYTES = 8
 BOTH = "g (float[2] x) => (float[2] y) { h = Add(x, a) y = Mul(h, b) }"

@@ -1,7 +1,7 @@
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 STALE = """
     g (float[batch, 1, h, 8] x) => (float[1, 1, 4, 4] y) <float[1, 1, 8, 8] a, float[1, 1, 4, 4] b> {

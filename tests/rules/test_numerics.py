@@ -8,9 +8,9 @@ import onnxruntime
 import pytest
 
 import onnxlint
+from onnxlint.dataflow.weights import summarise
+from onnxlint.engine.examples import build_model
 from onnxlint.graph import Tensor
-from onnxlint.testing import build_model
-from onnxlint_rules._weights import summarise
 from onnxlint_rules.numerics.nan_weight import NanWeight
 from onnxlint_rules.numerics.negative_variance import NegativeVariance
 

@@ -1,8 +1,8 @@
 import pytest
 
 import onnxlint
+from onnxlint.engine.examples import build_model
 from onnxlint.plugin import runtime_for
-from onnxlint.testing import build_model
 
 
 def model(body="y = Relu(x)", imports='"": 18', ir_version=9):

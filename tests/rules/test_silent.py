@@ -3,7 +3,7 @@ import onnxruntime
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 
 def findings(text, select="silent", lint=None, **arguments):

@@ -5,8 +5,8 @@ import pytest
 from onnx import helper
 
 import onnxlint
-from onnxlint.plugins import load_catalog
-from onnxlint.testing import build_model
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.examples import build_model
 
 RULES = [
     rule for rule in load_catalog().rules.values() if rule.category in ("silent", "numerics", "efficiency")

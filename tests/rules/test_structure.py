@@ -4,7 +4,7 @@ import pytest
 from onnx import helper
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from onnxlint_rules._frames import in_branch, in_function
 
 

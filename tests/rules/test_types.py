@@ -1,7 +1,7 @@
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 
 def errors(text):

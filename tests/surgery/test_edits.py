@@ -6,10 +6,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from onnxlint.engine.examples import build_model
 from onnxlint.graph import load
 from onnxlint.surgery.draft import Draft
 from onnxlint.surgery.edits import Edit, apply_edits
-from onnxlint.testing import build_model
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 TABLE = np.arange(16, dtype=np.float32).reshape(4, 4)

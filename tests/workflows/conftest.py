@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from onnxlint.cli import main
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 
 
 class Outcome(NamedTuple):

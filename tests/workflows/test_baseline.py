@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from onnxlint.diagnostics.findings import Finding, Place, Repeats, Severity
+from onnxlint.diagnostics.reports import Report
 from onnxlint.errors import UsageError
-from onnxlint.findings import Finding, Place, Repeats, Severity
 from onnxlint.graph import Source
-from onnxlint.results import Report
 from onnxlint.workflows.baseline import read_baseline, write_baseline
 
 FORMAT_1 = Path(__file__).with_name("baseline-format-1.json")
+FORMAT_2 = Path(__file__).with_name("baseline-format-2.json")
 FILE = Path("baseline.json")
 WHOLE_MODEL = Finding(rule="whole-model", severity=Severity.ERROR, message="opset 99 is too new")
 
@@ -34,14 +35,15 @@ def still_new(known, *now):
     return read_baseline(FILE).apply(report(*now)).findings
 
 
-def test_format_1_is_read_and_written():
+@pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2])
+def test_every_format_is_read_and_the_newest_is_written(stored):
     inner = finding(node="scores_2", path=("`/If_4` (then_branch)",))
     accepted = report(WHOLE_MODEL, inner, inner, path="models/net.onnx")
-    shutil.copy(FORMAT_1, FILE)
+    shutil.copy(stored, FILE)
     result = read_baseline(FILE).apply(accepted)
     assert (result.findings, result.baselined) == ((), 3)
     assert write_baseline(Path("again.json"), [accepted]) == 3
-    assert Path("again.json").read_text() == FORMAT_1.read_text()
+    assert Path("again.json").read_text() == FORMAT_2.read_text()
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,7 @@ def test_windows_editors(encoding):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format": 1', '"format": 2', "upgrade onnxlint"),
+        ('"format": 1', '"format": 3', "upgrade onnxlint"),
         ('"format": 1', '"format": "one"', "whole number"),
         ("onnxlint baseline", "something else", "is not a baseline"),
         ('  "models"', '<<<<<<< HEAD\n  "models"', "line 4.*merge conflict"),

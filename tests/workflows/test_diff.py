@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import onnxlint
+from onnxlint.config.settings import Settings
 from onnxlint.inference import Scenario
-from onnxlint.settings import Settings
 from onnxlint.workflows.diff import diff_models
 
 PAIR = "g (float[n, 4] a, float[n, 4] b) => (float[n, 4] y, float[n, 4] z) { y = Relu(a) z = Neg(b) }"

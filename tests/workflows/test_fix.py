@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxlint.runtime.model_comparison import ModelComparison
+from onnxlint.execution.comparison.models import ModelComparison
 from onnxlint.workflows import equivalence
 
 DEAD = "g (float[n, 32] x) => (float[n, 32] y) { y = MatMul(x, w) dead = Mul(x, spare) }"

@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxlint import limits
-from onnxlint.graph import Tensor, dtypes
 from onnxlint.inference.call import Call
 from onnxlint.inference.constants import index_ranges
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.facts import Facts, Step, Value, ValueRange
+from onnxlint.inference.traits import Trait
 
 ObjectArray = NDArray[Any]
 
 _IDENTITY_DEPTH = 6
-_RANDOM = frozenset({"Bernoulli", "Dropout", "Multinomial"})
 
 
 def as_array(facts: Facts) -> ObjectArray | None:
@@ -59,25 +58,6 @@ def whole_range(op: Call, facts: Facts) -> ValueRange | None:
     )
 
 
-def fill_value(facts: Facts) -> float | None:
-    """The one value that a ConstantOfShape filled a tensor with."""
-    step = facts.step
-    if step is not None and step.operator == "Cast" and facts.dtype == "bool":
-        value = fill_value(step.input(0)) if step.input(0).dtype != "bool" else None
-        return None if value is None else float(value != 0)
-    if step is None or step.operator != "ConstantOfShape":
-        return None
-    fill = step.attributes.get("value")
-    if fill is None:
-        return 0
-    is_number = isinstance(fill, Tensor) and fill.size == 1 and not fill.problem
-    return (
-        float(fill.array().item())
-        if is_number and fill.dtype in ("bool", *dtypes.FLOATS, *dtypes.INTEGERS)
-        else None
-    )
-
-
 def identity(facts: Facts, depth: int = _IDENTITY_DEPTH) -> Hashable:
     """Equal for two tensors that are computed in the same way from the same tensors."""
     while facts.values is None and facts.step is not None and _changes_nothing(facts.step):
@@ -87,7 +67,7 @@ def identity(facts: Facts, depth: int = _IDENTITY_DEPTH) -> Hashable:
     step = facts.step
     if step is None or not depth or step.node.subgraphs or step.node.domain or len(step.inputs) > 3:
         return facts
-    if step.operator.startswith("Random") or step.operator in _RANDOM or facts not in step.outputs:
+    if step.is_a(Trait.RANDOM) or facts not in step.outputs:
         return facts
     inputs = tuple(None if item is None else identity(item, depth - 1) for item in step.inputs)
     return step.operator, step.outputs.index(facts), tuple(sorted(step.attributes.items())), inputs
@@ -96,7 +76,7 @@ def identity(facts: Facts, depth: int = _IDENTITY_DEPTH) -> Hashable:
 def _changes_nothing(step: Step) -> bool:
     before, after = step.input(0), step.output()
     is_alike = before.shape is not None and (before.shape, before.dtype) == (after.shape, after.dtype)
-    return is_alike and step.operator in ("Cast", "Expand", "Identity", "Reshape")
+    return is_alike and step.is_a("Cast", "Expand", "Identity", Trait.RESHAPES)
 
 
 def _keeps_last_axis(op: Call, shape: Shape) -> bool:

@@ -15,14 +15,14 @@ from onnxlint.inference.conditions import Condition
 from onnxlint.inference.dims import Dim, Expr, ceil_div, product
 from onnxlint.inference.facts import Scaled, Value
 
-_COMPARISONS: dict[str, tuple[Callable[[float, float], bool], Callable[[Dim, Dim], Condition]]] = {
+COMPARISONS: dict[str, tuple[Callable[[float, float], bool], Callable[[Dim, Dim], Condition]]] = {
     "Equal": (operator.eq, conditions.equal),
     "Less": (operator.lt, lambda a, b: conditions.at_most(a, b - 1)),
     "LessOrEqual": (operator.le, conditions.at_most),
     "Greater": (operator.gt, lambda a, b: conditions.at_least(a, b + 1)),
     "GreaterOrEqual": (operator.ge, conditions.at_least),
 }
-_FLOAT_FUNCTIONS: dict[str, Callable[..., float]] = {
+FLOAT_FUNCTIONS: dict[str, Callable[..., float]] = {
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
@@ -42,7 +42,7 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., float]] = {
 _EXACT_FLOATS = ("float32", "float64")
 _VERIFIED_SIZES = 1 << 14
 
-FOLDED = frozenset({*_COMPARISONS, *_FLOAT_FUNCTIONS, "Mod", "Not", "And", "Or", "Xor", "Where", "Sign"})
+FOLDED = frozenset({*COMPARISONS, *FLOAT_FUNCTIONS, "Mod", "Not", "And", "Or", "Xor", "Where", "Sign"})
 
 
 def fold(bounds: Bounds, name: str, values: tuple[Value, ...], dtype: str | None) -> Value | None:
@@ -57,7 +57,7 @@ def fold(bounds: Bounds, name: str, values: tuple[Value, ...], dtype: str | None
     if len(sizes) < len(values):
         return None
     result = _fold_integers(bounds, name, sizes)
-    return result if result is None or name in _COMPARISONS else _within(result, dtype)
+    return result if result is None or name in COMPARISONS else _within(result, dtype)
 
 
 def cast(bounds: Bounds, value: Value, to: str | None) -> Value | None:
@@ -102,8 +102,8 @@ def _fraction_that_floors_alike(scale: float) -> Fraction | None:
 
 def _fold_integers(bounds: Bounds, name: str, sizes: list[Dim]) -> Dim | None:
     a, b = sizes[0], sizes[-1]
-    if name in _COMPARISONS:
-        return _truth(bounds, _COMPARISONS[name][1](a, b))
+    if name in COMPARISONS:
+        return _truth(bounds, COMPARISONS[name][1](a, b))
     match name:
         case "Add":
             return a + b
@@ -139,9 +139,9 @@ def _fold_integers(bounds: Bounds, name: str, sizes: list[Dim]) -> Dim | None:
 def _fold_floats(bounds: Bounds, name: str, values: tuple[Value, ...], dtype: str) -> Value | None:
     numbers = [value for value in values if isinstance(value, int | float)]
     if len(numbers) == len(values):
-        if name in _COMPARISONS:
-            return int(_COMPARISONS[name][0](*numbers))
-        function = _FLOAT_FUNCTIONS.get(name)
+        if name in COMPARISONS:
+            return int(COMPARISONS[name][0](*numbers))
+        function = FLOAT_FUNCTIONS.get(name)
         if function is None or (name in ("Min", "Max") and len(numbers) != 2):
             return None
         with np.errstate(all="ignore"):
@@ -163,10 +163,10 @@ def _fold_scaled(bounds: Bounds, name: str, values: tuple[Value, ...]) -> Value 
         return _as_float(a.size * b.size, a.factor * b.factor)
     if name == "Div":
         return _as_float(a.size, a.factor / b.factor / b.size) if isinstance(b.size, int) and b.size else None
-    if name in (*_COMPARISONS, "Add", "Sub", "Min", "Max", "Neg", "Abs", "Relu"):
+    if name in (*COMPARISONS, "Add", "Sub", "Min", "Max", "Neg", "Abs", "Relu"):
         common = math.lcm(*(item.factor.denominator for item in exact))
         result = _fold_integers(bounds, name, [item.size * int(item.factor * common) for item in exact])
-        return result if result is None or name in _COMPARISONS else _as_float(result, Fraction(1, common))
+        return result if result is None or name in COMPARISONS else _as_float(result, Fraction(1, common))
     return None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import any_of, divisible, equal
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, product
 
 MISMATCH = "parameter-shape-mismatch"
@@ -47,9 +48,8 @@ def require_count(
 
 
 def require_scalar(op: Call, index: int, what: str, kind: str = MISMATCH) -> None:
-    """onnxruntime takes a vector of one element for a scalar."""
     if op.input(index).shape:
-        require_shape(op, index, (1,), what, kind)
+        require_shape(op, index, (1,) if op.departs(Departure.VECTOR_AS_SCALAR) else (), what, kind)
 
 
 def distinct_axes(op: Call, axes: Sequence[int], rank: int) -> list[int]:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, ceil_div
-from onnxlint.inference.ops._loading import is_constant, rank_is_evident
 
 
 class Window(NamedTuple):
@@ -41,7 +41,7 @@ def read_windows(op: Call, kernel: Shape) -> list[Window]:
 
 def _escapes_loader(op: Call) -> bool:
     """Whether a convolution may go unchecked. Its kernel takes negative and surplus entries."""
-    return "Conv" in op.node.op_type and not (is_constant(op.input(1)) and rank_is_evident(op, 0))
+    return "Conv" in op.node.op_type and not (op.loader_knows_value(1) and op.loader_knows_rank(0))
 
 
 def per_axis(op: Call, name: str, count: int, least: int) -> tuple[int, ...]:
@@ -88,13 +88,9 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
 
 
 def _same_size(op: Call, size: Dim, window: Window, what: str) -> Dim:
-    if window.dilation == 1:
-        return ceil_div(size, window.stride)
-    if what == "convolution":
-        template = "onnxruntime cannot combine `auto_pad` {mode} of {op} with dilations"
-        op.fail("invalid-attribute", template, mode=op.attribute("auto_pad"))
-    # onnxruntime pads a pool as if it were not dilated, so its size differs from the specification's.
-    return op.unknown_size()
+    if window.dilation > 1 and what == "pooling" and op.departs(Departure.SAME_POOL_IGNORES_DILATION):
+        return op.unknown_size()
+    return ceil_div(size, window.stride)
 
 
 def _require_full_coverage(op: Call, size: Dim, window: Window, axis: int, last_start: Dim) -> None:

@@ -1,9 +1,9 @@
 """If."""
 
-from onnxlint.graph import Graph
+from onnxlint.graph import Graph, ValueKind
 from onnxlint.inference.call import Call, Failed, Unknown
 from onnxlint.inference.conditions import Comparison, Condition, Predicate, negate, nonzero
-from onnxlint.inference.dims import Dim, product
+from onnxlint.inference.dims import Dim, SymbolKind, product
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import FAILED, Choice, Facts
 from onnxlint.inference.ops._merging import merged
@@ -92,7 +92,7 @@ def _branch(op: Call, condition: Condition, taken: bool) -> list[Facts]:
 
 
 def _on_sizes(condition: Predicate) -> bool:
-    return all(symbol.kind == "input" for symbol in condition.symbols)
+    return all(symbol.kind == SymbolKind.INPUT for symbol in condition.symbols)
 
 
 def _is_generic(condition: Predicate) -> bool:
@@ -107,4 +107,4 @@ def _ranks_differ(first: Facts, second: Facts) -> bool:
 
 def _base_type(facts: Facts) -> str:
     # One branch may wrap in an optional what the other returns bare.
-    return facts.element.type_name if facts.kind == "optional" and facts.element else facts.type_name
+    return facts.element.type_name if facts.kind == ValueKind.OPTIONAL and facts.element else facts.type_name

@@ -1,15 +1,19 @@
 """The classical machine learning of `ai.onnx.ml`."""
 
-from onnxlint.graph import Tensor
+from onnxlint.graph import Tensor, ValueKind
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, equal
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, product
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._parameters import MISMATCH, positive_attribute
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Roles
 
 _DOMAIN = "ai.onnx.ml"
+_LINEAR = Roles(learned_attributes=("coefficients", "intercepts"))
+_SVM = Roles(learned_attributes=("coefficients", "support_vectors", "rho"))
 _FEATURES = "{op} gets {left} features, but is made for {right}"
 _TYPE_BY_SUFFIX = {"strings": "string", "int64s": "int64", "ints": "int64", "floats": "float32"}
 
@@ -25,7 +29,7 @@ def normalizer(op: Call) -> Shape:
     return op.shape(0)
 
 
-@operator("Scaler", domain=_DOMAIN)
+@operator("Scaler", domain=_DOMAIN, roles=Roles(learned_attributes=("offset", "scale")))
 def scaler(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 1)
     features, count = source[min(1, len(source) - 1)], len(op.attribute("scale", ()))
@@ -95,11 +99,13 @@ def zip_map(op: Call) -> Facts:
     rows, columns = _table(op)
     op.equal(columns, classes, MISMATCH, "{op} gets {left} scores for {right} labels")
     return Facts(
-        kind="sequence", element=Facts(None, key, kind="map", element=Facts((), "float32")), length=rows
+        kind=ValueKind.SEQUENCE,
+        element=Facts(None, key, kind=ValueKind.MAP, element=Facts((), "float32")),
+        length=rows,
     )
 
 
-@operator("LinearClassifier", domain=_DOMAIN)
+@operator("LinearClassifier", domain=_DOMAIN, roles=_LINEAR)
 def linear_classifier(op: Call) -> list[Shape]:
     op.dtypes[0], labels = _listed(op, "classlabels")
     rows, features = _table(op)
@@ -108,14 +114,14 @@ def linear_classifier(op: Call) -> list[Shape]:
     return [(rows,), (rows, 2 if (scores, labels) == (1, 2) else scores)]
 
 
-@operator("LinearRegressor", domain=_DOMAIN)
+@operator("LinearRegressor", domain=_DOMAIN, roles=_LINEAR)
 def linear_regressor(op: Call) -> Shape:
     (rows, features), targets = _table(op), positive_attribute(op, "targets", 1)
     _require_coefficients(op, features, targets)
     return rows, targets
 
 
-@operator("SVMClassifier", domain=_DOMAIN)
+@operator("SVMClassifier", domain=_DOMAIN, roles=_SVM)
 def svm_classifier(op: Call) -> list[Shape]:
     op.dtypes[0], classes = _listed(op, "classlabels")
     rows, features = _table(op)
@@ -126,21 +132,28 @@ def svm_classifier(op: Call) -> list[Shape]:
     return [(rows,), (rows, classes * (classes - 1) // 2 if pairwise else classes)]
 
 
-@operator("SVMRegressor", domain=_DOMAIN)
+@operator("SVMRegressor", domain=_DOMAIN, roles=_SVM)
 def svm_regressor(op: Call) -> Shape:
     rows, features = _table(op)
     _require_vectors(op, features, op.int_attribute("n_supports", 0), 1)
     return rows, 1
 
 
-@operator("TreeEnsembleClassifier", domain=_DOMAIN)
+@operator(
+    "TreeEnsembleClassifier", domain=_DOMAIN, roles=Roles(learned_attributes=("class_weights", "base_values"))
+)
 def tree_classifier(op: Call) -> list[Shape]:
     op.dtypes[0], classes = _listed(op, "classlabels")
     rows = _rows_for_trees(op)
     return [(rows,), (rows, classes)]
 
 
-@operator("TreeEnsembleRegressor", "TreeEnsemble", domain=_DOMAIN)
+@operator(
+    "TreeEnsembleRegressor",
+    "TreeEnsemble",
+    domain=_DOMAIN,
+    roles=Roles(learned_attributes=("target_weights", "base_values")),
+)
 def tree_regressor(op: Call) -> Shape:
     return _rows_for_trees(op), positive_attribute(op, "n_targets")
 
@@ -162,8 +175,8 @@ def _table(op: Call) -> tuple[Dim, Dim]:
 
 def _require_coefficients(op: Call, features: Dim, outputs: int) -> None:
     width = len(op.attribute("coefficients", ())) // outputs
-    # With fewer features onnxruntime reads only part of the coefficients.
-    op.require(at_least(width, features), MISMATCH, _FEATURES, left=features, right=width)
+    fits = at_least if op.departs(Departure.LINEAR_MODEL_TAKES_FEWER) else equal
+    op.require(fits(width, features), MISMATCH, _FEATURES, left=features, right=width)
 
 
 def _require_vectors(op: Call, features: Dim, vectors: int, outputs: int) -> None:

@@ -2,10 +2,12 @@
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._parameters import share
 from onnxlint.inference.ops._windows import Window, per_axis, read_windows, slide
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Roles, Trait
 
 _CHANNELS = "{op} gets {left} input channels, but its weight is made for {right}"
 
@@ -31,22 +33,18 @@ def pooled(op: Call, source: Shape | None) -> Shape:
     """The shape of a pool on channels-first data."""
     kernel = op.ints_attribute("kernel_shape")
     per_axis(op, "kernel_shape", len(kernel), 1)
-    pads = op.ints_attribute("pads", ())
-    if any(pad >= size for pad, size in zip(pads, 2 * kernel, strict=False)):
-        template = "onnxruntime needs the pads {pads} of {op} to be smaller than its kernel {kernel}"
-        op.fail("invalid-attribute", template, at_load=True, pads=pads, kernel=kernel)
     source = _of_rank(op, source, len(kernel) + 2)
     shape = *source[:2], *slide(op, source[2:], kernel, "pooling")
     _require_elements(op, source)
     return shape
 
 
-@operator("Conv")
+@operator("Conv", traits=Trait.CONVOLVES | Trait.LAYER, roles=Roles(weights=(1,), bias=2))
 def conv(op: Call) -> Shape:
     return convolved(op, op.input(0).shape, 1, 2)
 
 
-@operator("ConvTranspose")
+@operator("ConvTranspose", traits=Trait.CONVOLVES | Trait.LAYER, roles=Roles(weights=(1,), bias=2))
 def conv_transpose(op: Call) -> Shape:
     source, weight, groups = _operands(op, op.input(0).shape, op.input(1).shape)
     op.equal(source[1], weight[0], "conv-channel-mismatch", _CHANNELS, groups=groups)
@@ -79,20 +77,25 @@ def _grown(op: Call, size: Dim, window: Window, extra: int, target: int | None) 
         op.require(fits, "shape-mismatch", template, left=op.derived(target), right=size)
         return target
     grown = reach + extra - window.before - window.after
-    if window.same:
-        # onnxruntime never pads negatively, so a kernel narrower than its stride falls short.
+    if window.same and op.departs(Departure.SAME_PADS_NEVER_NEGATIVE):
         grown = op.bounds.minimum(grown, size * window.stride)
+    elif window.same:
+        grown = size * window.stride
     template = "the pads of {op} leave nothing of an axis of size {size}"
     op.require(at_least(grown, 1), "conv-kernel-exceeds-input", template, size=size)
     return grown
 
 
-@operator("MaxPool", "AveragePool", "LpPool")
+@operator("MaxPool", traits=Trait.POOLS | Trait.RECTIFIES)
+@operator("AveragePool", traits=Trait.POOLS | Trait.LAYER)
+@operator("LpPool", traits=Trait.POOLS)
 def pool(op: Call) -> list[Shape]:
     return [pooled(op, op.input(0).shape)] * 2
 
 
-@operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
+@operator("GlobalAveragePool", traits=Trait.LAYER)
+@operator("GlobalMaxPool", traits=Trait.RECTIFIES)
+@operator("GlobalLpPool")
 def global_pool(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 3)
     _require_elements(op, source)

@@ -9,13 +9,14 @@ from onnxlint.inference.conditions import any_of, equal
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 _KIND = "einsum-mismatch"
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _DIFFERS = "index `{label}` of {op} `{equation}` is {left} in one place and {right} in another"
 
 
-@operator("Einsum")
+@operator("Einsum", traits=Trait.PRODUCT | Trait.LAYER)
 def einsum(op: Call) -> Shape:
     equation = op.attribute("equation")
     if not isinstance(equation, str):

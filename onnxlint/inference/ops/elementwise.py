@@ -5,92 +5,28 @@ import numpy as np
 from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, equal, unequal
-from onnxlint.inference.constants import INDEX_TYPES, index_ranges
+from onnxlint.inference.constants import INDEX_TYPES, fill_value, index_ranges
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.ops import _folding
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
-from onnxlint.inference.ops._contents import fill_value, moved, whole_range
+from onnxlint.inference.ops._contents import moved, whole_range
 from onnxlint.inference.ops._parameters import require_scalar, require_shape
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.registry import operator
-
-_UNARY = [
-    "Abs",
-    "Acos",
-    "Acosh",
-    "Asin",
-    "Asinh",
-    "Atan",
-    "Atanh",
-    "BitwiseNot",
-    "Ceil",
-    "Celu",
-    "Cos",
-    "Cosh",
-    "Elu",
-    "Erf",
-    "Exp",
-    "Expm1",
-    "Floor",
-    "Gelu",
-    "HardSigmoid",
-    "HardSwish",
-    "IsInf",
-    "IsNaN",
-    "LeakyRelu",
-    "Log",
-    "Log1p",
-    "Mish",
-    "Neg",
-    "Not",
-    "Reciprocal",
-    "RegexFullMatch",
-    "Relu",
-    "Round",
-    "Selu",
-    "Shrink",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Sinh",
-    "Softplus",
-    "Softsign",
-    "Sqrt",
-    "Swish",
-    "Tan",
-    "Tanh",
-    "ThresholdedRelu",
-]
-_BROADCASTING = [
-    "Add",
-    "And",
-    "BitShift",
-    "BitwiseAnd",
-    "BitwiseOr",
-    "BitwiseXor",
-    "Div",
-    "Equal",
-    "Greater",
-    "GreaterOrEqual",
-    "Less",
-    "LessOrEqual",
-    "Max",
-    "Mean",
-    "Min",
-    "Mod",
-    "Mul",
-    "Or",
-    "Pow",
-    "StringConcat",
-    "Sub",
-    "Sum",
-    "Where",
-    "Xor",
-]
+from onnxlint.inference.traits import Trait
 
 
-@operator(*_UNARY)
+@operator(
+    """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh Erf Expm1 HardSigmoid HardSwish IsInf
+    IsNaN Log Log1p Mish Neg Not Reciprocal RegexFullMatch Selu Shrink Sin Sinh Softsign Sqrt Swish Tan
+    ThresholdedRelu""",
+    traits=Trait.UNARY,
+)
+@operator("Elu Exp Gelu LeakyRelu Relu Softplus", traits=Trait.UNARY | Trait.RECTIFIES)
+@operator("Ceil Floor Round Sign", traits=Trait.UNARY | Trait.DISCRETE)
+@operator("Sigmoid", "Tanh", traits=Trait.UNARY | Trait.BOUNDED)
 def unary(op: Call) -> Facts:
     shape = op.shape(0)
     facts = Facts(shape, values=_folded(op, shape))
@@ -99,7 +35,16 @@ def unary(op: Call) -> Facts:
     return facts
 
 
-@operator(*_BROADCASTING)
+@operator(
+    """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mul Or Pow StringConcat Sub Sum
+    Xor""",
+    traits=Trait.BROADCASTS,
+)
+@operator(
+    "Equal Greater GreaterOrEqual Less LessOrEqual", traits=Trait.BROADCASTS | Trait.COMPARES | Trait.DISCRETE
+)
+@operator("Mod", traits=Trait.BROADCASTS | Trait.DISCRETE)
+@operator("Where", traits=Trait.BROADCASTS | Trait.PLACES)
 def broadcasting(op: Call) -> Facts:
     if op.attribute("broadcast"):
         # Before opset 7, the second input was aligned with the first by attribute.
@@ -114,12 +59,13 @@ def broadcasting(op: Call) -> Facts:
     return facts
 
 
-@operator("Identity")
+@operator("Identity", traits=Trait.COPIES)
 def identity(op: Call) -> Facts:
     return op.input(0)
 
 
-@operator("Cast", "CastLike")
+@operator("Cast", traits=Trait.COPIES | Trait.DISCRETE | Trait.TYPED_BY_ATTRIBUTE)
+@operator("CastLike", traits=Trait.COPIES)
 def cast(op: Call) -> Facts:
     source = op.input(0)
     to = op.input(1).dtype if op.node.op_type == "CastLike" else dtype_attribute(op, "to")
@@ -153,7 +99,7 @@ def gated(op: Call) -> Shape:
     return op.shape(0)
 
 
-@operator("Clip")
+@operator("Clip", traits=Trait.UNARY)
 def clip(op: Call) -> Facts:
     require_scalar(op, 1, "`min`")
     require_scalar(op, 2, "`max`")
@@ -178,11 +124,12 @@ def prelu(op: Call) -> Shape:
     shape = op.shape(0)
     if op.opset < 7:
         return shape
-    # onnxruntime broadcasts in both directions, which the specification does not ask for.
+    if not op.departs(Departure.PRELU_BROADCASTS_BOTH_WAYS):
+        broadcast_to(op, op.shape(1), shape, "parameter-shape-mismatch", "the slope")
     return broadcast(op, shape, op.shape(1), kind="parameter-shape-mismatch")
 
 
-@operator("Dropout")
+@operator("Dropout", traits=Trait.COPIES | Trait.RANDOM | Trait.STEERED)
 def dropout(op: Call) -> list[Shape]:
     for index in (1, 2):
         if (shape := op.input(index).shape) is not None:

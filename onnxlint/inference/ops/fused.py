@@ -8,7 +8,7 @@ from collections.abc import Callable
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.dims import Shape, ceil_div
 from onnxlint.inference.facts import Facts
-from onnxlint.inference.ops import convolution, indexing, matrices, quantization, slicing, vision
+from onnxlint.inference.ops import convolution, indexing, matrices, quantization, reductions, slicing, vision
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.ops._parameters import (
     MISMATCH,
@@ -19,6 +19,7 @@ from onnxlint.inference.ops._parameters import (
 )
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.registry import Outputs, operator
+from onnxlint.inference.traits import BINARY_SCALES, UNARY_SCALES, Roles, Scale, Trait
 
 DOMAIN = "com.microsoft"
 
@@ -32,21 +33,35 @@ _LIKE_STANDARD = {
 }
 
 
-@operator(*_LIKE_STANDARD, domain=DOMAIN)
+@operator(
+    "QuantizeLinear",
+    domain=DOMAIN,
+    traits=Trait.QUANTIZED | Trait.DISCRETE,
+    roles=Roles(scales=(Scale(1, None),)),
+)
+@operator("DequantizeLinear", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=(Scale(1, 0),)))
+@operator("FusedGemm", domain=DOMAIN, traits=Trait.PRODUCT | Trait.LAYER, roles=Roles(weights=(1,)))
+@operator("GatherND", "Trilu", domain=DOMAIN, traits=Trait.PICKS)
+@operator("GridSample", domain=DOMAIN)
 def like_standard(op: Call) -> Outputs:
     return _LIKE_STANDARD[op.node.op_type](op)
 
 
 @operator(
-    *("Gelu", "QuickGelu", "BiasSoftmax", "Inverse", "GatedRMSNorm", "MoE", "QMoE"),
-    *("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"),
+    "QLinearLeakyRelu",
+    "QLinearSigmoid",
+    "QLinearSoftmax",
     domain=DOMAIN,
+    traits=Trait.QUANTIZED,
+    roles=Roles(scales=UNARY_SCALES),
 )
+@operator("Gelu QuickGelu BiasSoftmax Inverse GatedRMSNorm MoE QMoE", domain=DOMAIN)
 def same_shape(op: Call) -> Shape:
     return op.shape(0)
 
 
-@operator("BiasGelu", "FastGelu", "BiasAdd", "BiasSplitGelu", domain=DOMAIN)
+@operator("BiasGelu", "FastGelu", domain=DOMAIN, roles=Roles(weights=(1,)))
+@operator("BiasAdd", "BiasSplitGelu", domain=DOMAIN)
 def with_bias(op: Call) -> Shape:
     *leading, width = source = op.shape_of_rank_at_least(0, 1)
     require_shape(op, 1, (width,), "the bias")
@@ -56,7 +71,7 @@ def with_bias(op: Call) -> Shape:
     )
 
 
-@operator("BiasDropout", domain=DOMAIN)
+@operator("BiasDropout", domain=DOMAIN, traits=Trait.RANDOM)
 def bias_dropout(op: Call) -> list[Shape]:
     op.dtypes[1] = "bool"
     return [op.shape(0)] * 2
@@ -71,7 +86,7 @@ def murmur_hash(op: Call) -> Shape:
 # Normalisation
 
 
-@operator("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=DOMAIN)
+@operator("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=DOMAIN, traits=Trait.LAYER)
 def skip_layer_normalization(op: Call) -> Outputs:
     op.dtypes[1] = op.dtypes[2] = "float32"
     source, skip = op.shape_of_rank_at_least(0, 2), op.input(1).shape
@@ -96,7 +111,10 @@ def group_norm(op: Call) -> list[Shape]:
 # Matrix products
 
 
-@operator("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN)
+@operator("FusedMatMul", domain=DOMAIN, traits=Trait.PRODUCT | Trait.LAYER, roles=Roles(weights=(1,)))
+@operator(
+    "TransposeMatMul", "FusedMatMulActivation", domain=DOMAIN, traits=Trait.PRODUCT, roles=Roles(weights=(1,))
+)
 def fused_matmul(op: Call) -> Shape:
     def operand(index: int, letter: str) -> Shape:
         shape = op.shape(index)
@@ -118,7 +136,12 @@ def gemm_float8(op: Call) -> Shape:
     return matrices.general_product(op, 0, 1, 2)
 
 
-@operator("QGemm", domain=DOMAIN)
+@operator(
+    "QGemm",
+    domain=DOMAIN,
+    traits=Trait.PRODUCT | Trait.QUANTIZED,
+    roles=Roles(weights=(3,), scales=(*BINARY_SCALES[:2], Scale(7, None))),
+)
 def quantized_gemm(op: Call) -> Shape:
     op.dtypes[0] = op.input(8).dtype if op.has(8) else "float32"
     shape = matrices.general_product(op, 0, 3, 6)
@@ -127,12 +150,22 @@ def quantized_gemm(op: Call) -> Shape:
     return shape
 
 
-@operator("DynamicQuantizeMatMul", domain=DOMAIN)
+@operator(
+    "DynamicQuantizeMatMul",
+    domain=DOMAIN,
+    traits=Trait.PRODUCT | Trait.QUANTIZED,
+    roles=Roles(weights=(1,), scales=(Scale(2, 1),)),
+)
 def dynamic_quantize_matmul(op: Call) -> Shape:
     return _plus_bias(op, quantization.quantized_product(op, 1, 3), 4)
 
 
-@operator("MatMulIntegerToFloat", domain=DOMAIN)
+@operator(
+    "MatMulIntegerToFloat",
+    domain=DOMAIN,
+    traits=Trait.PRODUCT | Trait.QUANTIZED,
+    roles=Roles(weights=(1,), scales=(Scale(2, 0, False), Scale(3, 1, False))),
+)
 def matmul_integer_to_float(op: Call) -> Shape:
     op.dtypes[0] = op.input(2).dtype
     return _plus_bias(op, quantization.quantized_product(op, 1, 5), 6)
@@ -144,7 +177,13 @@ def matmul_integer16(op: Call) -> Shape:
     return matrices.matrix_product(op, op.shape(0), op.shape(1))
 
 
-@operator("MatMulNBits", "MatMulBnb4", domain=DOMAIN)
+@operator(
+    "MatMulNBits",
+    domain=DOMAIN,
+    traits=Trait.PRODUCT | Trait.QUANTIZED,
+    roles=Roles(weights=(1,), scales=(Scale(2, 1, False),)),
+)
+@operator("MatMulBnb4", domain=DOMAIN)
 def matmul_packed(op: Call) -> Shape:
     rows, columns = (op.derived(positive_attribute(op, name)) for name in "KN")
     if op.node.op_type == "MatMulBnb4":
@@ -169,7 +208,8 @@ def _plus_bias(op: Call, shape: Shape, index: int) -> Shape:
 # Convolutions and pools
 
 
-@operator("FusedConv", "NhwcConv", "NhwcFusedConv", domain=DOMAIN)
+@operator("FusedConv", domain=DOMAIN, traits=Trait.CONVOLVES | Trait.LAYER, roles=Roles(weights=(1,)))
+@operator("NhwcConv", "NhwcFusedConv", domain=DOMAIN)
 def fused_conv(op: Call) -> Shape:
     if op.node.op_type == "NhwcConv":
         # Its weight is channels-last too.
@@ -182,18 +222,19 @@ def fused_conv(op: Call) -> Shape:
     return shape
 
 
-@operator("QLinearConv", domain=DOMAIN)
+@operator("QLinearConv", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=BINARY_SCALES))
 def qlinear_conv(op: Call) -> Shape:
     op.dtypes[0] = op.input(7).dtype
     return _in_layout(op, lambda source: quantization.quantized_convolution(op, source))
 
 
-@operator("QLinearAveragePool", "NhwcMaxPool", "MaxpoolWithMask", domain=DOMAIN)
+@operator("QLinearAveragePool", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=UNARY_SCALES))
+@operator("NhwcMaxPool", "MaxpoolWithMask", domain=DOMAIN)
 def pool(op: Call) -> Shape:
     return _in_layout(op, lambda source: convolution.pooled(op, source))
 
 
-@operator("QLinearGlobalAveragePool", domain=DOMAIN)
+@operator("QLinearGlobalAveragePool", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=UNARY_SCALES))
 def global_pool(op: Call) -> Shape:
     op.shape_of_rank_at_least(0, 3)
     return _in_layout(op, lambda source: (*source[:2], *(1 for _ in source[2:])))
@@ -210,20 +251,29 @@ def _in_layout(op: Call, channels_first: Callable[[Shape], Shape]) -> Shape:
 # The rest of the quantizer's operators
 
 
-@operator("QLinearAdd", "QLinearMul", domain=DOMAIN)
+@operator(
+    "QLinearAdd", "QLinearMul", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=BINARY_SCALES)
+)
 def qlinear_binary(op: Call) -> Shape:
     quantization.require_per_tensor(op, 1, 2, 4, 5, 6, 7)
     return broadcast(op, op.shape(0), op.shape(3))
 
 
-@operator("QLinearWhere", domain=DOMAIN)
+@operator(
+    "QLinearWhere",
+    domain=DOMAIN,
+    traits=Trait.QUANTIZED,
+    roles=Roles(scales=(Scale(2, 1), Scale(5, 4), Scale(7, None))),
+)
 def qlinear_where(op: Call) -> Shape:
     op.dtypes[0] = op.input(1).dtype
     return broadcast(op, op.shape(0), op.shape(1), op.shape(4))
 
 
-@operator("QLinearConcat", domain=DOMAIN)
+@operator("QLinearConcat", domain=DOMAIN, traits=Trait.QUANTIZED)
 def qlinear_concat(op: Call) -> Shape:
+    # Its scales depend on how many inputs it has.
+    op.step.roles = Roles(scales=(Scale(0, None), *(Scale(i + 1, i) for i in range(2, len(op.inputs), 3))))
     op.dtypes[0] = op.input(1).dtype
     shapes = [op.shape(index) for index in range(2, len(op.inputs), 3)]
     if not shapes:
@@ -231,7 +281,9 @@ def qlinear_concat(op: Call) -> Shape:
     return slicing.concatenated(op, shapes, op.int_attribute("axis"))[0]
 
 
-@operator("GatherBlockQuantized", domain=DOMAIN)
+@operator(
+    "GatherBlockQuantized", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=(Scale(2, 0, False),))
+)
 def gather_block_quantized(op: Call) -> Shape:
     op.dtypes[0] = op.input(2).dtype
     data = list(op.shape_of_rank_at_least(0, 1))
@@ -257,3 +309,10 @@ def retired(op: Call) -> Shape:
 @operator("MemcpyFromHost", "MemcpyToHost")
 def copy(op: Call) -> Facts:
     return op.input(0)
+
+
+@operator("QLinearReduceMean", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=UNARY_SCALES))
+def qlinear_reduce_mean(op: Call) -> Shape:
+    source = op.shape(0)
+    axes = {op.axis(axis, len(source)) for axis in op.ints_attribute("axes")} or set(range(len(source)))
+    return reductions.reduced_shape(source, axes, op.int_attribute("keepdims", 1))

@@ -11,9 +11,17 @@ from onnxlint.inference.ops.fused import DOMAIN
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.ops.matrices import matrix_product
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Roles, Scale, Trait
 
 
-@operator("Attention", "QAttention", "DecoderMaskedSelfAttention", domain=DOMAIN)
+@operator("Attention", domain=DOMAIN, roles=Roles(weights=(1, 2)))
+@operator(
+    "QAttention",
+    domain=DOMAIN,
+    traits=Trait.QUANTIZED,
+    roles=Roles(scales=(Scale(3, 0, False), Scale(4, 1, False))),
+)
+@operator("DecoderMaskedSelfAttention", domain=DOMAIN)
 def attention(op: Call) -> list[Shape]:
     """Self-attention that includes the projection to queries, keys and values."""
     is_quantized = op.node.op_type == "QAttention"
@@ -215,7 +223,8 @@ def gated_relative_position_bias(op: Call) -> Shape:
     return batch, positive_attribute(op, "num_heads"), length, length
 
 
-@operator("EmbedLayerNormalization", "QEmbedLayerNormalization", domain=DOMAIN)
+@operator("EmbedLayerNormalization", domain=DOMAIN, roles=Roles(weights=(2, 3, 4, 5, 6)))
+@operator("QEmbedLayerNormalization", domain=DOMAIN)
 def embed_layer_normalization(op: Call) -> list[Shape]:
     is_quantized = op.node.op_type.startswith("Q")
     op.dtypes[0] = op.dtypes[2] = "float32" if is_quantized else op.input(2).dtype

@@ -7,17 +7,18 @@ from onnxlint.graph import Tensor
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import at_least, unequal
 from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts, traced_contents
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Expr, Shape, ceil_div, product
 from onnxlint.inference.facts import Facts, Scaled, Value, ValueRange
-from onnxlint.inference.ops._loading import is_constant
 from onnxlint.inference.ops._parameters import positive_attribute
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 _LITERAL_TYPES = {"value_int": "int64", "value_float": "float32", "value_string": "string"}
 
 
-@operator("Constant")
+@operator("Constant", traits=Trait.GROWS | Trait.TYPED_BY_ATTRIBUTE)
 def constant(op: Call) -> Facts:
     given = [item for item in op.step.attributes.items() if item[0].startswith(("value", "sparse_value"))]
     if len(given) != 1:
@@ -39,7 +40,7 @@ def constant(op: Call) -> Facts:
     return facts
 
 
-@operator("Shape")
+@operator("Shape", traits=Trait.READS_ONLY_SHAPE | Trait.GIVES_INDICES)
 def shape(op: Call) -> Facts:
     dims = op.input(0).shape
     if dims is None:
@@ -48,13 +49,13 @@ def shape(op: Call) -> Facts:
     return Facts((len(values),), values=values)
 
 
-@operator("Size")
+@operator("Size", traits=Trait.READS_ONLY_SHAPE | Trait.GIVES_INDICES)
 def size(op: Call) -> Facts:
     dims = op.input(0).shape
     return Facts((), values=(op.unknown_size() if dims is None else op.derived(product(dims), *dims),))
 
 
-@operator("ConstantOfShape")
+@operator("ConstantOfShape", traits=Trait.GROWS | Trait.TYPED_BY_ATTRIBUTE)
 def constant_of_shape(op: Call) -> Facts:
     fill = op.attribute("value")
     value: Value | None = 0.0
@@ -74,10 +75,10 @@ def constant_of_shape(op: Call) -> Facts:
     return facts
 
 
-@operator("Range")
+@operator("Range", traits=Trait.GROWS | Trait.STEERED)
 def range_(op: Call) -> Facts:
-    # onnxruntime also takes vectors of one element, unless it can work the range out while loading.
-    most_axes = 0 if all(is_constant(op.input(i)) for i in range(3)) else 1
+    # A loader that can work the range out insists on scalars.
+    most_axes = int(op.departs(Departure.VECTOR_AS_SCALAR) and not all(map(op.loader_knows_value, range(3))))
     for index in range(3):
         dims = op.input(index).shape
         if dims is not None and (len(dims) > most_axes or op.input(index).static_size not in (1, None)):
@@ -112,19 +113,25 @@ def range_(op: Call) -> Facts:
     return facts
 
 
-@operator("RandomNormal", "RandomUniform")
+@operator("RandomNormal", "RandomUniform", traits=Trait.RANDOM | Trait.TYPED_BY_ATTRIBUTE)
 def random(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "dtype", "float32")
     return nonnegative(op, op.ints_attribute("shape"))
 
 
-@operator("RandomNormalLike", "RandomUniformLike", "Bernoulli", "EyeLike")
+@operator(
+    "RandomNormalLike",
+    "RandomUniformLike",
+    traits=Trait.RANDOM | Trait.READS_ONLY_SHAPE | Trait.TYPED_BY_ATTRIBUTE,
+)
+@operator("Bernoulli", traits=Trait.RANDOM | Trait.TYPED_BY_ATTRIBUTE)
+@operator("EyeLike", traits=Trait.READS_ONLY_SHAPE | Trait.TYPED_BY_ATTRIBUTE)
 def like(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "dtype", op.input(0).dtype)
     return op.shape(0, rank=2 if op.node.op_type == "EyeLike" else None)
 
 
-@operator("Multinomial")
+@operator("Multinomial", traits=Trait.RANDOM | Trait.TYPED_BY_ATTRIBUTE)
 def multinomial(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "dtype", "int32")
     return op.shape(0, rank=2)[0], positive_attribute(op, "sample_size", 1)

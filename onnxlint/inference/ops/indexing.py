@@ -6,16 +6,18 @@ import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, divisible, equal
-from onnxlint.inference.constants import index_ranges
+from onnxlint.inference.constants import fill_value, index_ranges
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Expr, Shape, product
 from onnxlint.inference.facts import Facts, ValueRange
-from onnxlint.inference.ops._contents import fill_value, identity, moved, whole_range
+from onnxlint.inference.ops._contents import identity, moved, whole_range
 from onnxlint.inference.ops._folding import cast
 from onnxlint.inference.ops._parameters import require_scalar, require_shape
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 
-@operator("Gather")
+@operator("Gather", traits=Trait.PICKS)
 def gather(op: Call) -> Facts:
     data, indices = op.shape(0), op.shape(1)
     axis = op.axis(op.int_attribute("axis", 0), len(data))
@@ -34,12 +36,12 @@ def gather(op: Call) -> Facts:
     )
 
 
-@operator("GatherElements")
+@operator("GatherElements", traits=Trait.PICKS)
 def gather_elements(op: Call) -> Shape:
     return _element_indices(op)
 
 
-@operator("ScatterElements", "Scatter")
+@operator("ScatterElements", "Scatter", traits=Trait.PLACES)
 def scatter_elements(op: Call) -> Shape:
     data = op.shape(0)
     _require_updates(op, _element_indices(op))
@@ -63,12 +65,12 @@ def _element_indices(op: Call) -> Shape:
     return indices
 
 
-@operator("GatherND")
+@operator("GatherND", traits=Trait.PICKS)
 def gather_nd(op: Call) -> Shape:
     return _addressed(op, op.int_attribute("batch_dims", 0))
 
 
-@operator("ScatterND")
+@operator("ScatterND", traits=Trait.PLACES)
 def scatter_nd(op: Call) -> Facts:
     data = op.shape(0)
     try:
@@ -98,9 +100,9 @@ def _addressed(op: Call, batch_dims: int) -> Shape:
     for axis in range(batch_dims):
         template = "batch axis {axis} of {op} is {left} in its indices and {right} in its data"
         operands: dict[str, Any] = {"axis": axis, "left": indices[axis], "right": data[axis]}
-        # onnxruntime only needs to share the index tuples out evenly.
         is_even = divisible(product(indices[:-1]), product(data[:batch_dims]))
-        op.require(is_even, "index-shape-mismatch", template, **operands)
+        fits = is_even if op.departs(Departure.GATHER_ND_SHARES_EVENLY) else equal(indices[axis], data[axis])
+        op.require(fits, "index-shape-mismatch", template, **operands)
         op.require(
             equal(indices[axis], data[axis]), "index-shape-mismatch", template, advisory=True, **operands
         )
@@ -162,7 +164,7 @@ def _require_span(op: Call, span: ValueRange, indices: Shape, size: Dim, axis: i
             )
 
 
-@operator("TopK")
+@operator("TopK", traits=Trait.DISCRETE | Trait.BREAKS_TIES)
 def top_k(op: Call) -> list[Shape]:
     source = op.shape(0)
     axis = op.axis(op.int_attribute("axis", -1), len(source))
@@ -177,13 +179,12 @@ def top_k(op: Call) -> list[Shape]:
     return [(*source[:axis], op.resized(source[axis], count, count), *source[axis + 1 :])] * 2
 
 
-@operator("NonZero")
+@operator("NonZero", traits=Trait.DISCRETE | Trait.GIVES_INDICES)
 def non_zero(op: Call) -> Facts:
     source = op.input(0)
     if source.shape is None:
         return Facts((op.unknown_size(), op.data_size()))
-    # For a scalar the specification gives no rows, and onnxruntime one.
-    rows = len(source.shape) or op.unknown_size()
+    rows = len(source.shape) or (op.unknown_size() if op.departs(Departure.NONZERO_OF_SCALAR) else 0)
     # Old exports spell `arange` as NonZero of ones.
     if (filled := fill_value(source)) is not None:
         count = op.derived(product(source.shape), *source.shape) if filled else 0
@@ -200,7 +201,7 @@ def _true_count(op: Call, mask: Facts) -> Dim:
     return op.derived(count, *mask.shape or ())
 
 
-@operator("Compress")
+@operator("Compress", traits=Trait.PICKS)
 def compress(op: Call) -> Shape:
     source, length = op.shape(0), product(op.shape(1))
     axis = op.attribute("axis")
@@ -215,7 +216,7 @@ def compress(op: Call) -> Shape:
     return (*source[:axis], count, *source[axis + 1 :])
 
 
-@operator("Unique")
+@operator("Unique", traits=Trait.DISCRETE)
 def unique(op: Call) -> list[Shape]:
     source, axis = op.shape(0), op.attribute("axis")
     axis = None if axis is None else op.axis(axis, len(source))
@@ -225,7 +226,7 @@ def unique(op: Call) -> list[Shape]:
     return [values, (count,), (size,), (count,)]
 
 
-@operator("OneHot")
+@operator("OneHot", traits=Trait.PLACES | Trait.GROWS | Trait.STEERED)
 def one_hot(op: Call) -> Shape:
     require_scalar(op, 1, "the depth", "invalid-argument")
     require_shape(op, 2, (2,), "`values`", "invalid-argument")

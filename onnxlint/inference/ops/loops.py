@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from onnxlint.graph import Graph
+from onnxlint.graph import Graph, ValueKind
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import Condition, all_of, at_least, nonzero
-from onnxlint.inference.dims import Dim, depends_on_inputs_only
+from onnxlint.inference.dialect import Departure
+from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only
 from onnxlint.inference.facts import FAILED, Facts, ValueRange
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.ops.branches import choice_of, subgraph
@@ -48,7 +49,7 @@ def loop(op: Call) -> list[Facts]:
     finals, results = _iterate(op, run, initial, trips)
     scans = results[carried:]
     if trips == 0:
-        # What onnxruntime gives then depends on what the body declares.
+        # The result then depends on what the body declares.
         return [*finals, *(Facts(None, facts.dtype) for facts in scans)]
     return [*finals, *(_stacked(op, facts, 0, trips) for facts in scans)]
 
@@ -63,7 +64,8 @@ def scan(op: Call) -> list[Facts]:
     initial = [op.input(index) for index in range(carried)]
     slices, trips = _slices(op, carried, _axes(op, "scan_input_axes", scanned))
     _require_declared_types(op, body, [*initial, *slices], offset=0, ranks=True)
-    op.require(at_least(trips, 1), "empty-input", "onnxruntime cannot {op} an empty sequence")
+    if op.departs(Departure.SCAN_NEEDS_AN_ITERATION):
+        op.require(at_least(trips, 1), "empty-input", "onnxruntime cannot {op} an empty sequence")
 
     # The state of a Scan keeps its shape, so only its contents have to be forgotten.
     state = [facts.copy(values=None, ranges=None, stored=None) for facts in initial]
@@ -139,7 +141,7 @@ def _require_declared_types(
     op: Call, body: Graph, given: Sequence[Facts], *, offset: int, ranks: bool
 ) -> None:
     for info, facts in zip(body.inputs[offset:], given, strict=False):
-        if info.type is None or info.type.kind != "tensor" or facts.kind != "tensor":
+        if info.type is None or info.type.kind != ValueKind.TENSOR or facts.kind != ValueKind.TENSOR:
             continue
         wrong_type = info.dtype and facts.dtype and info.dtype != facts.dtype
         wrong_rank = (
@@ -155,7 +157,7 @@ def _require_declared_types(
 
 
 def _declared_scalar(body: Graph, index: int) -> tuple[int, ...]:
-    # onnxruntime feeds a vector of one element where the body declares one.
+    # The body gets a vector of one element where it declares one.
     return (1,) if body.inputs[index].shape else ()
 
 
@@ -239,7 +241,7 @@ def _check_first_iterations(
 
 def _is_on_inputs(requirement: Requirement) -> bool:
     condition = requirement.guarded
-    return isinstance(condition, bool) or all(symbol.kind == "input" for symbol in condition.symbols)
+    return isinstance(condition, bool) or all(symbol.kind == SymbolKind.INPUT for symbol in condition.symbols)
 
 
 def _same(first: Facts, second: Facts) -> bool:
@@ -260,10 +262,10 @@ def _final(op: Call, state: Facts, result: Facts, starts: dict[Dim, Dim], trips:
         return op.data_size()
 
     if state.kind is None:
-        return Facts(None, result.dtype, kind="tensor" if result.dtype else None).copy(
+        return Facts(None, result.dtype, kind=ValueKind.TENSOR if result.dtype else None).copy(
             doubts=state.doubts | result.doubts
         )
-    if state.shape is None and state.kind == "tensor" and op.bounds.is_at_least(trips, 1):
+    if state.shape is None and state.kind == ValueKind.TENSOR and op.bounds.is_at_least(trips, 1):
         return result.copy(values=None, ranges=None, stored=None)
     return merged(state, result, after_loop)
 

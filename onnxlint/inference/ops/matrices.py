@@ -3,10 +3,10 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
-from onnxlint.inference.ops._loading import rank_is_evident
 from onnxlint.inference.ops._parameters import require_shape
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Roles, Trait
 
 _INNER = "{op} inner dimensions differ: {left} and {right}"
 
@@ -32,8 +32,8 @@ def general_product(op: Call, left: int, right: int, addend: int) -> Shape:
     a, b = op.input(left).shape, op.shape(right, rank=2)
     if op.opset >= 29:
         a = op.shape(left)
-    elif a is not None and len(a) == 1 and not rank_is_evident(op, left):
-        # onnxruntime's kernel reads a vector as one row.
+    elif a is not None and len(a) == 1 and not op.loader_knows_rank(left):
+        # A kernel reads a vector as one row.
         a = (1, *a)
     else:
         a = op.shape(left, rank=2)
@@ -47,12 +47,12 @@ def general_product(op: Call, left: int, right: int, addend: int) -> Shape:
     return shape
 
 
-@operator("MatMul")
+@operator("MatMul", traits=Trait.PRODUCT | Trait.LAYER, roles=Roles(weights=(1,)))
 def matmul(op: Call) -> Shape:
     return matrix_product(op, op.shape(0), op.shape(1))
 
 
-@operator("Gemm")
+@operator("Gemm", traits=Trait.PRODUCT | Trait.LAYER, roles=Roles(weights=(1,), bias=2))
 def gemm(op: Call) -> Shape:
     return general_product(op, 0, 1, 2)
 
@@ -69,7 +69,7 @@ def grouped_matmul(op: Call) -> Shape:
     return rows, op.shape(2, rank=2)[1], columns
 
 
-@operator("Trilu")
+@operator("Trilu", traits=Trait.PICKS)
 def trilu(op: Call) -> Shape:
     return op.shape_of_rank_at_least(0, 2)
 

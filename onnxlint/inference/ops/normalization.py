@@ -1,6 +1,7 @@
 """Normalisation over batches, instances, layers and groups."""
 
 from onnxlint.inference.call import Call
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.ops._broadcasting import broadcast_to
 from onnxlint.inference.ops._parameters import (
@@ -12,9 +13,10 @@ from onnxlint.inference.ops._parameters import (
 )
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Roles, Trait
 
 
-@operator("BatchNormalization")
+@operator("BatchNormalization", traits=Trait.LAYER, roles=Roles(bias=2))
 def batch_normalization(op: Call) -> list[Shape]:
     source = op.shape_of_rank_at_least(0, 1)
     statistics = (source[1:2] if op.attribute("spatial", 1) else source[1:]) or (1,)
@@ -23,7 +25,7 @@ def batch_normalization(op: Call) -> list[Shape]:
     return [source, *[statistics] * 4]
 
 
-@operator("InstanceNormalization")
+@operator("InstanceNormalization", traits=Trait.LAYER)
 def instance_normalization(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 3)
     require_shape(op, 1, source[1:2], "the scale")
@@ -31,20 +33,26 @@ def instance_normalization(op: Call) -> Shape:
     return source
 
 
-@operator("GroupNormalization")
+@operator("GroupNormalization", traits=Trait.LAYER)
 def group_normalization(op: Call) -> Shape:
     op.dtypes[0] = op.input(0).dtype
     source, groups = op.shape_of_rank_at_least(0, 2), positive_attribute(op, "num_groups")
     share(op, source[1], groups, "groups of channels", MISMATCH)
-    # onnxruntime runs the function body, which broadcasts a single value.
+    or_one = op.departs(Departure.GROUP_NORM_BROADCASTS)
     count = source[1] if op.opset >= 21 else groups
-    require_count(op, 1, count, "the scale", or_one=True)
-    require_count(op, 2, count, "the bias", or_one=True)
+    require_count(op, 1, count, "the scale", or_one=or_one)
+    require_count(op, 2, count, "the bias", or_one=or_one)
     return source
 
 
 # onnxruntime also has the first before opset 17, and the last in the default domain.
-@operator("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+@operator(
+    "LayerNormalization",
+    "RMSNormalization",
+    "SimplifiedLayerNormalization",
+    traits=Trait.LAYER,
+    roles=Roles(bias=2),
+)
 def layer_normalization(op: Call) -> list[Shape]:
     op.dtypes[0] = op.input(1).dtype
     op.dtypes[1] = op.dtypes[2] = dtype_attribute(op, "stash_type", "float32")
@@ -56,7 +64,8 @@ def layer_normalization(op: Call) -> list[Shape]:
     return [source, *[(*source[:axis], *(1 for _ in source[axis:]))] * 2]
 
 
-@operator("LpNormalization", "LogCumSumExp")
+@operator("LpNormalization", traits=Trait.BOUNDED)
+@operator("LogCumSumExp")
 def along_axis(op: Call) -> Shape:
     source = op.shape(0)
     op.axis(op.int_attribute("axis", -1), len(source))

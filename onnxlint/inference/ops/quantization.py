@@ -16,17 +16,18 @@ from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.ops.generators import nonnegative
 from onnxlint.inference.ops.matrices import matrix_product
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import BINARY_SCALES, Roles, Scale, Trait
 
 KIND = "quantization-axis-mismatch"
 
 
-@operator("QuantizeLinear")
+@operator("QuantizeLinear", traits=Trait.QUANTIZED | Trait.DISCRETE, roles=Roles(scales=(Scale(1, None),)))
 def quantize(op: Call) -> Shape:
     op.dtypes[0] = op.input(2).dtype if op.has(2) else _output_dtype(op, "uint8")
     return _scaled(op)
 
 
-@operator("DequantizeLinear")
+@operator("DequantizeLinear", traits=Trait.QUANTIZED, roles=Roles(scales=(Scale(1, 0),)))
 def dequantize(op: Call) -> Shape:
     op.dtypes[0] = _output_dtype(op, op.input(1).dtype)
     return _scaled(op)
@@ -60,12 +61,12 @@ def _scaled(op: Call) -> Shape:
     return source
 
 
-@operator("DynamicQuantizeLinear")
+@operator("DynamicQuantizeLinear", traits=Trait.DISCRETE)
 def dynamic_quantize(op: Call) -> list[Facts | Shape | None]:
     return [op.input(0).shape, (), ()]
 
 
-@operator("ConvInteger")
+@operator("ConvInteger", traits=Trait.CONVOLVES, roles=Roles(weights=(1,)))
 def conv_integer(op: Call) -> Shape:
     shape = convolved(op, op.input(0).shape, 1, None)
     require_scalar(op, 2, "the input's zero point", KIND)
@@ -73,7 +74,9 @@ def conv_integer(op: Call) -> Shape:
     return shape
 
 
-@operator("QLinearConv")
+@operator(
+    "QLinearConv", traits=Trait.CONVOLVES | Trait.QUANTIZED, roles=Roles(weights=(3,), scales=BINARY_SCALES)
+)
 def qlinear_conv(op: Call) -> Shape:
     return quantized_convolution(op, op.input(0).shape)
 
@@ -86,12 +89,14 @@ def quantized_convolution(op: Call, source: Shape | None) -> Shape:
     return shape
 
 
-@operator("MatMulInteger")
+@operator("MatMulInteger", traits=Trait.PRODUCT, roles=Roles(weights=(1,)))
 def matmul_integer(op: Call) -> Shape:
     return quantized_product(op, 1, 3)
 
 
-@operator("QLinearMatMul")
+@operator(
+    "QLinearMatMul", traits=Trait.PRODUCT | Trait.QUANTIZED, roles=Roles(weights=(3,), scales=BINARY_SCALES)
+)
 def qlinear_matmul(op: Call) -> Shape:
     return quantized_product(op, 3, 4, 5)
 

@@ -6,13 +6,14 @@ from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._contents import whole_range
 from onnxlint.inference.ops._parameters import positive_attribute, require_shape
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 _KIND = "rnn-shape-mismatch"
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4, "DynamicQuantizeLSTM": 4}
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
-@operator("RNN", "GRU", "LSTM")
+@operator("RNN", "GRU", "LSTM", traits=Trait.RECURRENT | Trait.LAYER)
 def recurrent(op: Call) -> list[Shape]:
     return _recurrent(op, transposed_weights=False)
 

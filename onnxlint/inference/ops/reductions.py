@@ -5,17 +5,20 @@ from itertools import accumulate
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import at_least
 from onnxlint.inference.constants import INDEX_TYPES
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, product, total
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import whole_range
-from onnxlint.inference.ops._loading import rank_is_evident
 from onnxlint.inference.ops._parameters import require_count, require_shape
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
-_REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 
-
-@operator(*(f"Reduce{name}" for name in _REDUCTIONS))
+@operator(
+    """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
+    ReduceSumSquare""",
+    traits=Trait.REDUCES,
+)
 def reduce(op: Call) -> Facts:
     keep = _keeps_axes(op)
     if op.input(1).static_size != 0:
@@ -30,11 +33,11 @@ def reduce(op: Call) -> Facts:
     if not axes and op.attribute("noop_with_empty_axes"):
         return Facts(op.shape(0))
     source = op.shape(0) if axes or keep else op.input(0).shape or ()
-    if not source and set(axes or ()) <= {0, -1} and not rank_is_evident(op, 0):
+    if not source and axes and set(axes) <= {0, -1} and not op.loader_knows_rank(0):
         # The kernel reduces a scalar as if it had one axis.
         axes = ()
     reduced = {op.axis(axis, len(source)) for axis in axes} if axes else set(range(len(source)))
-    facts = Facts(_without(source, reduced, keep))
+    facts = Facts(reduced_shape(source, reduced, keep))
     if (
         facts.static_size == 1
         and op.input(0).dtype in INDEX_TYPES
@@ -59,21 +62,22 @@ def _reduced_value(op: Call) -> Dim | None:
     return None
 
 
-@operator("ArgMax", "ArgMin")
+@operator("ArgMax", "ArgMin", traits=Trait.DISCRETE | Trait.GIVES_INDICES)
 def arg_extreme(op: Call) -> Shape:
     source = op.shape(0)
-    if not source:
-        # onnxruntime lets a scalar pass.
+    if not source and op.departs(Departure.ARG_EXTREME_OF_SCALAR):
         raise Unknown
     axis = op.axis(op.int_attribute("axis", 0), len(source))
-    if op.bounds.is_at_least(product(_without(source, {axis}, 0)), 1):
+    if op.bounds.is_at_least(product(reduced_shape(source, {axis}, 0)), 1):
         op.require(
             at_least(source[axis], 1), "empty-input", "{op} has no element to pick on axis {axis}", axis=axis
         )
-    return _without(source, {axis}, _keeps_axes(op))
+    return reduced_shape(source, {axis}, _keeps_axes(op))
 
 
-@operator("Softmax", "LogSoftmax", "Hardmax")
+@operator("Softmax", traits=Trait.SOFTMAX | Trait.BOUNDED)
+@operator("LogSoftmax", traits=Trait.SOFTMAX)
+@operator("Hardmax", traits=Trait.SOFTMAX | Trait.DISCRETE)
 def softmax(op: Call) -> Shape:
     source = op.shape(0)
     op.axis(op.int_attribute("axis", -1 if op.opset >= 13 else 1), len(source))
@@ -105,9 +109,9 @@ def cumulative(op: Call) -> Facts:
 
 
 def _keeps_axes(op: Call) -> bool:
-    # onnxruntime reads every value but 1 as false.
-    return op.int_attribute("keepdims", 1) == 1
+    keep = op.int_attribute("keepdims", 1)
+    return keep == 1 if op.departs(Departure.KEEPDIMS_ONLY_ONE) else bool(keep)
 
 
-def _without(source: Shape, axes: set[int], keep: int) -> Shape:
+def reduced_shape(source: Shape, axes: set[int], keep: int) -> Shape:
     return tuple(1 if axis in axes else dim for axis, dim in enumerate(source) if keep or axis not in axes)

@@ -4,9 +4,11 @@ import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, divisible, equal, unequal
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import (
     Dim,
     Shape,
+    SymbolKind,
     cancel,
     common_factor,
     depends_on_inputs_only,
@@ -20,11 +22,12 @@ from onnxlint.inference.ops._contents import moved, rearranged
 from onnxlint.inference.ops._parameters import distinct_axes, require_shape
 from onnxlint.inference.ops.generators import shape_input
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 _CANNOT_RESHAPE = "{source} cannot be reshaped to {target}"
 
 
-@operator("Reshape")
+@operator("Reshape", traits=Trait.RESHAPES)
 def reshape(op: Call) -> Facts:
     if op.opset < 5:
         target: Shape = op.ints_attribute("shape")
@@ -40,7 +43,9 @@ def reshape(op: Call) -> Facts:
     shape = [1 if size is None or size == -1 else size for size in sizes]
     if source is None or len(lost) + len(wildcards) > 1:
         for axis in (*lost, *wildcards):
-            is_data = source is not None and all(s.kind != "unknown" for s in symbols_of(target[axis]))
+            is_data = source is not None and all(
+                s.kind != SymbolKind.UNKNOWN for s in symbols_of(target[axis])
+            )
             shape[axis] = op.data_size() if is_data else op.unknown_size()
         return Facts(tuple(shape))
     if lost or wildcards:
@@ -64,12 +69,16 @@ def _target_size(op: Call, target: Shape, axis: int, source: Shape | None) -> Di
         size=size,
     )
     if not op.bounds.is_at_least(size, 0):
-        if any(symbol.kind != "input" for symbol in symbols_of(size)):
+        if any(symbol.kind != SymbolKind.INPUT for symbol in symbols_of(size)):
             return None
         if not op.assume(at_least(size, 0), "the Reshape reads a computed size of -1 as its wildcard"):
             return -1
     copied = source[axis] if source is not None and axis < len(source) else None
-    if op.attribute("allowzero") or size == copied or any(s.kind != "input" for s in symbols_of(size)):
+    if (
+        op.attribute("allowzero")
+        or size == copied
+        or any(s.kind != SymbolKind.INPUT for s in symbols_of(size))
+    ):
         return size
     if op.assume(at_least(size, 1), "the Reshape reads a computed size of 0 as `copy this axis`"):
         return size
@@ -86,7 +95,9 @@ def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildca
             template = "the target shape {target} has a size of 0, so its -1 could be anything"
             op.fail("invalid-reshape-target", template, target=target)
         if not is_wildcard or op.holds(equal(rest, 0)):
-            is_data = all(symbol.kind != "unknown" for dim in (count, *target) for symbol in symbols_of(dim))
+            is_data = all(
+                symbol.kind != SymbolKind.UNKNOWN for dim in (count, *target) for symbol in symbols_of(dim)
+            )
             return op.data_size() if is_data else op.unknown_size()
         if not op.assume(at_least(rest, 1), "the Reshape has nothing to work its -1 out from"):
             return op.unknown_size()
@@ -137,7 +148,7 @@ def _with_origins(op: Call, source: Shape, shape: list[Dim], target: Shape) -> S
     return tuple(result)
 
 
-@operator("Flatten")
+@operator("Flatten", traits=Trait.RESHAPES)
 def flatten(op: Call) -> Facts:
     if op.input(0).shape is None:
         return Facts(op.unknown_shape(2))
@@ -148,7 +159,7 @@ def flatten(op: Call) -> Facts:
     return rearranged(op, shape, op.values(0))
 
 
-@operator("Squeeze")
+@operator("Squeeze", traits=Trait.RESHAPES)
 def squeeze(op: Call) -> Facts:
     require_shape(op, 1, (None,), "`axes`", "rank-mismatch")
     source, axes = op.shape(0), op.optional_ints("axes", 1)
@@ -158,8 +169,9 @@ def squeeze(op: Call) -> Facts:
             template = "{op} cannot remove axis {axis} of {source}: its size is {left}, not 1"
             op.equal(source[axis], 1, "squeeze-non-unit-axis", template, axis=axis, source=source)
     elif axes is not None and op.has(1):
-        # With an empty list the specification removes nothing, and onnxruntime every axis of size 1.
-        if not all(op.holds(unequal(dim, 1)) for dim in source):
+        if op.departs(Departure.EMPTY_SQUEEZE_REMOVES_ALL) and not all(
+            op.holds(unequal(dim, 1)) for dim in source
+        ):
             raise Unknown
         dropped = set()
     else:
@@ -173,7 +185,7 @@ def squeeze(op: Call) -> Facts:
     return rearranged(op, tuple(dim for axis, dim in enumerate(source) if axis not in dropped), op.values(0))
 
 
-@operator("Unsqueeze")
+@operator("Unsqueeze", traits=Trait.RESHAPES)
 def unsqueeze(op: Call) -> Facts:
     source, axes = op.shape(0), op.optional_ints("axes", 1) or ()
     rank = len(source) + len(axes)
@@ -182,7 +194,7 @@ def unsqueeze(op: Call) -> Facts:
     return rearranged(op, tuple(1 if axis in added else next(kept) for axis in range(rank)), op.values(0))
 
 
-@operator("Transpose")
+@operator("Transpose", traits=Trait.REARRANGES)
 def transpose(op: Call) -> Facts:
     perm = op.attribute("perm")
     if perm and op.input(0).shape is None:
@@ -196,7 +208,7 @@ def transpose(op: Call) -> Facts:
     return rearranged(op, shape, moved(op.input(0), shape, lambda array: array.transpose(order)))
 
 
-@operator("Expand")
+@operator("Expand", traits=Trait.REARRANGES | Trait.GROWS)
 def expand(op: Call) -> Facts:
     target = shape_input(op, 1, "invalid-expand-target")
     shape = broadcast(op, op.shape(0), target, kind="expand-mismatch")
@@ -204,7 +216,7 @@ def expand(op: Call) -> Facts:
     return rearranged(op, shape, values)
 
 
-@operator("Tile")
+@operator("Tile", traits=Trait.REARRANGES | Trait.GROWS)
 def tile(op: Call) -> Facts:
     if op.opset < 6:
         return Facts(op.unknown_shape(len(op.shape(0))))
@@ -219,7 +231,7 @@ def tile(op: Call) -> Facts:
     return rearranged(op, shape, moved(op.input(0), shape, lambda array: np.tile(array, op.ints(1))))
 
 
-@operator("DepthToSpace", "SpaceToDepth")
+@operator("DepthToSpace", "SpaceToDepth", traits=Trait.REARRANGES)
 def move_blocks(op: Call) -> Shape:
     batch, channels, *space = op.shape(0, rank=4)
     block = op.int_attribute("blocksize")

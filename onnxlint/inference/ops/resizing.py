@@ -6,12 +6,13 @@ import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import at_least
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.facts import Value
 from onnxlint.inference.ops._folding import scaled_size
-from onnxlint.inference.ops._loading import is_constant, rank_is_evident
 from onnxlint.inference.ops._parameters import distinct_axes, require_choice
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 _COORDINATE_MODES = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
@@ -19,7 +20,7 @@ _COORDINATE_MODES = (
 )
 
 
-@operator("Resize", "Upsample")
+@operator("Resize", "Upsample", traits=Trait.GROWS | Trait.STEERED)
 def resize(op: Call) -> Shape:
     require_choice(op, "mode", "nearest", "linear", "cubic")
     if op.attribute("mode", "nearest") == "nearest":
@@ -58,7 +59,7 @@ def _is_given(op: Call, index: int) -> bool:
 
 
 def _require_constant_placeholder(op: Call, index: int, name: str) -> None:
-    if op.opset >= 13 and op.has(index) and not is_constant(op.input(index)) and rank_is_evident(op, 0):
+    if op.opset >= 13 and op.has(index) and not op.loader_knows_value(index) and op.loader_knows_rank(0):
         template = "{op} is given both scales and sizes: only a constant counts as an empty `{name}`"
         op.fail("invalid-resize", template, at_load=True, name=name, index=index)
 
@@ -89,8 +90,8 @@ def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[
 
 def _sized(op: Call, old: list[Dim], sizes: Shape) -> list[Dim]:
     policy = op.attribute("keep_aspect_ratio_policy", "stretch")
-    if policy != "stretch" and any(axis < 0 for axis in op.ints_attribute("axes", ())):
-        # onnxruntime overlooks these axes, and the specification does not.
+    is_negative = any(axis < 0 for axis in op.ints_attribute("axes", ()))
+    if policy != "stretch" and is_negative and op.departs(Departure.RESIZE_IGNORES_NEGATIVE_AXES):
         return [op.unknown_size() for _ in old]
     for size, before in zip(sizes, old, strict=True):
         if policy != "not_smaller":

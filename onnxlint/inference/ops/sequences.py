@@ -4,31 +4,32 @@ from collections.abc import Sequence
 from functools import reduce
 
 from onnxlint import limits
-from onnxlint.graph import ValueType
+from onnxlint.graph import ValueKind, ValueType
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import all_of, at_least, at_most, equal
 from onnxlint.inference.declared import facts_of_type
-from onnxlint.inference.dims import Dim, Shape, ceil_div, symbols_of, total
+from onnxlint.inference.dims import Dim, Shape, SymbolKind, ceil_div, symbols_of, total
 from onnxlint.inference.facts import Facts, Scope
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.ops.branches import choice_of, subgraph
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.ops.slicing import concatenated
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 
 @operator("SequenceEmpty")
 def empty(op: Call) -> Facts:
     element = Facts(None, dtype_attribute(op, "dtype", "float32"))
-    return Facts(kind="sequence", element=element, items=(), length=0)
+    return Facts(kind=ValueKind.SEQUENCE, element=element, items=(), length=0)
 
 
-@operator("SequenceConstruct")
+@operator("SequenceConstruct", traits=Trait.JOINS)
 def construct(op: Call) -> Facts:
     return _of_items(op, [op.input(index) for index in range(len(op.inputs))])
 
 
-@operator("SequenceInsert")
+@operator("SequenceInsert", traits=Trait.PLACES)
 def insert(op: Call) -> Facts:
     sequence, item = op.input(0), op.input(1)
     held = sequence.element.dtype if sequence.element else None
@@ -40,7 +41,7 @@ def insert(op: Call) -> Facts:
     if sequence.items is not None and isinstance(position, int):
         return _of_items(op, [*sequence.items[:position], item, *sequence.items[position:]])
     earlier = [] if length == 0 else [sequence.element or Facts()]
-    return Facts(kind="sequence", element=_common(op, [*earlier, item]), length=length + 1)
+    return Facts(kind=ValueKind.SEQUENCE, element=_common(op, [*earlier, item]), length=length + 1)
 
 
 @operator("SequenceErase")
@@ -52,7 +53,7 @@ def erase(op: Call) -> Facts:
         items = list(sequence.items)
         del items[position]
         return _of_items(op, items)
-    return Facts(kind="sequence", element=sequence.element, length=length - 1)
+    return Facts(kind=ValueKind.SEQUENCE, element=sequence.element, length=length - 1)
 
 
 @operator("SequenceAt")
@@ -95,11 +96,11 @@ def concat_from_sequence(op: Call) -> Shape:
     return tuple(size if i == axis else op.data_size() if _varies(op, d) else d for i, d in enumerate(shape))
 
 
-@operator("SplitToSequence")
+@operator("SplitToSequence", traits=Trait.PICKS)
 def split_to_sequence(op: Call) -> Facts:
     source, split = op.input(0).shape, op.input(1).shape
     if source is None or (op.has(1) and split is None):
-        return Facts(kind="sequence", element=Facts(None, op.input(0).dtype))
+        return Facts(kind=ValueKind.SEQUENCE, element=Facts(None, op.input(0).dtype))
     axis = op.axis(op.int_attribute("axis", 0), len(source))
     size = source[axis]
 
@@ -110,7 +111,7 @@ def split_to_sequence(op: Call) -> Facts:
     if split:
         (count,) = op.shape(1, rank=1)
         if not isinstance(count, int) or not 0 < count <= limits.FOLDED_ELEMENTS:
-            return Facts(kind="sequence", element=piece(op.data_size(size)), length=count)
+            return Facts(kind=ValueKind.SEQUENCE, element=piece(op.data_size(size)), length=count)
         return _of_items(op, [piece(length) for length in _given_lengths(op, size)])
     chunk = op.scalar(1) if op.has(1) else 1
     op.require(at_least(chunk, 1), "split-mismatch", "{op} cuts pieces of size {size}", size=chunk)
@@ -121,7 +122,9 @@ def split_to_sequence(op: Call) -> Facts:
             op, [whole] * (count - 1) + [whole if chunk == 1 else piece(size - chunk * (count - 1))]
         )
     is_even = op.holds(equal(count * chunk, size))
-    return Facts(kind="sequence", element=whole if is_even else piece(op.data_size(chunk)), length=count)
+    return Facts(
+        kind=ValueKind.SEQUENCE, element=whole if is_even else piece(op.data_size(chunk)), length=count
+    )
 
 
 def _given_lengths(op: Call, size: Dim) -> Shape:
@@ -139,10 +142,12 @@ def sequence_map(op: Call) -> list[Facts]:
     inputs = [op.input(index) for index in range(len(op.inputs))]
     length = _length(op, inputs[0])
     entered = op.bounds.simplify(at_least(length, 1))
-    fed = [_any_item(op, facts) if facts.kind == "sequence" else facts for facts in inputs]
+    fed = [_any_item(op, facts) if facts.kind == ValueKind.SEQUENCE else facts for facts in inputs]
     outputs = []
     for result in op.run(body, fed, when=entered, choice=choice_of(op, entered, True)):
-        outputs.append(Facts(kind="sequence", element=Facts(result.shape, result.dtype), length=length))
+        outputs.append(
+            Facts(kind=ValueKind.SEQUENCE, element=Facts(result.shape, result.dtype), length=length)
+        )
         outputs[-1].doubts = result.doubts
     return outputs
 
@@ -150,7 +155,7 @@ def sequence_map(op: Call) -> list[Facts]:
 @operator("Optional")
 def optional(op: Call) -> Facts:
     if op.has(0):
-        return Facts(kind="optional", element=op.input(0), length=1)
+        return Facts(kind=ValueKind.OPTIONAL, element=op.input(0), length=1)
     declared = op.attribute("type")
     if not isinstance(declared, ValueType):
         op.fail(
@@ -163,20 +168,22 @@ def optional(op: Call) -> Facts:
     element = facts_of_type(
         declared, lambda dim: dim if isinstance(dim, int) else op.unknown_size(), op.data_size
     )
-    return Facts(kind="optional", element=element, length=0)
+    return Facts(kind=ValueKind.OPTIONAL, element=element, length=0)
 
 
 @operator("OptionalHasElement")
 def has_element(op: Call) -> Facts:
     source = op.input(0)
-    present = source.length if source.kind == "optional" else 1 if source.kind else None if op.has(0) else 0
+    present = (
+        source.length if source.kind == ValueKind.OPTIONAL else 1 if source.kind else None if op.has(0) else 0
+    )
     return Facts((), values=None if present is None else (present,))
 
 
 @operator("OptionalGetElement")
 def get_element(op: Call) -> Facts:
     source = op.input(0)
-    if source.kind != "optional":
+    if source.kind != ValueKind.OPTIONAL:
         return source
     op.require(source.length != 0, "empty-input", "{op} reads an optional that is always empty")
     return source.element.copy() if source.element else Facts(kind=None)
@@ -184,7 +191,7 @@ def get_element(op: Call) -> Facts:
 
 def _of_items(op: Call, items: Sequence[Facts]) -> Facts:
     followed = tuple(items) if len(items) <= limits.SEQUENCE_ITEMS else None
-    return Facts(kind="sequence", element=_common(op, items), items=followed, length=len(items))
+    return Facts(kind=ValueKind.SEQUENCE, element=_common(op, items), items=followed, length=len(items))
 
 
 def _common(op: Call, items: Sequence[Facts]) -> Facts:
@@ -217,7 +224,7 @@ def _varies(op: Call, dim: Dim) -> bool:
     It may if it stands for several items' sizes, or arose in a body that has run several times.
     """
     for symbol in symbols_of(dim):
-        if symbol.kind != "input":
+        if symbol.kind != SymbolKind.INPUT:
             source = op.ledger.symbol_sources.get(symbol.text)
             if source is None or source.node.subgraphs or "Sequence" in source.operator:
                 return True

@@ -2,10 +2,12 @@
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most, equal
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.ops.generators import nonnegative
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 
 @operator("HannWindow", "HammingWindow", "BlackmanWindow")
@@ -14,7 +16,7 @@ def window(op: Call) -> Shape:
     return nonnegative(op, (op.scalar(0),))
 
 
-@operator("MelWeightMatrix")
+@operator("MelWeightMatrix", traits=Trait.STEERED)
 def mel_weight_matrix(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "output_datatype", "float32")
     return nonnegative(op, (op.scalar(1) // 2 + 1, op.scalar(0)))
@@ -23,8 +25,7 @@ def mel_weight_matrix(op: Call) -> Shape:
 @operator("DFT")
 def dft(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 2)
-    if len(source) == 2:
-        # The specification reads this as one signal; onnxruntime as a batch of real ones.
+    if len(source) == 2 and op.departs(Departure.DFT_OF_REAL_MATRIX):
         raise Unknown
     _require_components(op, source[-1])
     one_sided, inverse = op.attribute("onesided"), op.attribute("inverse")
@@ -47,9 +48,9 @@ def dft(op: Call) -> Shape:
 
 @operator("STFT")
 def stft(op: Call) -> Shape:
-    # onnxruntime also takes a real signal without its last axis.
     signal = op.input(0).shape
-    batch, samples, components = (*signal, 1) if signal and len(signal) == 2 else op.shape(0, rank=3)
+    is_real = signal is not None and len(signal) == 2 and op.departs(Departure.DFT_OF_REAL_MATRIX)
+    batch, samples, components = (*op.shape(0), 1) if is_real else op.shape(0, rank=3)
     _require_components(op, components)
     step, frame = op.scalar(1), op.scalar(3) if op.has(3) else samples
     if op.has(2):

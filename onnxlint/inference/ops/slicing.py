@@ -5,19 +5,20 @@ import numpy as np
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, unequal
 from onnxlint.inference.constants import INDEX_TYPES
-from onnxlint.inference.dims import Dim, Shape, ceil_div, product, symbols_of, total
+from onnxlint.inference.dialect import Departure
+from onnxlint.inference.dims import Dim, Shape, SymbolKind, ceil_div, product, symbols_of, total
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import as_array, moved, whole_range
-from onnxlint.inference.ops._loading import rank_is_evident
 from onnxlint.inference.ops._parameters import distinct_axes, require_choice, require_shape
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 # Exporters spell "to the end" as the largest int32 or int64, or as 10^9.
 _ENDLESS = 10**9
 _BOUND_NAMES = ("starts", "ends", "axes", "steps")
 
 
-@operator("Slice")
+@operator("Slice", traits=Trait.PICKS)
 def slice_(op: Call) -> Facts:
     _check_bound_shapes(op)
     source = op.shape(0)
@@ -81,8 +82,11 @@ def _span(op: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim | N
     if forward:
         first = bounds.maximum(first, 0)
         return first, bounds.maximum(ceil_div(bounds.minimum(stop, size) - first, step), 0)
-    if isinstance(end, int) and end in (2**31 - 1, 2**63 - 1):
-        # onnxruntime reads these as "to the start" when stepping back; the specification gives nothing.
+    if (
+        isinstance(end, int)
+        and end in (2**31 - 1, 2**63 - 1)
+        and op.departs(Departure.ENDLESS_BACKWARD_SLICE)
+    ):
         stop = -1
     first = bounds.minimum(bounds.maximum(first, 0), size - 1)
     return first, bounds.maximum(ceil_div(first - bounds.maximum(stop, -1), -step), 0)
@@ -96,7 +100,7 @@ def _position(op: Call, size: Dim, index: Dim) -> Dim | None:
         return index
     if op.bounds.is_at_least(-index, 1):
         return index + size
-    if any(symbol.kind == "unknown" for symbol in symbols_of(index)):
+    if any(symbol.kind == SymbolKind.UNKNOWN for symbol in symbols_of(index)):
         return None
     return op.bounds.select(at_least(index, 0), index, index + size)
 
@@ -119,13 +123,13 @@ def _leading_range(
     return (ValueRange(span.lowest, op.derived(span.lowest + product(shape) - 1, *shape)),)
 
 
-@operator("Concat")
+@operator("Concat", traits=Trait.JOINS)
 def concat(op: Call) -> Facts:
     known = [facts.shape for facts in op.inputs if facts is not None and facts.shape is not None]
     if not known:
         raise Unknown
     has_odd_empty = len({len(shape) for shape in known}) > 1 and any(0 in shape for shape in known)
-    if has_odd_empty and not all(rank_is_evident(op, index) for index in range(len(op.inputs))):
+    if has_odd_empty and not all(op.loader_knows_rank(index) for index in range(len(op.inputs))):
         # The kernel takes an empty tensor of any rank.
         raise Unknown
     shape, axis = concatenated(op, known, op.int_attribute("axis", 1))
@@ -153,8 +157,8 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
             template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
             op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
     axis = op.axis(axis, len(first))
-    # onnxruntime does not look at the other sizes of an empty tensor.
-    first, *others = [shape for shape in shapes if 0 not in shape] or shapes[:1]
+    skips_empty = op.departs(Departure.CONCAT_IGNORES_EMPTY)
+    first, *others = [shape for shape in shapes if not (skips_empty and 0 in shape)] or shapes[:1]
     result = list(first)
     template = (
         "{op} cannot join {left_shape} with {right_shape}: "
@@ -170,7 +174,7 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
     return tuple(result), axis
 
 
-@operator("Split")
+@operator("Split", traits=Trait.PICKS)
 def split(op: Call) -> list[Facts]:
     source = op.shape(0)
     axis = op.axis(op.int_attribute("axis", 0), len(source))
@@ -217,7 +221,7 @@ def _split_sizes(op: Call, size: Dim, count: int) -> Shape:
     return (*(chunk,) * (count - 1), last)
 
 
-@operator("Pad")
+@operator("Pad", traits=Trait.PLACES | Trait.GROWS)
 def pad(op: Call) -> Facts:
     require_choice(op, "mode", "constant", "reflect", "edge", "wrap")
     require_shape(op, 3, (None,), "`axes`", "invalid-pads")

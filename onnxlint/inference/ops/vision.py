@@ -15,11 +15,12 @@ from onnxlint.inference.ops.convolution import convolved
 from onnxlint.inference.ops.generators import nonnegative, shape_input
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
+from onnxlint.inference.traits import Trait
 
 _KIND = "shape-mismatch"
 
 
-@operator("NonMaxSuppression")
+@operator("NonMaxSuppression", traits=Trait.DISCRETE | Trait.BREAKS_TIES | Trait.STEERED)
 def non_max_suppression(op: Call) -> Shape:
     require_shape(op, 0, (None, None, 4), "`boxes`", _KIND)
     batch, boxes, _ = op.shape(0, rank=3)
@@ -28,7 +29,7 @@ def non_max_suppression(op: Call) -> Shape:
     return op.data_size(batch * op.shape(1, rank=3)[1] * most), 3
 
 
-@operator("RoiAlign")
+@operator("RoiAlign", traits=Trait.STEERED)
 def roi_align(op: Call) -> Shape:
     batch, channels, _, _ = op.shape(0, rank=4)
     require_shape(op, 1, (None, 4), "`rois`", _KIND)
@@ -38,7 +39,7 @@ def roi_align(op: Call) -> Shape:
     return count, channels, *(positive_attribute(op, name, 1) for name in ("output_height", "output_width"))
 
 
-@operator("MaxRoiPool")
+@operator("MaxRoiPool", traits=Trait.STEERED)
 def max_roi_pool(op: Call) -> Shape:
     require_shape(op, 1, (None, 5), "`rois`", _KIND)
     return op.shape(1, rank=2)[0], op.shape(0, rank=4)[1], *per_axis(op, "pooled_shape", 2, 1)

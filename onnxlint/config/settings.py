@@ -1,0 +1,106 @@
+"""All that decides how one model is linted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from onnxlint.diagnostics.findings import Finding, Severity
+from onnxlint.errors import UsageError
+from onnxlint.execution.options import RunOptions
+from onnxlint.graph import Model
+from onnxlint.inference import Scenario
+from onnxlint.inference.inputs import Inputs
+from onnxlint.targets.target import Target, target_named
+from onnxlint.text import unknown_name
+
+
+class Exemption(NamedTuple):
+    """Leaves out the findings of some rules or categories at the nodes or tensors that match a glob."""
+
+    rules: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def covers(self, finding: Finding, category: str) -> bool:
+        if self.rules and finding.rule not in self.rules and category not in self.rules:
+            return False
+        found = [name for name in (finding.node, finding.tensor) if name is not None]
+        return any(name == glob or fnmatchcase(name, glob) for name in found for glob in self.names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    sizes: Scenario = field(default_factory=Scenario)
+    """What holds in every scenario."""
+    scenarios: Mapping[str, Scenario] = field(default_factory=dict)
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()
+    severities: Mapping[str, Severity] = field(default_factory=dict)
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    target: str | None = None
+    """cuda or cpu; None for the default, which is CUDA with the CPU to fall back on."""
+    runtime_version: str | None = None
+    custom_domains: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    weights: bool = True
+    run: RunOptions | None = None
+
+    def __post_init__(self) -> None:
+        target_named(self.target)
+        if self.run is not None and self.run.provider not in ("cuda", "cpu", "auto"):
+            raise UsageError(unknown_name("provider", str(self.run.provider), ("cuda", "cpu", "auto")))
+        if self.runtime_version is not None and not re.fullmatch(
+            r"\d+\.\d+(\.\d+)?", str(self.runtime_version)
+        ):
+            raise UsageError(f"the runtime version must look like 1.20, not `{self.runtime_version}`")
+        if self.runtime_version is not None and not isinstance(self.runtime_version, str):
+            raise UsageError(
+                'give the runtime version as a string: as numbers, "1.20" and "1.2" are the same'
+            )
+
+    @property
+    def deployment(self) -> Target:
+        return target_named(self.target, self.runtime_version)
+
+    def effective_scenarios(self) -> dict[str, Scenario]:
+        """Each named scenario on top of the common sizes; without any, one with an empty name."""
+        common = self.sizes
+        return {
+            name: Scenario(
+                {**common.shapes, **own.shapes}, {**common.dims, **own.dims}, {**common.values, **own.values}
+            )
+            for name, own in (self.scenarios or {"": Scenario()}).items()
+        }
+
+    def fitted(
+        self, model: Model, on_name: Callable[[str, str, list[str]], object] | None = None
+    ) -> Settings:
+        """These settings without the sizes of inputs and axes that a model lacks.
+
+        `on_name` is told each name that has a size: what it stands for, itself, and those that the model has.
+        """
+        if not self.scenarios and self.sizes == Scenario():
+            return self
+        inputs = [info.name for info in model.graph.inputs]
+        axes = Inputs(model.graph, Scenario()).axes.values()
+        spellings = list(dict.fromkeys(name for a in axes for name in (a.declared_name, a.name) if name))
+
+        def kept(sizes: Mapping[str, Any], what: str, known: list[str]) -> dict[str, Any]:
+            if on_name is not None:
+                for name in sizes:
+                    on_name(what, name, known)
+            return {name: size for name, size in sizes.items() if name in known}
+
+        def fit(scenario: Scenario) -> Scenario:
+            return Scenario(
+                kept(scenario.shapes, "input", inputs),
+                kept(scenario.dims, "dynamic axis", spellings),
+                kept(scenario.values, "input", inputs),
+            )
+
+        scenarios = {name: fit(scenario) for name, scenario in self.scenarios.items()}
+        return replace(self, sizes=fit(self.sizes), scenarios=scenarios)

@@ -1,0 +1,1 @@
+"""One solver, and the questions about values that it answers for everyone."""

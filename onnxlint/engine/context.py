@@ -1,0 +1,167 @@
+"""All that a rule may know about the model that it checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from onnxlint import limits
+from onnxlint.config.settings import Settings
+from onnxlint.contract import Analysis, Contract, Fault, Witness
+from onnxlint.dataflow.constants import Constant, Constants
+from onnxlint.dataflow.flow import DataFlow
+from onnxlint.dataflow.weights import Summary
+from onnxlint.diagnostics.findings import Finding, Skipped
+from onnxlint.graph import Node, Tensor, dtypes
+from onnxlint.graph.tensors import Array
+from onnxlint.inference import Inference
+from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.requirements import Requirement
+from onnxlint.targets.onnxruntime.placement import Placement
+from onnxlint.text import counted
+
+if TYPE_CHECKING:
+    from onnxlint.execution.execution import Execution
+
+T = TypeVar("T")
+Claim = Callable[["Context", Requirement], bool]
+
+
+class Context(DataFlow):
+    def __init__(
+        self, analysis: Analysis, settings: Settings, wording: Sequence[Claim], execution: Execution | None
+    ) -> None:
+        super().__init__(analysis.inference)
+        self.model = analysis.model
+        self.deployment = settings.deployment
+        self.loader = analysis.inference.loader
+        self.scenario = analysis.scenario
+        self.target = settings.target
+        """cuda or cpu; None for the default, which is CUDA with the CPU to fall back on."""
+        self.runtime_version = settings.runtime_version
+        """The onnxruntime release that the user deploys, such as "1.20", if they named one."""
+        self.custom_domains: Sequence[str] = settings.custom_domains
+        self.execution = execution
+        """What happened when the model was run; None without `--run`."""
+        self.reported: list[Finding] = []
+        """What the rules before this one found. Those of the category `runtime` come last."""
+        self.skipped: list[Skipped] = []
+        self._analysis = analysis
+        self._settings = settings
+        self._wording = wording
+        self._shared: dict[Callable[[Context], Any], Any] = {}
+        self._check = ""
+        self._constants = Constants(self, self._may_read, self._skip_large)
+
+    def begin(self, check: str) -> None:
+        """The linter's: what the questions below cannot answer from now on is listed under this check."""
+        self._check = check
+        self.refill()
+        self._constants.refill()
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.inference, self.deployment.runtime)
+
+    @property
+    def contract(self) -> Contract:
+        return self._analysis.contract
+
+    @property
+    def unrestricted_contract(self) -> Contract:
+        """The contract without the sizes that the user named."""
+        return self._analysis.unrestricted.contract
+
+    @property
+    def faults(self) -> Sequence[Fault]:
+        """The requirements that fail at every size that was asked about."""
+        return self._analysis.faults
+
+    def has_own_rule(self, requirement: Requirement) -> bool:
+        """Whether some rule words this requirement, even one that is not selected."""
+        return any(accepts(self, requirement) for accepts in self._wording)
+
+    def step_of(self, node: Node) -> Step | None:
+        """The first visit to a node; None if inference never reached it."""
+        return self._first_steps.get(node)
+
+    def consumers(self, facts: Facts) -> Sequence[Step]:
+        return self.inference.consumers(facts)
+
+    def is_output(self, facts: Facts) -> bool:
+        """Whether a tensor leaves the model, or the subgraph that computes it."""
+        return self.inference.is_output(facts)
+
+    def is_model_output(self, facts: Facts) -> bool:
+        return facts in self._model_outputs
+
+    def constant(self, facts: Facts) -> Constant | None:
+        """What a tensor holds, if that is fixed, however it was computed, moved and cast."""
+        return self._constants.constant(facts)
+
+    def scalar(self, facts: Facts) -> float | None:
+        """The one finite value that fills a tensor."""
+        constant = self.constant(facts)
+        if (
+            constant is None
+            or constant.values.nans
+            or constant.values.infinities
+            or constant.values.is_varied
+        ):
+            return None
+        return constant.values.lowest
+
+    def array(self, facts: Facts) -> Array | None:
+        """The contents of a constant of fixed shape. Do not change them."""
+        array, shape = self._constants.array(facts), facts.static_shape
+        if array is None or shape is None or (array.shape != shape and array.size != 1):
+            return None
+        return np.broadcast_to(array if array.shape == shape else array.reshape(()), shape)
+
+    def summary(self, tensor: Tensor) -> Summary | None:
+        return self._constants.summary(tensor)
+
+    def infer_at(self, witness: Witness) -> Inference:
+        return self._analysis.infer_at(witness)
+
+    def may_read_weights(self, check: str) -> bool:
+        """False under `--no-weights`, in which case the check is listed as skipped."""
+        if not self._settings.weights:
+            self.skip(check, "weights were not read, as asked")
+        return self._settings.weights
+
+    def skip(self, check: str, reason: str) -> None:
+        """Say that something could not be checked."""
+        if (item := Skipped(check, reason)) not in self.skipped[-1:]:
+            self.skipped.append(item)
+
+    def shared(self, compute: Callable[[Context], T]) -> T:
+        """The result of `compute(context)`, worked out once for all rules that ask."""
+        if compute not in self._shared:
+            self._shared[compute] = compute(self)
+        result: T = self._shared[compute]
+        return result
+
+    @cached_property
+    def _first_steps(self) -> Mapping[Node, Step]:
+        return {step.node: step for step in reversed(self.inference.steps)}
+
+    @cached_property
+    def _model_outputs(self) -> set[Facts]:
+        return set(self.inference.main.results)
+
+    @cached_property
+    def _unreadable(self) -> list[str]:
+        problems = (tensor.problem for _, tensor, _ in self.model.tensors() if tensor.dtype in dtypes.FLOATS)
+        return [problem.reason for problem in problems if problem]
+
+    def _may_read(self) -> bool:
+        if self._settings.weights and (reasons := self._unreadable):
+            self.skip(self._check, f"{counted(len(reasons), 'weight')} could not be read: {reasons[0]}")
+        return self.may_read_weights(self._check)
+
+    def _skip_large(self) -> None:
+        self.skip(self._check, f"constants beyond {limits.EVALUATED_ELEMENTS:,} elements were not worked out")

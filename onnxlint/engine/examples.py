@@ -1,0 +1,47 @@
+"""Builds a rule's examples, and lints them: for its tests and for its documentation."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnxlint.config.arguments import PathLike, settings_from
+from onnxlint.diagnostics.findings import Finding
+from onnxlint.diagnostics.reports import Report
+from onnxlint.engine.linter import lint_model
+from onnxlint.engine.rule import Example, Rule
+
+_OTHER_DOMAINS = {"ai.onnx.ml": 3, "ai.onnx.preview.training": 1, "com.microsoft": 1}
+
+
+def build_model(example: Example | str, **arguments: Any) -> onnx.ModelProto:
+    """The model that an example describes. Text takes the same arguments as `Example`."""
+    if isinstance(example, str):
+        example = Example(example, **arguments)
+    text = textwrap.dedent(example.text).strip()
+    if not text.startswith("<"):
+        opsets = {"": example.opset} | {name: v for name, v in _OTHER_DOMAINS.items() if f"{name}." in text}
+        imports = ", ".join(f'"{name}": {version}' for name, version in opsets.items())
+        text = f"<ir_version: 10, opset_import: [{imports}]>\n{text}"
+    model = onnx.parser.parse_model(text)
+    generator = np.random.default_rng(0)
+    for name, weight in example.weights.items():
+        array = generator.uniform(0.1, 1, weight).astype(np.float32) if isinstance(weight, tuple) else weight
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    if example.edit is not None:
+        example.edit(model)
+    return model
+
+
+def lint_example(
+    rule: type[Rule],
+    example: Example,
+    plugins: Sequence[PathLike] = (),
+    on_finding: Callable[[Finding], object] | None = None,
+) -> Report:
+    settings = settings_from({**example.lint, "select": [rule.name], "plugins": plugins})
+    return lint_model(build_model(example), settings, on_finding)

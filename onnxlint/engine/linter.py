@@ -1,0 +1,157 @@
+"""Ties it all together: load, infer, run if asked, and let each rule have its say."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from onnxlint.config.arguments import path_of
+from onnxlint.config.settings import Settings
+from onnxlint.contract import Analysis
+from onnxlint.dataflow.solver import BudgetSpent
+from onnxlint.diagnostics.findings import Finding, Severity, Skipped
+from onnxlint.diagnostics.gaps import contract_gaps, inference_gaps
+from onnxlint.diagnostics.reports import Report
+from onnxlint.engine.catalog import Catalog, load_catalog
+from onnxlint.engine.context import Context
+from onnxlint.engine.rule import Rule, UnreadableModel
+from onnxlint.errors import OnnxlintError, UnreadableModelError, UsageError
+from onnxlint.graph import Model, ModelSource, load
+from onnxlint.inference.inputs import ranges_first
+
+if TYPE_CHECKING:
+    from onnxlint.execution.execution import Execution
+
+
+def lint_model(
+    source: ModelSource, settings: Settings, on_finding: Callable[[Finding], object] | None = None
+) -> Report:
+    """`on_finding` sees each finding before equal ones are merged."""
+    catalog = load_catalog(settings.plugins)
+    rules = catalog.selected(settings)
+    path = path_of(source)
+    try:
+        model = load(source)
+    except UnreadableModelError as error:
+        finding = UnreadableModel().finding(str(error), help=error.remedy)
+        return Report(path=path, findings=(finding,), skipped=tuple(catalog.failures))
+    return replace(_lint(model, settings, catalog, rules, on_finding), path=path)
+
+
+def _lint(
+    model: Model,
+    settings: Settings,
+    catalog: Catalog,
+    rules: Sequence[Rule],
+    on_finding: Callable[[Finding], object] | None,
+) -> Report:
+    found: dict[tuple[Any, ...], Finding] = {}
+    skipped, contracts, runs = list(catalog.failures), {}, []
+    for position, (name, scenario) in enumerate(settings.effective_scenarios().items()):
+        try:
+            analysis = Analysis(model, catalog.registry(settings), ranges_first(model.graph, scenario))
+        except UsageError as error:
+            raise UsageError(f"scenario `{name}`: {error}" if name else str(error)) from error
+        execution = _execute(analysis, settings)
+        context = Context(analysis, settings, catalog.wording, execution)
+        context.reported += [finding for finding in found.values() if not finding.scenarios]
+        for rule in rules:
+            if rule.per_scenario or not position:
+                label = (name,) if name and rule.per_scenario else ()
+                for finding in _adjusted(_check(rule, context), settings, catalog):
+                    context.reported.append(finding)
+                    finding = _confirmed(replace(finding, scenarios=label), execution)
+                    _merge(found, finding)
+                    if on_finding is not None:
+                        on_finding(finding)
+        with _reporting_crashes("contract", context):
+            contracts[name] = analysis.contract.to_dict()
+            context.skipped += contract_gaps(analysis.contract)
+        skipped += [*inference_gaps(analysis.inference), *context.skipped]
+        if execution is not None:
+            skipped += [Skipped(*item) for item in execution.skipped]
+            runs.append({"scenario": name or None, **execution.to_dict()})
+    ordered = tuple(sorted(found.values(), key=_reading_order))
+    return Report(
+        path=None,
+        findings=ordered,
+        skipped=tuple(dict.fromkeys(skipped)),
+        contracts=contracts,
+        runs=tuple(runs),
+    )
+
+
+def _execute(analysis: Analysis, settings: Settings) -> Execution | None:
+    if settings.run is None:
+        return None
+    from onnxlint.execution.execution import execute
+
+    return execute(analysis, settings.run)
+
+
+def _confirmed(finding: Finding, execution: Execution | None) -> Finding:
+    if execution is None or finding.witness is None or not finding.witness_fails:
+        return finding
+    return replace(finding, confirmed=execution.fails_at(finding.witness, finding.witness_values))
+
+
+def _check(rule: Rule, context: Context) -> list[Finding]:
+    findings = []
+    context.begin(rule.name)
+    with _reporting_crashes(rule.name, context):
+        for finding in rule.check(context):
+            if not isinstance(finding, Finding):
+                raise TypeError(f"`check` must yield findings, not {type(finding).__name__}")
+            findings.append(finding)
+    return findings
+
+
+@contextmanager
+def _reporting_crashes(check: str, context: Context) -> Iterator[None]:
+    """A check that raises fails the gate, and the other checks still run."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except BudgetSpent as error:
+        context.skipped.append(Skipped(check, str(error), blocking=True))
+    except Exception as error:
+        import traceback
+
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+        context.skipped.append(
+            Skipped(check, f"it raised {type(error).__name__} at {where}: {error}", blocking=True)
+        )
+
+
+def _adjusted(findings: Sequence[Finding], settings: Settings, catalog: Catalog) -> Iterator[Finding]:
+    for finding in findings:
+        category = catalog.rules[finding.rule].category if finding.rule in catalog.rules else ""
+        if not any(exemption.covers(finding, category) for exemption in settings.exemptions):
+            severity = settings.severities.get(finding.rule) or settings.severities.get(category)
+            yield replace(finding, severity=Severity(severity)) if severity else finding
+
+
+def _merge(found: dict[tuple[Any, ...], Finding], finding: Finding) -> None:
+    """One finding stands for every scenario that shows it."""
+    key = finding.rule, finding.severity, finding.message, finding.place, finding.tensor
+    first = found.setdefault(key, finding)
+    found[key] = replace(first, scenarios=tuple(dict.fromkeys(first.scenarios + finding.scenarios)))
+
+
+def _reading_order(finding: Finding) -> tuple[int, int]:
+    index = finding.place.main_index if finding.place else None
+    return finding.severity.rank, -1 if index is None else index
+
+
+def lint_fully(model: Model, settings: Settings) -> Report:
+    """A report in which every check ran. Nothing can be concluded from another."""
+    report = lint_model(model, settings)
+    for item in report.skipped:
+        if item.blocking:
+            raise OnnxlintError(f"could not check {item.check}: {item.reason}")
+    return report

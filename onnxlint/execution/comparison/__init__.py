@@ -1,0 +1,1 @@
+"""Judges two sources of tensors, and finds where they part."""

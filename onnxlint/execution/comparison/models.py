@@ -1,0 +1,135 @@
+"""Runs two models on the same inputs, to see whether the new one still answers as the old one did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from onnxlint.contract import Analysis
+from onnxlint.execution.comparison.differences import Tolerance
+from onnxlint.execution.comparison.noise import Noise
+from onnxlint.execution.failures import attempt, load_failure, witness_of
+from onnxlint.execution.inputs.arrays import checked_feed, numpy_type, type_name
+from onnxlint.execution.inputs.trials import plan
+from onnxlint.execution.observations import inputs_text
+from onnxlint.execution.options import RunOptions
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, RuntimeFailure
+from onnxlint.execution.runner import Runner, Values
+from onnxlint.execution.session import Run, Session
+from onnxlint.text import quoted
+
+
+class Discrepancy(NamedTuple):
+    output: str | None
+    """None where the new model fails as a whole."""
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelComparison:
+    compared: bool
+    """Whether at least one output could be compared, or the new model failed where the old one ran."""
+    reason: str | None = None
+    """Why nothing could be compared, or what was left out."""
+    environment_problem: bool = False
+    shapes: list[dict[str, tuple[int, ...]]] = field(default_factory=list)
+    """The input shapes at which the old model ran."""
+    differences: list[Discrepancy] = field(default_factory=list)
+    provider: str | None = None
+
+
+def compare_models(old: Analysis, new: Analysis, options: RunOptions) -> ModelComparison:
+    feed = checked_feed(old.model.graph, options.feed)
+    provider = "cpu" if options.provider == "cpu" else "cuda"
+    try:
+        with Runner(options) as runner:
+            return _Comparer(Session(old, runner), Session(new, runner), provider, options).compare(feed)
+    except BrokenEnvironment as problem:
+        if options.provider != "auto":
+            return ModelComparison(compared=False, reason=str(problem), environment_problem=True)
+        return compare_models(old, new, replace(options, provider="cpu"))
+    except CannotRun as problem:
+        return ModelComparison(compared=False, reason=str(problem))
+    except RuntimeFailure as failure:
+        return ModelComparison(compared=False, reason=f"the old model fails when run again: {failure.text}")
+
+
+class _Comparer:
+    def __init__(self, old: Session, new: Session, provider: str, options: RunOptions) -> None:
+        self._old = old
+        self._new = new
+        self._provider = provider
+        tolerances = (Tolerance.of(session.analysis.inference, options) for session in (old, new))
+        self._tolerance = max(tolerances, key=lambda tolerance: tolerance.relative)
+        self._differences: dict[str | None, str] = {}
+        self._left_out: dict[str, str] = {}
+        self._compared = False
+
+    def compare(self, feed: Values) -> ModelComparison:
+        known = {info.name for info in self._old.model.graph.required_inputs} | feed.keys()
+        if added := [info.name for info in self._new.model.graph.required_inputs if info.name not in known]:
+            raise CannotRun(f"only the new model has the input {quoted(added)}")
+        runs = self._old_runs(feed)
+        # One model at a time is loaded, so all of the new one's runs come first.
+        for run, outputs in list(self._new_outputs(runs)):
+            self._compare_outputs(run, outputs)
+        reasons = [f"`{name}` {why}" for name, why in self._left_out.items()]
+        if not self._compared and not reasons:
+            reasons = ["the models have no output in common"]
+        return ModelComparison(
+            compared=self._compared,
+            reason="; ".join(reasons) or None,
+            shapes=[dict(run.trial.shapes) for run in runs],
+            differences=[Discrepancy(*item) for item in self._differences.items()],
+            provider=self._provider,
+        )
+
+    def _old_runs(self, feed: Values) -> list[Run]:
+        trials = plan(self._old.analysis, feed)
+        if failure := load_failure(self._old, self._provider):
+            raise CannotRun(f"the old model does not load: {failure.reason}")
+        attempts = [attempt(self._old, trial, self._provider) for trial in trials]
+        if runs := [run for run, _ in attempts if run is not None]:
+            return runs
+        raise CannotRun(f"the old model does not run: {next(f.reason for _, f in attempts if f)}")
+
+    def _new_outputs(self, runs: list[Run]) -> Iterator[tuple[Run, Values]]:
+        if failure := load_failure(self._new, self._provider):
+            self._differ(None, f"the new model does not load: {failure.reason}")
+            return
+        for run in runs:
+            try:
+                yield run, self._new.run(run.trial, self._provider, self._fitted(run.inputs)).outputs
+            except RuntimeFailure as error:
+                self._differ(None, f"the new model fails{_with(run)}, where the old one runs: {error.text}")
+
+    def _fitted(self, inputs: Values) -> Values:
+        """The inputs that the new model has, in its own types."""
+        fitted = {}
+        for info in self._new.model.graph.inputs:
+            if info.name in inputs:
+                value = inputs[info.name]
+                types = (info.dtype, type_name(value)) if hasattr(value, "dtype") else (None,)
+                converts = info.dtype is not None and not {None, "string"} & set(types)
+                fitted[info.name] = value.astype(numpy_type(info.dtype or "")) if converts else value
+        return fitted
+
+    def _compare_outputs(self, run: Run, outputs: Mapping[str, object]) -> None:
+        noise = Noise(self._old, run, self._tolerance)
+        for name in (name for name in run.outputs if name in outputs):
+            verdict = noise.judge(name, outputs[name], run.outputs[name])
+            if verdict.incomparable:
+                self._left_out.setdefault(name, verdict.incomparable)
+            elif verdict.difference:
+                self._differ(name, f"the new `{name}` {verdict.difference.text}{_with(run)}")
+            else:
+                self._compared = True
+
+    def _differ(self, output: str | None, sentence: str) -> None:
+        self._compared = True
+        self._differences.setdefault(output, sentence)
+
+
+def _with(run: Run) -> str:
+    return f" (with {inputs_text(witness_of(run.trial))})" if run.trial.shapes else ""

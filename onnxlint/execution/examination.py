@@ -1,0 +1,228 @@
+"""Puts a model through its runs on one provider, and records all that is seen."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from onnxlint.contract import Witness
+from onnxlint.execution import programs
+from onnxlint.execution.comparison.batch_axis import Batch
+from onnxlint.execution.comparison.differences import Tolerance
+from onnxlint.execution.comparison.mismatches import Comparison
+from onnxlint.execution.failures import attempt, explained, load_failure, witness_of
+from onnxlint.execution.inputs.trials import Trial
+from onnxlint.execution.observations import BatchDependence, Excuse, Failure, Mismatch, NonFinite, WrongShape
+from onnxlint.execution.options import RunOptions
+from onnxlint.execution.outputs import non_finite_outputs, traced_non_finite, wrong_shapes
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
+from onnxlint.execution.runner import Values
+from onnxlint.execution.session import Run, Session
+from onnxlint.graph import Node
+from onnxlint.text import quoted
+
+_PROVIDERS = "provider-output-mismatch"
+_EXPECTED = "expected-output-mismatch"
+_BATCH = "batch-dependent-output"
+
+
+class Record:
+    """All that was seen."""
+
+    def __init__(self) -> None:
+        self.provider: str | None = None
+        """cuda or cpu; None if the runtime never got to see the model."""
+        self.runtime_version: str | None = None
+        self.placement: Mapping[Node, str] | None = None
+        """Where each node ran, cuda or cpu. On CUDA, those that were folded or expanded are left out."""
+        self.node_counts: dict[str, int] | None = None
+        """The runtime's own nodes on each provider, after its first optimizations."""
+        self.runs: list[tuple[str, Witness, bool]] = []
+        """Each run's label, its inputs, and whether it completed."""
+        self.compared: dict[str, dict[str, None]] = {}
+        """The outputs that were held against the `cpu` and against what was `expected`."""
+        self.failures: list[Failure] = []
+        self.wrong_shapes: list[WrongShape] = []
+        self.non_finite: list[NonFinite] = []
+        self.provider_mismatch: Mismatch | None = None
+        self.expectation_mismatch: Mismatch | None = None
+        self.batch_dependence: BatchDependence | None = None
+        self.skipped: list[tuple[str, str, bool]] = []
+        """A check, why it did not run, and whether that must fail the gate."""
+
+    def skip(self, check: str, reason: str, blocking: bool = False) -> None:
+        self.skipped.append((check, reason, blocking))
+
+
+class Examination:
+    def __init__(self, session: Session, provider: str, options: RunOptions, record: Record) -> None:
+        self._session = session
+        self._provider = provider
+        self._record = record
+        self._tolerance = Tolerance.of(session.analysis.inference, options)
+        self._left_out: set[tuple[str, str]] = set()
+
+    def carry_out(self, trials: Sequence[Trial], expect: Values) -> None:
+        record = self._record
+        failure = load_failure(self._session, self._provider)
+        record.provider, record.runtime_version = self._provider, self._session.runner.version
+        if failure is not None:
+            record.failures.append(failure)
+            return
+        placed = self._session.runner.placement(self._session.program, self._provider)
+        runs = self._run_all(trials)
+        with self._step("cuda-cpu-fallback"):
+            self._place(placed)
+        if not runs:
+            return
+        graph = self._session.model.graph
+        found = {item.output: item for run in runs[::-1] for item in wrong_shapes(graph, run)}
+        record.wrong_shapes = list(found.values())
+        if expect:
+            with self._step(_EXPECTED, blocking=True):
+                self._compare_with_expected(runs[0], expect)
+        steady = self._compare_with_cpu(runs) if self._provider == "cuda" else runs
+        with self._step(_BATCH):
+            self._check_batch(steady or runs)
+        with self._step("non-finite-output", blocking=True):
+            self._check_finite(runs, expect)
+
+    @contextmanager
+    def _step(self, check: str, *, blocking: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeFailure as failure:
+            self._record.skip(check, f"a run that this check needs failed: {failure.text}", blocking)
+
+    def _run_all(self, trials: Sequence[Trial]) -> list[Run]:
+        runs, failures, refusals = [], [], []
+        for trial in trials:
+            try:
+                run, failure = attempt(self._session, trial, self._provider)
+            except BrokenEnvironment:
+                raise
+            except CannotRun as refusal:
+                refusals.append((trial, refusal))
+                continue
+            self._record.runs.append((trial.label, witness_of(trial), run is not None))
+            runs += [run] if run else []
+            failures += [(trial, failure)] if failure else []
+            if failure is not None and run is None and failure.kind == FailureKind.HANG:
+                break
+        if not self._record.runs:
+            raise refusals[0][1]
+        for trial, problem in refusals:
+            self._record.skip("run", f"the {trial.label} sizes were not run: {problem}")
+        self._weigh(failures, runs)
+        return runs
+
+    def _weigh(self, failures: Sequence[tuple[Trial, Failure]], runs: Sequence[Run]) -> None:
+        """Keep one failure for each node. One at sizes that nobody asked for proves little."""
+        found: dict[tuple[Node | None, str, bool], Failure] = {}
+        for trial, failure in failures:
+            inputs = trial.analysis.inference.inputs
+            is_asked_for = all(axis.named_by_user for axis in inputs.axes.values()) and not trial.switches
+            is_guess = not trial.is_valid and not trial.analysis.always_fails
+            if failure.doubt is None and not is_asked_for and (runs or is_guess):
+                failure = replace(failure, doubt=Excuse.SIZES)
+            found.setdefault((failure.node, failure.kind, failure.avoided), failure)
+        self._record.failures += found.values()
+        if not runs and all(failure.doubt for failure in found.values()):
+            reason = "no run completed on generated inputs; supply real ones with `--feed`"
+            self._record.skip("run", reason, blocking=not self._session.analysis.always_fails)
+
+    def _place(self, placed: Sequence[tuple[str, str]] | None) -> None:
+        record, model = self._record, self._session.model
+        if placed is not None:
+            counts = Counter(provider for _, provider in placed)
+            record.node_counts = {name: counts[name] for name in dict.fromkeys((self._provider, "cpu"))}
+        if self._provider == "cpu" or (record.node_counts and not record.node_counts["cpu"]):
+            record.placement = dict.fromkeys(model.nodes, self._provider)
+        elif placed is None:
+            record.skip("cuda-cpu-fallback", "onnxruntime tells where it places nodes from release 1.24 on")
+        else:
+            placement: dict[Node, str] = {}
+            labelled = programs.labelled(model, optimize=True)
+            for name, provider in self._session.runner.placement(labelled, "cuda") or ():
+                # A function's node may be placed once for each call.
+                if (node := programs.labelled_node(model, name)) and placement.get(node) != "cpu":
+                    placement[node] = provider
+            record.placement = placement
+
+    def _compare_with_expected(self, run: Run, expect: Values) -> None:
+        comparison = Comparison(self._session, run, expect, run, self._tolerance)
+        self._note(comparison, "expected", _EXPECTED, blocking=not comparison.compared)
+        if comparison.differences:
+            self._record.expectation_mismatch = comparison.mismatch()
+
+    def _compare_with_cpu(self, runs: Sequence[Run]) -> list[Run]:
+        """Returns the runs on the CPU."""
+        record, session = self._record, self._session
+        if failure := load_failure(session, "cpu"):
+            record.skip(
+                _PROVIDERS, f"the CPU gives no reference, as it cannot load the model: {failure.reason}"
+            )
+            return []
+        references = []
+        for run in runs:
+            try:
+                reference = session.run(run.trial, "cpu", run.inputs)
+            except RuntimeFailure as error:
+                # CUDA lets some faults pass, such as an index out of range.
+                failure = explained(session, run.trial, "cpu", run.inputs, error)
+                if all(known.node is not failure.node for known in record.failures):
+                    record.failures.append(replace(failure, doubt=failure.doubt or Excuse.PROVIDER))
+                record.skip(_PROVIDERS, f"the CPU gives no reference at the {run.trial.label} sizes")
+                continue
+            references.append(reference)
+            if record.provider_mismatch is None or not record.provider_mismatch.is_certain:
+                with self._step(_PROVIDERS, blocking=True):
+                    self._compare_providers(run, reference)
+        return references
+
+    def _compare_providers(self, run: Run, reference: Run) -> None:
+        comparison = Comparison(self._session, run, reference.outputs, reference, self._tolerance)
+        self._note(comparison, "cpu", _PROVIDERS)
+        if comparison.differences:
+            # The mismatch stands even if its node cannot be found.
+            self._record.provider_mismatch = comparison.mismatch()
+            with self._step(_PROVIDERS):
+                self._record.provider_mismatch = comparison.traced()
+
+    def _note(self, comparison: Comparison, reference: str, check: str, *, blocking: bool = False) -> None:
+        if comparison.compared:
+            self._record.compared.setdefault(reference, {}).update(dict.fromkeys(comparison.compared))
+        self._leave_out(check, comparison.left_out, blocking)
+
+    def _leave_out(self, check: str, reasons: Mapping[str, str], blocking: bool = False) -> None:
+        if fresh := [name for name in reasons if (check, name) not in self._left_out]:
+            self._left_out.update((check, name) for name in fresh)
+            others = f"; nor can {quoted(fresh[1:])}" if fresh[1:] else ""
+            self._record.skip(
+                check, f"`{fresh[0]}` cannot be compared, as it {reasons[fresh[0]]}{others}", blocking
+            )
+
+    def _check_batch(self, runs: Sequence[Run]) -> None:
+        batch = Batch(self._session.analysis)
+        if not batch.exists:
+            return
+        run = next((run for run in runs if batch.size_in(run) > 1), None)
+        if run is None:
+            self._record.skip(_BATCH, "no run had more than one sample in its batch")
+            return
+        self._record.batch_dependence, left_out = batch.dependence(self._session, run)
+        self._leave_out(_BATCH, left_out)
+
+    def _check_finite(self, runs: Sequence[Run], expect: Values) -> None:
+        """Outputs that share a cause are the rule, so only the first of each kind is traced."""
+        mismatch = self._record.expectation_mismatch
+        # What the source framework gives as well is meant.
+        meant = expect.keys() - (mismatch.outputs if mismatch else ())
+        first: dict[str, tuple[Run, str]] = {}
+        for run in runs:
+            for name, kind in non_finite_outputs(run).items():
+                if name not in meant:
+                    first.setdefault(kind, (run, name))
+        self._record.non_finite = [traced_non_finite(self._session, *item) for item in first.values()]

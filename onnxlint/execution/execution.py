@@ -1,0 +1,134 @@
+"""What happened when a model was run: the entry point of `--run`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from onnxlint.contract import Analysis
+from onnxlint.execution.examination import Examination, Record
+from onnxlint.execution.failures import attempt, load_failure
+from onnxlint.execution.inputs.arrays import checked_expectations, checked_feed
+from onnxlint.execution.inputs.trials import Trial, plan, supplied_inputs
+from onnxlint.execution.observations import Excuse, inputs_text, provider_name
+from onnxlint.execution.options import RunOptions
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.runner import Runner
+from onnxlint.execution.session import Session
+from onnxlint.inference import Scenario
+from onnxlint.text import counted
+
+
+class Execution(Record):
+    def __init__(self, analysis: Analysis, options: RunOptions) -> None:
+        super().__init__()
+        self.fell_back: str | None = None
+        """Why `auto` did not use CUDA."""
+        self._analysis = analysis
+        self._options = options
+        self._confirmed: dict[str, bool] = {}
+
+    def fails_at(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, Any]) -> bool:
+        """Whether the runtime fails on these shapes, and not merely for the values that were made up."""
+        key = repr((dict(shapes), dict(values)))
+        if key not in self._confirmed:
+            self._confirmed[key] = self._fails_at(shapes, values)
+        return self._confirmed[key]
+
+    def _fails_at(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, Any]) -> bool:
+        if self.provider is None or any(failure.stage == Stage.LOAD for failure in self.failures):
+            return False
+        analysis = self._analysis.under(Scenario(shapes, values={**self._analysis.scenario.values, **values}))
+        trial = Trial("given", shapes, {}, supplied_inputs(analysis, {}), analysis)
+        try:
+            with Runner(self._options) as runner:
+                session = Session(analysis, runner)
+                if load_failure(session, self.provider):
+                    return False
+                _, failure = attempt(session, trial, self.provider)
+        except (CannotRun, RuntimeFailure) as problem:
+            self.skip("witness", f"a witness was not confirmed: {problem}")
+            return False
+        return (
+            failure is not None
+            and failure.kind in (FailureKind.ERROR, FailureKind.CRASH)
+            and failure.doubt is None
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = [
+            {
+                "sizes": label,
+                "shapes": {name: list(shape) for name, shape in inputs.shapes.items()},
+                "values": dict(inputs.values),
+                "completed": completed,
+            }
+            for label, inputs, completed in self.runs
+        ]
+        return {
+            "requested": self._options.provider,
+            "provider": self.provider,
+            "runtime_version": self.runtime_version,
+            "device_id": self._options.device_id if self.provider == "cuda" else None,
+            "nodes": self.node_counts,
+            "runs": runs,
+            "compared": {reference: list(names) for reference, names in self.compared.items()},
+            "summary": self._summary(),
+        }
+
+    def _summary(self) -> list[str]:
+        if self.provider is None:
+            return []
+        where = f"on {provider_name(self.provider)} with onnxruntime {self.runtime_version}"
+        lines = [f"CUDA is not usable, so the CPU was used: {self.fell_back}"] if self.fell_back else []
+        if not self.runs:
+            return [*lines, f"did not load {where}" if self.failures else f"loaded {where}, but did not run"]
+        counts = [f"{counted(n, 'node')} on {provider_name(p)}" for p, n in (self.node_counts or {}).items()]
+        verb = "ran" if any(completed for _, _, completed in self.runs) else "failed"
+        if self.node_counts and self.node_counts.get("cuda") == 0:
+            where = f"wholly on the CPU, as CUDA took no node, with onnxruntime {self.runtime_version}"
+        lines.append(f"{verb} {where}" + (f": {', '.join(counts)}" if counts else ""))
+        for label, inputs, completed in self.runs:
+            outcome = "" if completed else " (failed)"
+            lines.append(f"  {label} sizes{outcome}: {inputs_text(inputs) or 'no tensor inputs'}")
+        for reference, names in self.compared.items():
+            against = "the CPU, with TF32 off" if reference == "cpu" else "the expected values"
+            lines.append(f"  compared {counted(len(names), 'output')} with {against}")
+        return lines
+
+
+def execute(analysis: Analysis, options: RunOptions) -> Execution:
+    """Run a model as `options` ask. Only a bad request raises; all else is in the result."""
+    graph = analysis.model.graph
+    feed = checked_feed(graph, options.feed)
+    expect = checked_expectations(graph, options.expect, {*feed, *analysis.scenario.values})
+    execution = Execution(analysis, options)
+    provider = "cpu" if options.provider == "cpu" else "cuda"
+    if contradictions := analysis.inference.inputs.contradictions:
+        execution.skip("run", f"the model was not run: {contradictions[0].message}", blocking=True)
+        return execution
+    trials = plan(analysis, feed)
+    try:
+        with Runner(options) as runner:
+            Examination(Session(analysis, runner), provider, options, execution).carry_out(trials, expect)
+    except BrokenEnvironment as problem:
+        if options.provider == "auto":
+            return _on_the_cpu_instead(analysis, options, str(problem))
+        execution = Execution(analysis, options)
+        execution.skip("run", f"cannot run on {provider_name(provider)}: {problem}", blocking=True)
+    except CannotRun as problem:
+        execution.skip("run", str(problem), blocking=True)
+    except RuntimeFailure as failure:
+        execution.skip("run", f"onnxruntime failed between runs: {failure.text}", blocking=True)
+    return execution
+
+
+def _on_the_cpu_instead(analysis: Analysis, options: RunOptions, reason: str) -> Execution:
+    execution = execute(analysis, replace(options, provider="cpu"))
+    execution.fell_back, execution._options = reason, options
+    for position, failure in enumerate(execution.failures):
+        if "NOT_IMPLEMENTED" in failure.text:
+            execution.failures[position] = replace(failure, doubt=Excuse.PROVIDER)
+            execution.skip("run", "the CPU lacks a kernel that the model needs, and CUDA is not usable", True)
+    return execution

@@ -1,0 +1,117 @@
+"""Carries a trial through, or works out where it failed and whether the model is to blame."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from onnxlint.contract import Witness
+from onnxlint.execution import programs
+from onnxlint.execution.inputs.generated_inputs import GeneratedInputs
+from onnxlint.execution.inputs.generation import inputs_for
+from onnxlint.execution.inputs.trials import Trial
+from onnxlint.execution.observations import Excuse, Failure
+from onnxlint.execution.process import FailureKind, RuntimeFailure
+from onnxlint.execution.runner import Values
+from onnxlint.execution.session import Run, Session
+from onnxlint.graph import Node
+
+_LONGEST_REASON = 300
+_PREAMBLES = re.compile(
+    r"^\w+: |\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during \w+: "
+    r"|This is an invalid model\. (?:Error: )?|In Node, \(.*? , Error "
+    r"|Non-zero status code returned while running .*? Status Message: "
+    # A place in the runtime's source, and the C++ signature that follows it.
+    r"|\S+\.(?:cc|h|cpp|cu):\d+ (?:[^()]{0,200}\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) ",
+    re.DOTALL,
+)
+_UNKNOWN_OPERATOR = re.compile(r"(\w+)\(-?\d+\) is not a registered function|No Op registered for (\w+)")
+
+
+def witness_of(trial: Trial) -> Witness:
+    return Witness(trial.shapes, trial.switches)
+
+
+def load_failure(session: Session, provider: str) -> Failure | None:
+    try:
+        session.runner.load(session.program, provider)
+    except RuntimeFailure as error:
+        return _located(session, provider, error, None)
+    return None
+
+
+def attempt(session: Session, trial: Trial, provider: str) -> tuple[Run | None, Failure | None]:
+    """Where made-up values may be the cause of a failure, plainer ones get a second try."""
+    inputs = inputs_for(trial)
+    try:
+        return session.run(trial, provider, inputs), None
+    except RuntimeFailure as error:
+        failure = explained(session, trial, provider, inputs, error)
+    if failure.doubt != Excuse.VALUES:
+        return None, failure
+    try:
+        return session.run(trial, provider, inputs_for(trial, plain=True)), replace(failure, avoided=True)
+    except RuntimeFailure as error:
+        # No values excuse a crash that two quite different sets of them lead to.
+        return None, replace(
+            failure, doubt=None
+        ) if error.kind == failure.kind == FailureKind.CRASH else failure
+
+
+def explained(
+    session: Session, trial: Trial, provider: str, inputs: Values, error: RuntimeFailure
+) -> Failure:
+    failure = replace(_located(session, provider, error, inputs), inputs=witness_of(trial))
+    if failure.only_optimized:
+        return failure
+    made_up = GeneratedInputs(trial)
+    if failure.node is not None:
+        suspect = made_up.may_break(failure.node)
+    else:
+        suspect = made_up.may_prolong() if failure.kind == FailureKind.HANG else made_up.may_break_any()
+    if suspect and provider == "cuda" and failure.kind == FailureKind.ERROR:
+        suspect = not _runs_on_the_cpu(session, trial, inputs)
+    return replace(failure, doubt=Excuse.VALUES) if suspect else failure
+
+
+def _runs_on_the_cpu(session: Session, trial: Trial, inputs: Values) -> bool:
+    try:
+        session.run(trial, "cpu", inputs)
+    except RuntimeFailure:
+        return False
+    return True
+
+
+def _located(session: Session, provider: str, error: RuntimeFailure, inputs: Values | None) -> Failure:
+    """Node names can be missing, repeated or fused away, so the failure is repeated on a labelled copy."""
+    failure = Failure(
+        provider=provider, stage=error.stage, kind=error.kind, reason=_gist(error.text), text=error.text
+    )
+    if error.kind in (FailureKind.CRASH, FailureKind.HANG) or "was killed" in error.text:
+        return failure
+    try:
+        session.runner.load(session.unoptimized, provider)
+        if inputs is not None:
+            session.runner.run(session.unoptimized, provider, inputs)
+    except RuntimeFailure as again:
+        node = programs.labelled_node(session.model, again.text) if again.stage == error.stage else None
+        return replace(failure, node=node or _mentioned(session, error.text))
+    node = _mentioned(session, error.text)
+    return replace(failure, node=node, only_optimized="same node name" not in error.text)
+
+
+def _mentioned(session: Session, text: str) -> Node | None:
+    if found := _UNKNOWN_OPERATOR.search(text):
+        return next((node for node in session.model.nodes if node.op_type in found.groups()), None)
+    names = re.findall(r"Name:'(.+?)' Status|[Nn]ode(?: name)? \((.+?)\)|with name '(.+?)'", text)
+    mentioned = {name for groups in names for name in groups if name}
+    # A fused node is often named after one of its parts.
+    mentioned |= {re.sub(r"/\w+Fusion/?$|_nchwc$|_token_\d+$", "", name) for name in mentioned}
+    nodes = reversed(session.model.nodes)
+    return next((node for node in nodes if not mentioned.isdisjoint((node.name, *node.outputs))), None)
+
+
+def _gist(text: str) -> str:
+    gist = " ".join(_PREAMBLES.sub("", text[: 20 * _LONGEST_REASON]).split())
+    gist = (gist.rpartition(" was false. ")[2] or gist).rstrip(".")
+    return gist if len(gist) <= _LONGEST_REASON else f"{gist[:_LONGEST_REASON]}..."

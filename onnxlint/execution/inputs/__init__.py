@@ -1,0 +1,1 @@
+"""Chooses the sizes and values that a model is run on."""

@@ -1,0 +1,113 @@
+"""What was seen while running a model, as plain data for the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Literal
+
+from onnxlint.contract import Witness
+from onnxlint.execution.process import FailureKind, Stage
+from onnxlint.graph import Node
+from onnxlint.text import format_shape, listed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    provider: str
+    node: Node | None = None
+    inputs: Witness | None = None
+    """The shapes and switches of the run; None while loading."""
+
+    @property
+    def setting(self) -> str:
+        """`on the CPU with x [2, 3]`."""
+        place = f"on {provider_name(self.provider)}"
+        return f"{place} with {inputs_text(self.inputs)}" if self.inputs and self.inputs.shapes else place
+
+
+class Excuse(StrEnum):
+    """Why the model need not be at fault."""
+
+    VALUES = auto()  # they were made up
+    SIZES = auto()  # they were chosen for it
+    PROVIDER = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure(Observation):
+    stage: Stage
+    kind: FailureKind
+    reason: str
+    """The gist of what the runtime said."""
+    text: str
+    """All that it said."""
+    doubt: Excuse | None = None
+    avoided: bool = False
+    """Plainer values ran at the same sizes."""
+    only_optimized: bool = False
+    """It does not happen with graph optimizations turned off."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrongShape(Observation):
+    output: str
+    actual: tuple[int, ...]
+    expected: tuple[int | str | None, ...]
+    source: Literal["declared", "inferred"]
+    foreseen: bool
+    """Inference gives the actual shape as well, so it takes no run to see this."""
+    made_up: bool
+    """A generated parameter may have set the shape."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NonFinite(Observation):
+    """`node` is where the values first appear."""
+
+    output: str
+    value: str
+    """NaN or Inf."""
+    count: int
+    size: int
+    overflow: Node | None = None
+    """Where the Inf came from that `node` turned into NaN."""
+    stored_in: str | None = None
+    """The input, weight or constant that held such values from the start."""
+    made_up: bool = False
+    """Generated values reach `node`."""
+    avoided: bool = False
+    """Plainer values gave finite outputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mismatch(Observation):
+    """`node` is the first that diverges, where that can be known."""
+
+    outputs: Mapping[str, str]
+    """For each output that differs, words that complete "`name` ..."."""
+    at_node: str | None = None
+    """The same for the node's own output, its name included."""
+    is_certain: bool = True
+    """It breaks the user's own tolerance, or is far beyond what rounding could do."""
+    flipped: bool = False
+    """The node's inputs agree up to rounding, and it makes a discrete choice."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchDependence(Observation):
+    output: str
+    difference: str
+    input: str
+    axis: int
+
+
+def provider_name(provider: str) -> str:
+    return "CUDA" if provider == "cuda" else "the CPU"
+
+
+def inputs_text(inputs: Witness) -> str:
+    switches = [f"`{name}` {str(value).lower()}" for name, value in inputs.values.items()]
+    shapes = [f"`{n}` {format_shape(shape)}" for n, shape in inputs.shapes.items() if n not in inputs.values]
+    return listed([*switches, *shapes])

@@ -1,0 +1,76 @@
+"""One model on one runner: its runs, and a look at the tensors inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnxlint import limits
+from onnxlint.contract import Analysis
+from onnxlint.execution import programs
+from onnxlint.execution.inputs.trials import Trial
+from onnxlint.execution.process import CannotRun
+from onnxlint.execution.programs import Program
+from onnxlint.execution.runner import Runner, Values
+from onnxlint.graph import Node
+from onnxlint.inference.requirements import GapKind
+
+_UNKNOWN_TENSOR_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A trial that was carried through."""
+
+    trial: Trial
+    provider: str
+    inputs: Values
+    outputs: Values
+
+
+class Session:
+    def __init__(self, analysis: Analysis, runner: Runner) -> None:
+        programs.check_external_data(analysis.model)
+        # Functions that expand without end would do so in the runtime too.
+        if gap := next((gap for gap in analysis.inference.gaps if gap.kind == GapKind.LIMIT), None):
+            raise CannotRun(f"the model was not run, as it is beyond a limit: {gap.reason}")
+        self.analysis = analysis
+        self.model = analysis.model
+        self.runner = runner
+        self.program = programs.as_written(self.model)
+
+    @cached_property
+    def unoptimized(self) -> Program:
+        """Labelled, and run node by node as the file has it."""
+        return programs.labelled(self.model)
+
+    def run(self, trial: Trial, provider: str, inputs: Values) -> Run:
+        return Run(trial, provider, inputs, self.runner.run(self.program, provider, inputs))
+
+    def inside(self, output: str, *runs: Run) -> Iterator[tuple[Sequence[Node], list[Values]]]:
+        """Repeat runs for the tensors that lead to an output: some nodes at a time, with each run's values.
+
+        Only the main graph is opened; a function call or a loop counts as one node.
+        """
+        for nodes, names in self._stretches(output, runs[0].trial):
+            program = programs.labelled(self.model, exposing=names)
+            yield nodes, [self.runner.run(program, run.provider, run.inputs) for run in runs]
+
+    def _stretches(self, output: str, trial: Trial) -> Iterator[tuple[list[Node], list[str]]]:
+        graph = self.model.graph
+        upstream = graph.upstream([output])
+        nodes: list[Node] = []
+        names: list[str] = []
+        size = 0
+        for node in graph.sorted_nodes:
+            if wanted := [name for name in node.outputs if name in upstream]:
+                nodes.append(node)
+                names += wanted
+                counts = [trial.inference.tensors[name].static_size for name in wanted]
+                size += sum(_UNKNOWN_TENSOR_BYTES if count is None else 4 * count for count in counts)
+            if size > limits.TRACED_BYTES:
+                yield nodes, names
+                nodes, names, size = [], [], 0
+        if nodes:
+            yield nodes, names

@@ -1,0 +1,64 @@
+"""How a runtime reads the specification. The defaults here are the specification itself."""
+
+from enum import Enum, auto
+
+from onnxlint.graph import Graph, Model, Node
+from onnxlint.inference.facts import Facts, Step
+
+
+class Departure(Enum):
+    """A case that a runtime takes though the specification does not, or computes otherwise."""
+
+    VECTOR_AS_SCALAR = auto()  # a vector of one element passes for a scalar
+    ARG_EXTREME_OF_SCALAR = auto()
+    CONCAT_IGNORES_EMPTY = auto()  # the other sizes of an empty tensor need not agree
+    DFT_OF_REAL_MATRIX = auto()  # rank 2 is a batch of real signals, for STFT too
+    EMPTY_SQUEEZE_REMOVES_ALL = auto()  # an empty list of axes counts as none
+    ENDLESS_BACKWARD_SLICE = auto()  # the largest integer means "to the start" when stepping back
+    GATHER_ND_SHARES_EVENLY = auto()  # the batch axes need only divide the index tuples
+    GROUP_NORM_BROADCASTS = auto()  # one scale or bias serves all channels
+    KEEPDIMS_ONLY_ONE = auto()  # every value but 1 is false
+    LINEAR_MODEL_TAKES_FEWER = auto()  # with fewer features, part of the coefficients go unread
+    LOSS_TAKES_SHORT_TARGET = auto()  # it gathers from as much as the target covers
+    NONZERO_OF_SCALAR = auto()  # one row, where the specification has none
+    PRELU_BROADCASTS_BOTH_WAYS = auto()
+    RESIZE_IGNORES_NEGATIVE_AXES = auto()  # when it keeps the aspect ratio
+    SAME_POOL_IGNORES_DILATION = auto()
+    SAME_PADS_NEVER_NEGATIVE = auto()  # so ConvTranspose falls short with a kernel narrower than its stride
+    SCAN_NEEDS_AN_ITERATION = auto()
+
+
+class Loader:
+    """What a runtime reads and works out while it loads a model. It checks more then than its kernels do."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def loads(self, graph: Graph) -> bool:
+        return True
+
+    def checks(self, graph: Graph) -> bool:
+        """Whether it holds a graph to the letter of the specification."""
+        return True
+
+    def reads(self, graph: Graph, name: str) -> bool:
+        """Whether it reads a stored tensor."""
+        return True
+
+    def stores(self, node: Node) -> bool:
+        """Whether it turns a node into an initializer before it checks anything."""
+        return False
+
+    def knows_value(self, facts: Facts) -> bool:
+        return True
+
+    def knows_rank(self, step: Step, index: int) -> bool:
+        return True
+
+    def knows_shape(self, graph: Graph, name: str) -> bool:
+        """Whether it knows every size of a tensor as a number."""
+        return True
+
+    def refuses(self, node: Node) -> bool:
+        """Whether it finds a node's shapes at fault, so that it does not matter whether the node ever runs."""
+        return False

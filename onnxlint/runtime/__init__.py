@@ -1,1 +1,0 @@
-"""All that knows onnxruntime: the kernel table, and execution in a child process."""

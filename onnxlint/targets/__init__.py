@@ -1,0 +1,1 @@
+"""What a deployment accepts, predicted without running anything."""

@@ -1,0 +1,1 @@
+"""onnxruntime, with its CPU and CUDA providers."""

@@ -1,0 +1,102 @@
+"""What onnxruntime reads and works out while it loads a model. It uses onnx's inference, which knows less than ours."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from google.protobuf.message import EncodeError
+from onnx.onnx_ml_pb2 import GraphProto, TensorProto, TypeProto
+
+from onnxlint import limits
+from onnxlint.graph import Graph, Node, Tensor
+from onnxlint.graph.native import InferenceError
+from onnxlint.graph.protos import bodies_of
+from onnxlint.inference.dialect import Loader
+from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.schemas import schema_for
+
+
+class OnnxruntimeLoader(Loader):
+    def loads(self, graph: Graph) -> bool:
+        """It passes over `training_info`, and the functions that nothing calls."""
+        return graph in self._loaded
+
+    def checks(self, graph: Graph) -> bool:
+        """It hands whole subgraphs to `onnx.checker`, and is more lenient with all other graphs."""
+        return graph.owner is not None and self.loads(graph)
+
+    def reads(self, graph: Graph, name: str) -> bool:
+        """It drops the tensors that nothing mentions."""
+        return self.loads(graph) and (name in graph.consumers or name in graph.interface)
+
+    def stores(self, node: Node) -> bool:
+        """Whatever its domain."""
+        return node.op_type == "Constant"
+
+    def knows_value(self, facts: Facts) -> bool:
+        return facts.stored is not None if facts.step is None else self.stores(facts.step.node)
+
+    def knows_rank(self, step: Step, index: int) -> bool:
+        found = self._type_of(step.node.graph, step.node.inputs[index])
+        return found is not None and found.tensor_type.HasField("shape")
+
+    def knows_shape(self, graph: Graph, name: str) -> bool:
+        tensor = (self._type_of(graph, name) or TypeProto()).tensor_type
+        return tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim)
+
+    def refuses(self, node: Node) -> bool:
+        from onnx import checker, shape_inference
+
+        model, names = self.model, list(filter(None, node.reads))
+        schema = schema_for(node.domain, node.op_type, model.opsets.get(node.domain, 1))
+        types = {name: found for name in names if (found := self._type_of(node.graph, name))}
+        if schema is None or node.graph.root is not model.graph or types.keys() != set(names):
+            return False
+        contents = {name: held for name in names if (held := self._contents(node.graph, name))}
+        imports = list(model.skeleton.opset_import)
+        try:
+            shape_inference.infer_node_outputs(
+                schema.definition, node.proto, types, contents, None, imports, model.ir_version
+            )
+        except (InferenceError, checker.ValidationError):
+            return True
+        return False
+
+    @cached_property
+    def _loaded(self) -> set[Graph]:
+        return set(self.model.reached_from(self.model.graph))
+
+    def _type_of(self, graph: Graph, name: str) -> TypeProto | None:
+        home = graph.defining_graph(name)
+        return self._types.get((home, name)) if home else None
+
+    def _contents(self, graph: Graph, name: str) -> TensorProto | None:
+        from onnx import numpy_helper
+
+        home = graph.defining_graph(name)
+        value = home.stored_value(name) if home and name not in home.interface else None
+        if isinstance(value, Tensor):
+            value = None if value.problem or value.size > limits.FOLDED_ELEMENTS else value.array()
+        elif value is not None:
+            value = np.array(value, np.float32 if np.asarray(value).dtype == float else None)
+        if value is None or value.dtype.name not in ("int32", "int64", "float32"):
+            return None
+        return numpy_helper.from_array(value, name)
+
+    @cached_property
+    def _types(self) -> Mapping[tuple[Graph, str], TypeProto]:
+        from onnx import checker, helper, shape_inference
+
+        try:
+            proto = shape_inference.infer_shapes(self.model.skeleton)
+        except (InferenceError, checker.ValidationError, EncodeError, ValueError):
+            # Rules say what is broken; the declarations are known in any case.
+            proto = self.model.skeleton
+        types = {}
+        for graph, body in zip(self.model.graphs, bodies_of(proto), strict=False):
+            if isinstance(body, GraphProto):
+                for tensor in body.initializer:
+                    types[graph, tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+                infos = (*body.value_info, *body.output, *body.input)
+                types |= {(graph, info.name): info.type for info in infos if info.type.WhichOneof("value")}
+        return types
