@@ -25,14 +25,14 @@ import onnxlint
 from onnxlint.graph import load
 from onnxlint.inference import Registry, infer
 from onnxlint.inference.ops import builtin_operators
-from onnxlint.targets.onnxruntime.dialect import DIALECT
+from onnxlint.targets.onnxruntime.dialect import dialect_on
 from onnxlint.targets.onnxruntime.placement import Placement
 from onnxlint.targets.onnxruntime.releases import Runtime, runtime_for
 from scripts import cuda_stand_in
 from scripts.operator_cases import Case, operator_cases, variants
 
 _NO_KERNEL = re.compile(r"Could not find an implementation|Provider type for .* is not set")
-_REGISTRY = Registry(builtin_operators(), DIALECT)
+_REGISTRY = Registry(builtin_operators(), dialect_on("cuda", "cpu"))
 
 
 class Outcome(NamedTuple):

@@ -142,6 +142,10 @@ class Call:
 
     # The target
 
+    @property
+    def providers(self) -> tuple[str, ...]:
+        return self.ledger.providers
+
     def departs(self, departure: Departure) -> bool:
         return departure in self.ledger.departures
 

@@ -68,7 +68,8 @@ class _Engine:
         self.model = model
         self.registry = registry
         self.inputs = inputs
-        self.ledger = Ledger(inputs.taken_names, registry.dialect.departures, registry.dialect.loader(model))
+        dialect = registry.dialect
+        self.ledger = Ledger(inputs.taken_names, dialect.departures, dialect.providers, dialect.loader(model))
         self.declarations = Declarations(inputs, self.ledger)
         self.visits_left = 3 * len(model.nodes) + limits.EXTRA_STEPS
         self._definitions: dict[tuple[str, str, int], tuple[Schema | None, Definition]] = {}

@@ -15,7 +15,14 @@ Mark = tuple[int, ...]
 
 
 class Ledger:
-    def __init__(self, taken_names: Iterable[str], departures: frozenset[Departure], loader: Loader) -> None:
+    def __init__(
+        self,
+        taken_names: Iterable[str],
+        departures: frozenset[Departure],
+        providers: tuple[str, ...],
+        loader: Loader,
+    ) -> None:
+        self.providers = providers
         self.departures = departures
         self.loader = loader
         self.steps: list[Step] = []

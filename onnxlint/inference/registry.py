@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import ModuleType
@@ -69,6 +71,8 @@ class Dialect(NamedTuple):
     loader: type[Loader] = Loader
     restrictions: tuple[Operator, ...] = ()
     """Functions that run after an operator's shape function, and state what the target needs besides."""
+    providers: tuple[str, ...] = ()
+    """Those that may take a node, the preferred one first."""
 
 
 class Definition(NamedTuple):
@@ -104,3 +108,9 @@ class Registry:
             next((item.traits for item in ranked if item.traits is not None), Trait.NONE),
             next((item.roles for item in ranked if item.roles is not None), NO_ROLES),
         )
+
+
+def operators_below(package: ModuleType) -> tuple[Operator, ...]:
+    """Those of all the modules in a package."""
+    names = (info.name for info in pkgutil.iter_modules(package.__path__, f"{package.__name__}."))
+    return tuple(item for name in names for item in operators_in(importlib.import_module(name)))

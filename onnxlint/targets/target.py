@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from onnxlint.errors import UsageError
 from onnxlint.inference.registry import Dialect
-from onnxlint.targets.onnxruntime.dialect import DIALECT
+from onnxlint.targets.onnxruntime.dialect import dialect_on
 from onnxlint.targets.onnxruntime.releases import Runtime, runtime_for
 from onnxlint.text import unknown_name
 
@@ -12,11 +12,14 @@ from onnxlint.text import unknown_name
 class Target(NamedTuple):
     providers: tuple[str, ...]
     """Those that may take a node, the preferred one first."""
-    dialect: Dialect
-    """What its loader knows, and where it departs from the specification."""
     is_explicit: bool = True
     """False for the default, of which the user may only want the CPU."""
     version: str | None = None
+
+    @property
+    def dialect(self) -> Dialect:
+        """What its loader knows, and where it departs from the specification."""
+        return dialect_on(*self.providers)
 
     @property
     def runtime(self) -> Runtime:
@@ -32,7 +35,7 @@ class Target(NamedTuple):
         return self.may_use_cuda and self.is_explicit
 
 
-_TARGETS = {"cuda": Target(("cuda", "cpu"), DIALECT), "cpu": Target(("cpu",), DIALECT)}
+_TARGETS = {"cuda": Target(("cuda", "cpu")), "cpu": Target(("cpu",))}
 DEFAULT_TARGET = _TARGETS["cuda"]._replace(is_explicit=False)
 
 

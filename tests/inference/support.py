@@ -5,10 +5,10 @@ import onnx.parser
 from onnxlint.graph import load
 from onnxlint.inference import Registry, Scenario, infer
 from onnxlint.inference.ops import builtin_operators
-from onnxlint.targets.onnxruntime.dialect import DIALECT
+from onnxlint.targets.onnxruntime.dialect import dialect_on
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "local": 1, "com.microsoft": 1]>'
-REGISTRY = Registry(builtin_operators(), DIALECT)
+REGISTRY = Registry(builtin_operators(), dialect_on("cpu"))
 
 
 def inferred(model, **scenario):

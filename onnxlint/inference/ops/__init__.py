@@ -1,13 +1,11 @@
 """The built-in shape functions, one module for each operator family."""
 
-import importlib
-import pkgutil
+import sys
 from functools import cache
 
-from onnxlint.inference.registry import Operator, operators_in
+from onnxlint.inference.registry import Operator, operators_below
 
 
 @cache
 def builtin_operators() -> tuple[Operator, ...]:
-    modules = [importlib.import_module(info.name) for info in pkgutil.iter_modules(__path__, f"{__name__}.")]
-    return tuple(item for module in modules for item in operators_in(module))
+    return operators_below(sys.modules[__name__])

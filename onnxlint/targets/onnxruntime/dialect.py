@@ -1,9 +1,14 @@
 """How onnxruntime reads the specification."""
 
+from functools import cache
+
 from onnxlint.inference.dialect import Departure
-from onnxlint.inference.registry import Dialect, operators_in
+from onnxlint.inference.registry import Dialect, operators_below
 from onnxlint.targets.onnxruntime import restrictions
 from onnxlint.targets.onnxruntime.loader import OnnxruntimeLoader
 
-# Every departure that inference knows of was observed in onnxruntime.
-DIALECT = Dialect(frozenset(Departure), OnnxruntimeLoader, tuple(operators_in(restrictions)))
+
+@cache
+def dialect_on(*providers: str) -> Dialect:
+    # Every departure that inference knows of was observed in onnxruntime.
+    return Dialect(frozenset(Departure), OnnxruntimeLoader, operators_below(restrictions), providers)

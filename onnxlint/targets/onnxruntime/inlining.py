@@ -12,7 +12,7 @@ from onnxlint.inference import Registry, infer
 from onnxlint.inference.facts import Step
 from onnxlint.inference.ops import builtin_operators
 from onnxlint.inference.schemas import Schema, schema_for
-from onnxlint.targets.onnxruntime.dialect import DIALECT
+from onnxlint.targets.onnxruntime.dialect import dialect_on
 
 _DOMAIN = "inlined"
 _FIELDS = {"INT": "i", "INTS": "ints", "FLOAT": "f", "FLOATS": "floats", "STRING": "s"}
@@ -119,4 +119,4 @@ def _expanded(schema: Schema, version: int, call: _Call) -> Sequence[Step] | Non
 
 @cache
 def _registry() -> Registry:
-    return Registry(builtin_operators(), DIALECT)
+    return Registry(builtin_operators(), dialect_on("cuda", "cpu"))

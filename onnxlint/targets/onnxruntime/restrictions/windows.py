@@ -1,4 +1,4 @@
-"""What the specification allows and onnxruntime refuses, on every provider."""
+"""Convolutions and pools."""
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.registry import operator

@@ -1,0 +1,72 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Fault,
+    Finding,
+    Requirement,
+    RequirementRule,
+    Severity,
+    Wording,
+    fold_identical,
+)
+
+from .._breaches import error_if
+from .._trails import describe_inputs
+from ._cuda import is_on_cuda, severity_on_cuda
+
+_SCATTER = """
+    g (int64[N, 4] x, int64[2, 1] rows, int64[2, 4] more) => (int64[N, 4] y) {
+        y = ScatterND <reduction = "add"> (x, rows, more)
+    }"""
+
+
+class KernelLimit(RequirementRule):
+    """A provider has a kernel for this node, but not for these attributes, modes or shapes.
+
+    The node is valid ONNX. The provider claims it all the same, so nothing falls back to the other one, and the
+    model fails when it loads or runs. The help names a form that the kernel takes.
+
+    It is an error where the target leaves no way round. By default a limit of CUDA alone is a warning, since the
+    model works on the CPU, and one of the CPU alone is an `info` if CUDA takes the node.
+    """
+
+    name = "kernel-limit"
+    category = "kernels"
+    kinds = ("kernel-limit", "cpu-kernel-limit", "cuda-kernel-limit")
+    failing = (
+        Example(_SCATTER, at="y", lint={"target": "cuda"}),
+        Example(_SCATTER, at="y", severity="warning"),
+    )
+    passing = (Example(_SCATTER, lint={"target": "cpu"}),)
+
+    def word(self, context: Context, requirement: Requirement) -> Wording:
+        return Wording(notes=[describe_inputs(requirement.step)], help=requirement.operands["remedy"])
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        faults = (fault for fault in context.faults if self.accepts(context, fault.requirement))
+        return fold_identical(filter(None, (self._weighed(context, fault) for fault in faults)))
+
+    def _weighed(self, context: Context, fault: Fault) -> Finding | None:
+        finding, step, operands = (
+            self.report(context, fault),
+            fault.requirement.step,
+            fault.requirement.operands,
+        )
+        if "provider" not in operands:
+            return finding
+        placement = context.placement
+        is_proven = (
+            operands["refused_at_load"] or step.always_runs
+        ) and not fault.requirement.rests_on_declared
+        if operands["provider"] == "cuda":
+            severity = severity_on_cuda(context, is_proven)
+            return replace(finding, severity=severity) if is_on_cuda(context, step) else None
+        if is_on_cuda(context, step):
+            return replace(finding, severity=Severity.INFO).noting(
+                "CUDA takes the node, so the model needs a GPU"
+            )
+        is_proven = is_proven and placement.provider_of(step) == "cpu" and not placement.is_gone(step)
+        return replace(finding, severity=error_if(is_proven))
