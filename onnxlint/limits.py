@@ -12,6 +12,9 @@ CALL_DEPTH = 64
 EXTRA_STEPS = 200_000
 """Nodes inferred beyond three visits of each: function expansion and loop passes."""
 
+UNROLLED_STEPS = 2_000
+"""Nodes inferred while loops are followed one by one beyond their second iteration."""
+
 RANK = 64
 """Axes of one tensor."""
 
@@ -26,6 +29,9 @@ SEQUENCE_ITEMS = 256
 
 EXPRESSION_LENGTH = 1_000
 """Characters in one symbolic dimension."""
+
+ABBREVIATION_DEPTH = 4
+"""Names for overlong dimensions, one inside the other."""
 
 DECODED_BYTES = 256 << 20
 """Size of a tensor that is decoded whole; larger ones can only be read in chunks."""
@@ -42,8 +48,14 @@ CONTRACT_SIZES = 1 << 20
 CONTRACT_REINFERENCES = 12
 """Special cases (such as batch 1 at a Squeeze) that the contract infers again."""
 
+SAMPLED_STEPS = 4_000
+"""Nodes inferred at concrete sizes where symbols gave out; ten times as many within named ranges, and for counts."""
+
 GENERATED_BYTES = 1 << 30
 """Inputs that `--run` makes up for one run."""
+
+RUN_BYTES = 1 << 30
+"""Tensors that a run at the top of a named range may need at once, by estimate."""
 
 TRACED_BYTES = 512 << 20
 """Inner tensors that `--run` fetches at once, by estimate, while it looks for a node."""

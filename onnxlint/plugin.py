@@ -2,6 +2,7 @@
 
 from onnxlint.contract import Clause, Fault, Witness
 from onnxlint.contract.clauses import ClauseKind
+from onnxlint.contract.counts import CountFault
 from onnxlint.contract.faults import Certainty
 from onnxlint.dataflow.axes import (
     axis_sources,
@@ -73,6 +74,7 @@ __all__ = [
     "Condition",
     "Constant",
     "Context",
+    "CountFault",
     "Dim",
     "DoubtKind",
     "Example",

@@ -44,6 +44,7 @@ def check(
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
+    assume: common.AssumeFlag = None,
     select: Annotated[Names, Option(metavar="RULES", help="Run only these rules or categories.")] = None,
     ignore: Annotated[Names, Option(metavar="RULES", help="Leave out these rules or categories.")] = None,
     target: Annotated[Target | None, Option(help="What must be able to load the model.")] = None,
@@ -88,7 +89,7 @@ def check(
     request = Request(
         config,
         isolated,
-        **size_flags(shape, dim, value),
+        **size_flags(shape, dim, value, assume),
         select=notation.parse_names(select) if select else None,
         ignore=notation.parse_names(ignore or ()),
         target=target and target.value,

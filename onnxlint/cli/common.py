@@ -48,6 +48,12 @@ DimFlag = Annotated[
 ValueFlag = Annotated[
     list[str] | None, typer.Option("--value", metavar="NAME=true", help="A small input's contents.")
 ]
+AssumeFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--assume", metavar='"past + seq <= 1024"', help="A relation between axes that callers keep to."
+    ),
+]
 PluginFlag = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="PATH", help="A Python file or folder with more rules."),
@@ -81,11 +87,14 @@ class Request:
         return settings_from(self.configuration(model).arguments_for(model, self._flags))
 
 
-def size_flags(shape: list[str] | None, dim: list[str] | None, value: list[str] | None) -> dict[str, Any]:
+def size_flags(
+    shape: list[str] | None, dim: list[str] | None, value: list[str] | None, assume: list[str] | None
+) -> dict[str, Any]:
     return {
         "shapes": notation.parse_shapes(shape or ()),
         "dims": notation.parse_dims(dim or ()),
         "values": notation.parse_values(value or ()),
+        "assume": tuple(assume or ()),
     }
 
 

@@ -17,6 +17,7 @@ def diff(
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
+    assume: common.AssumeFlag = None,
     run: Annotated[Provider | None, Option(help="Also compare the outputs on the same inputs.")] = None,
     atol: Annotated[float | None, Option(min=0, metavar="X", help="Absolute tolerance for outputs.")] = None,
     rtol: Annotated[float | None, Option(min=0, metavar="X", help="Relative tolerance for outputs.")] = None,
@@ -28,7 +29,7 @@ def diff(
     """Compare two releases of a model. Exits 1 on what breaks callers, and 2 if a check could not run."""
     if run is None and (atol, rtol) != (None, None):
         raise UsageError(f"--{'rtol' if atol is None else 'atol'} has no effect without --run")
-    flags = size_flags(shape, dim, value)
+    flags = size_flags(shape, dim, value, assume)
     request = Request(config, isolated, plugins=plugin, run=run and run.value, atol=atol, rtol=rtol, **flags)
     from onnxlint.inference import Scenario
     from onnxlint.workflows.diff import diff_models

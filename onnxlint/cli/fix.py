@@ -23,6 +23,7 @@ def fix(
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
+    assume: common.AssumeFlag = None,
     select: Annotated[Names, Option(metavar="RULES", help="Fix only these rules or categories.")] = None,
     ignore: Annotated[Names, Option(metavar="RULES", help="Leave out these rules or categories.")] = None,
     plugin: common.PluginFlag = None,
@@ -33,7 +34,7 @@ def fix(
     request = Request(
         config,
         isolated,
-        **size_flags(shape, dim, value),
+        **size_flags(shape, dim, value, assume),
         select=notation.parse_names(select) if select else None,
         ignore=notation.parse_names(ignore or ()),
         plugins=plugin,

@@ -14,13 +14,16 @@ def shapes(
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
+    assume: common.AssumeFlag = None,
     format: common.TextOrJsonFlag = TextOrJson.text,
     plugin: common.PluginFlag = None,
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Show the type and shape of every tensor."""
-    settings = Request(config, isolated, plugins=plugin, **size_flags(shape, dim, value)).settings(model)
+    settings = Request(config, isolated, plugins=plugin, **size_flags(shape, dim, value, assume)).settings(
+        model
+    )
     from onnxlint.api import Shapes, analyse
     from onnxlint.inference.requirements import GapKind
 
@@ -44,13 +47,14 @@ def contract(
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
+    assume: common.AssumeFlag = None,
     format: common.TextOrJsonFlag = TextOrJson.text,
     plugin: common.PluginFlag = None,
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Show which input sizes work, and which node sets each limit."""
-    flags = size_flags(shape, dim, value)
+    flags = size_flags(shape, dim, value, assume)
     settings = Request(config, isolated, plugins=plugin, **flags).settings(model)
     from onnxlint.api import InputContract, analyse
     from onnxlint.inference import Scenario

@@ -17,13 +17,14 @@ def reduce(
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
+    assume: common.AssumeFlag = None,
     target: Annotated[Target | None, Option(help="What must be able to load the model.")] = None,
     plugin: common.PluginFlag = None,
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Cut out a small model that still shows a finding: by default, the gravest."""
-    flags = size_flags(shape, dim, value)
+    flags = size_flags(shape, dim, value, assume)
     settings = Request(config, isolated, plugins=plugin, target=target and target.value, **flags).settings(
         model
     )

@@ -22,6 +22,7 @@ class SizeArguments(TypedDict, total=False):
     shapes: Mapping[str, Sequence[int]] | None
     dims: Mapping[str, int | tuple[int, int | None]] | None
     values: Mapping[str, Any] | None
+    assume: Sequence[str] | None
     plugins: Sequence[PathLike] | None
 
 
@@ -68,7 +69,7 @@ def settings_from(
         if name in given:
             items = [given[name]] if isinstance(given[name], str | os.PathLike) else given[name]
             given[name] = tuple(map(os.fspath, items))
-    sizes = _scenario({name: given.pop(name) for name in ("shapes", "dims", "values") if name in given})
+    sizes = _scenario({name: given.pop(name) for name in Scenario.__annotations__ if name in given})
     scenarios = {name: _scenario(scenario) for name, scenario in given.pop("scenarios", {}).items()}
     run = {name: given.pop(name) for name in RunOptions.__annotations__ if name in given}
     if run and "run" not in given:
@@ -93,6 +94,6 @@ def _scenario(scenario: Scenario | Mapping[str, Any]) -> Scenario:
     for key, value in scenario.items():
         if key not in Scenario.__annotations__:
             raise UsageError(unknown_name("key of a scenario", key, Scenario.__annotations__))
-        if not isinstance(value, Mapping):
+        if key != "assume" and not isinstance(value, Mapping):
             raise UsageError(f"`{key}` must map names to {key}, not be {value!r}")
     return Scenario(**scenario)

@@ -17,7 +17,7 @@ from onnxlint.text import read_text, unknown_name
 Arguments = dict[str, Any]
 
 _FILE_NAMES = ("onnxlint.toml", ".onnxlint.toml", "pyproject.toml")
-_EXTENDED = ("ignore", "ignores", "plugins", "custom_domains")
+_EXTENDED = ("assume", "ignore", "ignores", "plugins", "custom_domains")
 _MERGED = ("shapes", "dims", "values", "scenarios", "severities")
 
 
@@ -39,7 +39,9 @@ class Configuration:
         if flags.get("shapes") or flags.get("scenarios"):
             # A pasted witness must be checked as it stands.
             arguments = {
-                key: value for key, value in arguments.items() if key not in ("dims", "shapes", "scenarios")
+                key: value
+                for key, value in arguments.items()
+                if key not in ("dims", "shapes", "assume", "scenarios")
             }
         elif "scenarios" in arguments:
             sizes = {key: flags[key] for key in ("dims", "values") if flags.get(key)}
@@ -239,7 +241,12 @@ def _sizes(parse: Callable[[str], Any]) -> Callable[[Any, str], dict[str, Any]]:
     return _each(read)
 
 
-_SIZE_READERS = {"shapes": _sizes(parse_shape), "dims": _sizes(parse_size), "values": _sizes(str)}
+_SIZE_READERS = {
+    "shapes": _sizes(parse_shape),
+    "dims": _sizes(parse_size),
+    "values": _sizes(str),
+    "assume": _strings,
+}
 _IGNORE_READERS: dict[str, Callable[[Any, str], Any]] = {
     "rules": _strings,
     "nodes": _strings,

@@ -14,6 +14,7 @@ from onnxlint.execution.options import RunOptions
 from onnxlint.graph import Model
 from onnxlint.inference import Scenario
 from onnxlint.inference.inputs import Inputs
+from onnxlint.inference.premises import Premise
 from onnxlint.targets.target import Target, target_named
 from onnxlint.text import unknown_name
 
@@ -71,7 +72,10 @@ class Settings:
         common = self.sizes
         return {
             name: Scenario(
-                {**common.shapes, **own.shapes}, {**common.dims, **own.dims}, {**common.values, **own.values}
+                {**common.shapes, **own.shapes},
+                {**common.dims, **own.dims},
+                {**common.values, **own.values},
+                (*common.assume, *own.assume),
             )
             for name, own in (self.scenarios or {"": Scenario()}).items()
         }
@@ -95,11 +99,15 @@ class Settings:
                     on_name(what, name, known)
             return {name: size for name, size in sizes.items() if name in known}
 
+        def applies(premise: Premise) -> bool:
+            return len(kept(dict.fromkeys(premise.names), "dynamic axis", spellings)) == len(premise.names)
+
         def fit(scenario: Scenario) -> Scenario:
             return Scenario(
                 kept(scenario.shapes, "input", inputs),
                 kept(scenario.dims, "dynamic axis", spellings),
                 kept(scenario.values, "input", inputs),
+                [text for text in scenario.assume if applies(Premise(text))],
             )
 
         scenarios = {name: fit(scenario) for name, scenario in self.scenarios.items()}

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property, partial
 
 from onnxlint.contract.clauses import Witness
 from onnxlint.contract.constraints import collect
 from onnxlint.contract.contract import Contract
+from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault, Judge
-from onnxlint.graph import Model
+from onnxlint.contract.search import Point
+from onnxlint.graph import Model, Node
 from onnxlint.inference import Inference, Registry, Scenario, infer
+from onnxlint.inference.inputs import fixed_at
 
 
 class Analysis:
@@ -24,7 +28,12 @@ class Analysis:
         collected = collect(
             self.inference, lambda given: infer(self.model, self.registry, self.scenario, given=given)
         )
-        return Contract(self.inference, collected, self.infer_at)
+        return Contract(self.inference, collected, self.infer_at, self.infer_with)
+
+    @cached_property
+    def counts(self) -> Counts:
+        sizes = self.contract.find(True) if self.inference.counts else None
+        return Counts(self.inference, sizes or {}, self.infer_with)
 
     @cached_property
     def faults(self) -> list[Fault]:
@@ -42,12 +51,17 @@ class Analysis:
     @cached_property
     def unrestricted(self) -> Analysis:
         """The same model without the sizes that the user named."""
-        if not self.scenario.shapes and not self.scenario.dims:
+        if not (self.scenario.shapes or self.scenario.dims or self.scenario.assume):
             return self
         return self.under(Scenario(values=self.scenario.values))
 
     def under(self, scenario: Scenario) -> Analysis:
         return Analysis(self.model, self.registry, scenario)
+
+    def infer_with(self, sizes: Point, counts: Mapping[Node, int] | None = None) -> Inference:
+        """With some axes at one size, and some nodes finding a given count in the data."""
+        scenario = fixed_at(self.scenario, self.inference.inputs.axes, sizes)
+        return infer(self.model, self.registry, scenario, counts=counts)
 
     def infer_at(self, witness: Witness) -> Inference:
         scenario = Scenario(witness.shapes, values={**self.scenario.values, **witness.values})

@@ -9,6 +9,7 @@ from onnxlint.contract.branch_paths import BranchPath, fails_on_every_path, path
 from onnxlint.contract.clauses import Clause, ClauseKind, Proof, Witness
 from onnxlint.contract.constraints import Collected, Constraint
 from onnxlint.contract.derivation import Derivation
+from onnxlint.contract.sampling import Samples
 from onnxlint.contract.search import Point
 from onnxlint.contract.sizes import Sizes
 from onnxlint.inference import Inference
@@ -26,7 +27,11 @@ _MOST_PATHS = 16
 
 class Contract:
     def __init__(
-        self, inference: Inference, collected: Collected, infer_at: Callable[[Witness], Inference]
+        self,
+        inference: Inference,
+        collected: Collected,
+        infer_at: Callable[[Witness], Inference],
+        infer_with: Callable[[Point], Inference],
     ) -> None:
         self.axes: Mapping[str, Axis] = inference.inputs.axes
         self.special_cases = collected.special_cases
@@ -42,7 +47,8 @@ class Contract:
         paths.pop((), None)
         self._paths_left_out = max(0, len(paths) - _MOST_PATHS)
         self._branches = {choices: self._along(path) for path, choices in list(paths.items())[:_MOST_PATHS]}
-        self.clauses: list[Clause] = list(self._base.clauses)
+        self._samples = Samples(inference, self._base, infer_with)
+        self.clauses: list[Clause] = [*self._base.clauses, *self._samples.clauses]
         """In the order of their nodes; those that hold only in a branch come last."""
         for choices, derivation in self._branches.items():
             self.clauses += [
@@ -72,7 +78,8 @@ class Contract:
             possible = not derivation.unsolved and all(
                 clause.kind != ClauseKind.IMPOSSIBLE for clause in derivation.clauses
             )
-            if possible and (point := derivation.solve(wanted=wanted)) is not None:
+            point = derivation.solve(wanted=wanted) if possible else None
+            if point is not None and (point := self._samples.working_near(point)) is not None:
                 return self.shapes_at(point)
         return None
 
@@ -83,6 +90,13 @@ class Contract:
         if any(symbol.text not in self.axes for symbol in condition.symbols):
             return None
         return self._base.solve(condition)
+
+    def nearest_asked(self, wanted: Point) -> Point:
+        """These sizes, or if the assumptions rule them out, the nearest that they allow."""
+        if not self._inference.inputs.assumed:
+            return wanted
+        point = self._base.nearest_asked(wanted) or self._base.nearest_asked({}) or {}
+        return {name: point[name] for name in wanted}
 
     def shapes_at(self, point: Point) -> Shapes:
         evaluator = Evaluator(point)
@@ -121,6 +135,7 @@ class Contract:
         for name, sizes in self._base.sizes.items():
             if self.axes[name].named_by_user and not sizes.proven and sizes.mask.all():
                 yield f"`{name}` was checked up to {sizes.tried[-1]:,} only"
+        yield from self._samples.limitations()
         searched = [item for item in self._base.cut_short if self._is_named(item)]
         if searched:
             yield f"`{searched[0].condition}` held wherever it was tried, but not every combination of sizes was"
@@ -142,6 +157,7 @@ class Contract:
             "branches": branches,
             "always_fails": [_failure(item) for item in failing],
             "unchecked_operators": sorted({gap.step.operator for gap in self._inference.gaps}),
+            "assumed": [premise.text for premise in inference.inputs.premises],
             "limitations": list(self.limitations()),
             "valid_shapes": None
             if valid is None or any(not item.choices for item in failing)
@@ -161,12 +177,14 @@ class Contract:
         return Proof(witness, at_node[0], is_certain) if at_node else None
 
     def _describe(self, derivation: Derivation, path: BranchPath) -> dict[str, Any]:
-        clauses = [clause for clause in derivation.clauses if path_of(clause.choices) == path]
+        clauses = [clause for clause in self.clauses if path_of(clause.choices) == path]
         axes = {}
         for name, sizes in derivation.sizes.items():
             nodes = [c.requirement.step.node.label for c in clauses if c.sizes and c.axes == (name,)]
             if nodes or not path:
                 axes[name] = _axis_entry(self.axes[name], sizes, list(dict.fromkeys(nodes)))
+                if name in self._samples.axes and sizes.mask.all():
+                    axes[name]["condition"] = "undecided"
         relations = [
             {"condition": clause.text, "axes": list(clause.axes), "node": clause.requirement.step.node.label}
             | {"satisfiable": clause.kind != ClauseKind.IMPOSSIBLE}
@@ -187,7 +205,7 @@ class Contract:
         constraints = [
             item for item in self._collected.constraints if applies(path_of(item.requirement.choices))
         ]
-        return Derivation(self.axes, constraints, self.natural)
+        return Derivation(self._inference.inputs, constraints, self.natural)
 
     def _is_named(self, constraint: Constraint) -> bool:
         return all(self.axes[symbol.text].named_by_user for symbol in constraint.condition.symbols)

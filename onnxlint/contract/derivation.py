@@ -17,15 +17,18 @@ from onnxlint.contract.rewriting import in_words, plainest
 from onnxlint.contract.search import Point, Search, names_in
 from onnxlint.contract.sizes import Integers, Mask, Sizes
 from onnxlint.inference.bounds import Bounds
-from onnxlint.inference.conditions import Junction, Predicate, all_of, any_of, negate
+from onnxlint.inference.conditions import Junction, Predicate, all_of, any_of, expressions_in, negate
 from onnxlint.inference.evaluation import Evaluator
-from onnxlint.inference.inputs import Axis
+from onnxlint.inference.formulas import is_integer_arithmetic
+from onnxlint.inference.inputs import Axis, Inputs
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.requirements import Requirement
 
 _SIZES_TRIED = 4096
 _SIZES_TRIED_IN_A_RANGE = 1 << 17
 _LARGEST_SIZE = 2**29
+# Float arithmetic on far larger sizes fails through rounding alone.
+_LARGEST_FLOAT_SIZE = 2**18
 _SEPARATION_SAMPLES = 8192
 _FEWEST_SEPARABLE = 16
 
@@ -33,11 +36,13 @@ _FEWEST_SEPARABLE = 16
 class Derivation:
     """The contract of one way through the model's control flow."""
 
-    def __init__(self, axes: Mapping[str, Axis], constraints: Sequence[Constraint], wanted: Point) -> None:
-        self.axes = axes
+    def __init__(self, inputs: Inputs, constraints: Sequence[Constraint], wanted: Point) -> None:
+        self.axes = axes = inputs.axes
         self.wanted = wanted
-        self.sizes = {name: _all_sizes(axis, constraints) for name, axis in axes.items()}
-        self.relations: list[Predicate] = []
+        conditions = [*inputs.assumed, *(item.condition for item in constraints)]
+        self.sizes = {name: _all_sizes(axis, conditions) for name, axis in axes.items()}
+        self._assumed = [condition for condition in inputs.assumed if len(condition.symbols) > 1]
+        self.relations: list[Predicate] = list(self._assumed)
         self.clauses: list[Clause] = []
         self.cut_short: list[Constraint] = []
         """Relations that held wherever they were tried, which was not everywhere."""
@@ -50,6 +55,13 @@ class Derivation:
         self._before: list[tuple[dict[str, Sizes], int, Predicate]] = []
         self._related: dict[Predicate, Clause] = {}
         self._evaluators = {name: Evaluator({name: sizes.tried}) for name, sizes in self.sizes.items()}
+        for condition in inputs.assumed:
+            if len(condition.symbols) == 1:
+                (name,) = names_in(condition)
+                self.sizes[name] = self.sizes[name].narrowed(self._evaluators[name].condition(condition))
+        self._asked = self.sizes
+        if inputs.assumed and self.solve() is None:
+            raise inputs.unmet_premises()
         relations_left = limits.CONTRACT_RELATIONS
         for constraint in constraints:
             if len(constraint.condition.symbols) == 1:
@@ -66,8 +78,18 @@ class Derivation:
     def solve(self, *extra: Predicate, wanted: Point | None = None) -> Point | None:
         return Search(self.sizes, wanted or self.wanted).solve([*self.relations, *extra])
 
+    def nearest_asked(self, wanted: Point) -> Point | None:
+        """Sizes that meet the assumptions, whether or not they work."""
+        return Search(self._asked, self.wanted | wanted).solve(self._assumed)
+
     def _add_single(self, constraint: Constraint) -> None:
         (name,) = names_in(constraint.condition)
+        if any(name in names_in(condition) for condition in self._assumed):
+            failing, search = negate(constraint.condition), Search(self.sizes, self.wanted)
+            assert isinstance(failing, Predicate)
+            if search.solve([failing, *self._assumed]) is None:
+                self.cut_short += [] if all(map(search.covers, self._assumed)) else [constraint]
+                return
         count = len(self.clauses)
         self._narrow(constraint, name, self._evaluators[name].condition(constraint.condition), proven=True)
         if len(self.clauses) == count and not self.sizes[name].proven and not self.sizes[name].is_bounded:
@@ -81,6 +103,8 @@ class Derivation:
 
         last, end = int(self.sizes[name].values[-1]), self.axes[name].highest or _LARGEST_SIZE
         end = min(end, self.far_maxima.get(name, end))
+        if not all(map(is_integer_arithmetic, expressions_in(constraint.condition))):
+            end = max(last, min(end, _LARGEST_FLOAT_SIZE))
         if fails(end):
             first = last + bisect_left(range(last, end), True, key=fails)
             self.far_maxima[name] = first - 1
@@ -229,31 +253,46 @@ class Derivation:
             lowest = {name: int(self.sizes[name].values[0]) for name in named}
             highest = {name: int(self.sizes[name].values[-1]) for name in named}
             corners = [lowest, *(lowest | {name: highest[name]} for name in named), highest] if named else []
-            corner = next((c for c in corners if self._bounds(condition, c).holds(condition) is False), None)
+            if self._assumed and named:
+                # The corners may lie outside what is assumed, and then its edges count.
+                near = (self.nearest_asked(corner) or {} for corner in corners)
+                corners += [{name: point[name] for name in named} for point in near if point]
+            corner = next((c for c in corners if self._is_fatal(condition, c)), None)
             if corner is None:
                 continue
             for name in named:
                 corner[name] = self._first_failing(condition, corner, name)
-            sizes = self.sizes | {n: self.sizes[n].narrowed(self.sizes[n].tried == corner[n]) for n in named}
-            point = Search(sizes, self.wanted).solve(self.relations[: self.relations.index(condition)])
+            point = self._around(corner, self.relations[: self.relations.index(condition)])
             index = next(i for i, other in enumerate(self.clauses) if other.requirement is clause.requirement)
             self.clauses[index] = replace(self.clauses[index], failing=point, breaks_intent=True)
             return
+
+    def _around(self, fixed: Point, conditions: Sequence[Predicate]) -> Point | None:
+        sizes = {
+            name: self.sizes[name].narrowed(self.sizes[name].tried == size) for name, size in fixed.items()
+        }
+        return Search(self.sizes | sizes, self.wanted).solve(conditions)
+
+    def _is_fatal(self, condition: Predicate, fixed: Point) -> bool:
+        """Whether these sizes were asked about, and fail whatever the other axes are."""
+        if self._bounds(condition, fixed).holds(condition) is not False:
+            return False
+        return not self._assumed or self._around(fixed, self._assumed) is not None
 
     def _first_failing(self, condition: Predicate, corner: Point, name: str) -> int:
         works, fails = int(self.sizes[name].values[0]) - 1, corner[name]
         while fails - works > 1:
             middle = (works + fails) // 2
-            if self._bounds(condition, corner | {name: middle}).holds(condition) is False:
+            if self._is_fatal(condition, corner | {name: middle}):
                 fails = middle
             else:
                 works = middle
         return fails
 
 
-def _all_sizes(axis: Axis, constraints: Sequence[Constraint]) -> Sizes:
+def _all_sizes(axis: Axis, conditions: Sequence[Predicate]) -> Sizes:
     """Enough sizes of an axis to show its whole pattern, where that is within reach."""
-    touching = [item.condition for item in constraints if axis.symbol in item.condition.symbols]
+    touching = [condition for condition in conditions if axis.symbol in condition.symbols]
     own = [periodicity(condition) for condition in touching if len(condition.symbols) == 1]
     period = math.lcm(*(item.period for item in own))
     needed = 2 * max((item.settled for item in own), default=0) + 8 * min(period, limits.CONTRACT_SIZES)

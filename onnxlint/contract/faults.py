@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
 from itertools import islice
@@ -14,6 +14,7 @@ from onnxlint.contract.clauses import Clause, ClauseKind, Witness
 from onnxlint.contract.contract import Contract
 from onnxlint.graph import Node
 from onnxlint.inference import Inference, Scenario
+from onnxlint.inference.inputs import fixed_at
 from onnxlint.inference.origins import origin_of
 from onnxlint.inference.requirements import Requirement
 
@@ -70,11 +71,9 @@ class Judge:
         named = [axis for axis in self._contract.axes.values() if axis.named_by_user]
         seen = {fault.requirement.step.node for fault in known}
         lowest, highest = {a.name: a.lowest for a in named}, {a.name: a.highest or a.lowest for a in named}
-        ends = [lowest] if lowest == highest else [lowest, highest]
-        spellings = {spelling for axis in named for spelling in (axis.name, axis.declared_name)}
-        others = {name: size for name, size in self._scenario.dims.items() if name not in spellings}
+        ends = map(self._contract.nearest_asked, [lowest] if lowest == highest else [lowest, highest])
         for sizes in ends if named else ():
-            inference = self._reinfer(replace(self._scenario, dims={**others, **sizes}))
+            inference = self._reinfer(fixed_at(self._scenario, self._contract.axes, sizes))
             for item in inference.violations:
                 if not (item.advisory or item.choices or item.rests_on_declared or item.step.node in seen):
                     where = " and ".join(f"{name} = {size}" for name, size in sizes.items())

@@ -70,7 +70,8 @@ def _atom_line(atom: Atom) -> _Line:
     if isinstance(atom, Test):
         inner = _line(atom.expression)
         return _Line(1, inner.period, _sign_settles(inner))
-    assert isinstance(atom, Extreme)
+    if not isinstance(atom, Extreme):
+        return _UNKNOWN
     lines = [_line(argument) for argument in atom.arguments]
     period = math.lcm(*(line.period for line in lines))
     if period > _LONGEST_PERIOD:

@@ -12,7 +12,7 @@ from onnxlint.inference.conditions import (
     equal,
     negate,
 )
-from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, SymbolKind
+from onnxlint.inference.dims import Expr, Extreme, Quotient, SymbolKind, linear_in
 
 _MOST_REWRITES = 4
 
@@ -40,17 +40,6 @@ def _at_best(expression: Expr) -> Condition:
     coefficient, rest = parts
     best = symbol.upper if coefficient > 0 else symbol.lower
     return True if best is None else at_least(coefficient * best + rest, 0)
-
-
-def linear_in(expression: Expr, atom: Atom) -> tuple[int, Dim] | None:
-    """The coefficient of an atom and the rest, if it occurs in no product and no other atom hides it."""
-    coefficient = expression.terms.get((atom,))
-    if coefficient is None:
-        return None
-    rest = expression - coefficient * dims.of_atom(atom)
-    if isinstance(atom, Symbol) and atom in dims.symbols_of(rest):
-        return None
-    return coefficient, rest
 
 
 def plainest(condition: Condition, bounds: Bounds) -> Condition:

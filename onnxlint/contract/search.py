@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxlint.contract.rewriting import linear_in
 from onnxlint.contract.sizes import Integers, Sizes
 from onnxlint.inference.conditions import Comparison, Junction, Predicate
-from onnxlint.inference.dims import Dim
+from onnxlint.inference.dims import Dim, linear_in
 from onnxlint.inference.evaluation import Evaluator
 
 Point = dict[str, int]

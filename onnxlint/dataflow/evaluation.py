@@ -8,7 +8,8 @@ import numpy as np
 from onnxlint.graph import dtypes
 from onnxlint.graph.tensors import Array
 from onnxlint.inference.facts import Facts, Step
-from onnxlint.inference.ops._folding import COMPARISONS, FLOAT_FUNCTIONS
+from onnxlint.inference.formulas import FLOAT_FUNCTIONS
+from onnxlint.inference.ops._folding import COMPARISONS
 from onnxlint.inference.traits import Trait
 
 NATIVE_TYPES = frozenset(

@@ -10,6 +10,7 @@ from onnxlint.text import format_shape, printable, quoted
 
 def contract_text(contract: Mapping[str, Any]) -> str:
     lines = [f"{name}: {_typed_shape(entry)}" for name, entry in contract["inputs"].items()]
+    lines += [f"  assuming {text}" for text in contract["assumed"]]
     lines += _clauses(contract)
     for branch in contract["branches"]:
         if branch["axes"] or branch["relations"]:

@@ -11,6 +11,7 @@ import numpy as np
 from onnxlint import limits
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis, Contract, Fault, Witness
+from onnxlint.contract.counts import Counts
 from onnxlint.dataflow.constants import Constant, Constants
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.weights import Summary
@@ -79,6 +80,11 @@ class Context(DataFlow):
     def faults(self) -> Sequence[Fault]:
         """The requirements that fail at every size that was asked about."""
         return self._analysis.faults
+
+    @property
+    def counts(self) -> Counts:
+        """The counts that the data may bring about, such as of detections, and that the model fails on."""
+        return self._analysis.counts
 
     def has_own_rule(self, requirement: Requirement) -> bool:
         """Whether some rule words this requirement, even one that is not selected."""

@@ -106,6 +106,8 @@ class Examination:
             except CannotRun as refusal:
                 refusals.append((trial, refusal))
                 continue
+            if trial.shortfall:
+                self._record.skip("run", trial.shortfall)
             self._record.runs.append((trial.label, witness_of(trial), run is not None))
             runs += [run] if run else []
             failures += [(trial, failure)] if failure else []

@@ -18,10 +18,8 @@ from onnxlint.inference.conditions import (
     negate,
 )
 from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, SymbolKind, Test
+from onnxlint.inference.formulas import EVERYTHING, Abbreviation, Formula, Interval, Operand
 
-Interval = tuple[float, float]
-
-_EVERYTHING: Interval = (-math.inf, math.inf)
 _PROOF_STEPS = 80
 _RELATIONS_KEPT = 24
 _MOST_COMPARED = 8
@@ -45,7 +43,7 @@ class Bounds:
         self._steps_left = 0
 
     def limit(self, atom: Atom, lower: float, upper: float) -> None:
-        known = self._limits.get(atom, _EVERYTHING)
+        known = self._limits.get(atom, EVERYTHING)
         self._limits[atom] = max(known[0], lower), min(known[1], upper)
         self._forget_answers()
 
@@ -167,11 +165,20 @@ class Bounds:
             return pick(span[0] for span in spans), pick(span[1] for span in spans)
         if isinstance(atom, Quotient):
             return _divide(self.interval(atom.numerator), self.interval(atom.denominator))
+        if isinstance(atom, Abbreviation):
+            return self.interval(atom.meaning)
+        if isinstance(atom, Formula):
+            return atom.interval([self._operand_interval(item) for item in atom.operands])
         assert isinstance(atom, Test)
         lower, upper = self.interval(atom.expression)
         if upper < 0 or (atom.relation == "==" and lower > 0):
             return 0, 0
         return (1, 1) if lower >= 0 and (atom.relation == ">=" or upper == 0) else (0, 1)
+
+    def _operand_interval(self, operand: Operand) -> Interval:
+        if isinstance(operand, Formula):
+            return self._atom_interval(operand)
+        return (operand, operand) if isinstance(operand, float) else self.interval(operand)
 
     def _decide(self, condition: Predicate) -> bool | None:
         if any(condition in bounds._true for bounds in self._lineage()):
@@ -292,7 +299,7 @@ def _without_one(term: tuple[Atom, ...], atom: Atom) -> tuple[Atom, ...]:
 
 
 def _infinite(number: float) -> bool:
-    return number in _EVERYTHING
+    return number in EVERYTHING
 
 
 def _multiply(left: Interval, right: Interval) -> Interval:
@@ -302,7 +309,7 @@ def _multiply(left: Interval, right: Interval) -> Interval:
 
 def _divide(numerator: Interval, denominator: Interval) -> Interval:
     if denominator[0] < 0:
-        return _EVERYTHING
+        return EVERYTHING
     # Where the denominator is 0 the model has already failed, so that value does not count.
     least, most = max(denominator[0], 1), max(denominator[1], 1)
 

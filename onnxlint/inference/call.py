@@ -13,7 +13,7 @@ from onnxlint.inference.conditions import Condition, all_of
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Expr, Shape, SymbolKind, symbols_of
 from onnxlint.inference.facts import DECLARED, Choice, Doubt, DoubtKind, Facts, Step, Value
-from onnxlint.inference.ledger import Ledger
+from onnxlint.inference.ledger import Count, Ledger
 from onnxlint.inference.origins import Origin, OriginKind, origin_of, traced
 from onnxlint.inference.requirements import Assumption, Requirement
 
@@ -252,6 +252,18 @@ class Call:
             size = self.ledger.symbol(self.node.op_type, SymbolKind.DATA, self.step, lower, upper)
             return size if key is None else self.ledger.shared_sizes.setdefault(key, size)
         return self.ledger.shared_sizes[key]
+
+    def count(self, upper: Dim | None, *, fewest: int = 0, key: Hashable = None) -> Dim:
+        """How many things the node finds in the data. The model is also checked for finding none, or one."""
+        ledger = self.ledger
+        if upper != 0 and self.node in ledger.given_counts:
+            given = ledger.given_counts[self.node]
+            return given if key is None else ledger.shared_sizes.setdefault(key, given)
+        lower = fewest if upper is not None and self.bounds.is_at_least(upper, fewest) else 0
+        size = self.data_size(upper, lower=lower, key=key)
+        if isinstance(size, Expr):
+            ledger.counts.setdefault(size, Count(size, self.step, fewest))
+        return size
 
     def unknown_size(self) -> Dim:
         return self.ledger.symbol("unknown", SymbolKind.UNKNOWN, self.step)

@@ -113,6 +113,12 @@ def conjuncts(condition: Predicate) -> tuple[Predicate, ...]:
     return condition.parts if isinstance(condition, Junction) and condition.word == "and" else (condition,)
 
 
+def expressions_in(condition: Condition) -> list[Expr]:
+    if isinstance(condition, Junction):
+        return [expression for part in condition.parts for expression in expressions_in(part)]
+    return [condition.expression] if isinstance(condition, Comparison) else []
+
+
 def indicator(condition: Condition) -> Dim:
     """1 where the condition holds and 0 elsewhere."""
     if isinstance(condition, bool):

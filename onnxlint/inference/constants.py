@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxlint import limits
 from onnxlint.graph import Node, Tensor, dtypes
+from onnxlint.inference.dims import Expr
 from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.origins import Origin, OriginKind, traced
 
@@ -53,7 +54,7 @@ def index_ranges(facts: Facts) -> tuple[ValueRange | None, ...] | None:
         if len(numbers) == len(facts.values):
             return (ValueRange(min(numbers), max(numbers)),)
         only = facts.values[0]
-        if all(value == only for value in facts.values) and not isinstance(only, float | tuple):
+        if all(value == only for value in facts.values) and isinstance(only, int | Expr):
             return (ValueRange(only, only),)
     stored = facts.stored
     if stored is None or not 0 < stored.size <= limits.INDEX_ELEMENTS or stored.problem:

@@ -26,6 +26,7 @@ class Departure(Enum):
     SAME_POOL_IGNORES_DILATION = auto()
     SAME_PADS_NEVER_NEGATIVE = auto()  # so ConvTranspose falls short with a kernel narrower than its stride
     SCAN_NEEDS_AN_ITERATION = auto()
+    SCALAR_SPLIT_HEEDS_KEEPDIMS = auto()  # in SplitToSequence, which the specification has ignore it
 
 
 class Loader:
@@ -54,6 +55,10 @@ class Loader:
 
     def knows_rank(self, step: Step, index: int) -> bool:
         return True
+
+    def sizes(self, graph: Graph, name: str) -> tuple[int | None, ...] | None:
+        """The shape that it works out for a tensor, with None for each size that it has no number for."""
+        return None
 
     def knows_shape(self, graph: Graph, name: str) -> bool:
         """Whether it knows every size of a tensor as a number."""

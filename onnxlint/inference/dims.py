@@ -239,6 +239,17 @@ def extreme_arguments(function: str, dims: Iterable[Dim]) -> list[Dim]:
     return [*arguments, (min if function == "min" else max)(constants)] if constants else arguments
 
 
+def linear_in(expression: Expr, atom: Atom) -> tuple[int, Dim] | None:
+    """The coefficient of an atom and the rest, if it occurs in no product and no other atom hides it."""
+    coefficient = expression.terms.get((atom,))
+    if coefficient is None:
+        return None
+    rest = expression - coefficient * of_atom(atom)
+    if isinstance(atom, Symbol) and atom in symbols_of(rest):
+        return None
+    return coefficient, rest
+
+
 def exact_quotient(numerator: Dim, denominator: Dim) -> Dim | None:
     """The polynomial that gives `numerator` when multiplied by `denominator`, if there is one."""
     remainder, divisor = _all_terms(numerator), _all_terms(denominator)

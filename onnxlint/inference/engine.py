@@ -17,11 +17,12 @@ from onnxlint.inference.declared import Declarations
 from onnxlint.inference.dims import SymbolKind
 from onnxlint.inference.facts import DECLARED, FAILED, NO_DOUBTS, Choice, Doubt, DoubtKind, Facts, Scope, Step
 from onnxlint.inference.fallback import infer_with_onnx
-from onnxlint.inference.inputs import Inputs, Scenario
+from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.ledger import Ledger
 from onnxlint.inference.registry import Definition, Outputs, Registry, ShapeFunction
 from onnxlint.inference.requirements import Gap, GapKind
 from onnxlint.inference.result import Inference
+from onnxlint.inference.scenario import Scenario
 from onnxlint.inference.schemas import Schema, newest_opset, newest_schema, schema_for
 
 _MOST_NAMED_GAPS = 16
@@ -34,13 +35,17 @@ def infer(
     *,
     given: Sequence[Condition] = (),
     share_names: bool = True,
+    counts: Mapping[Node, int] | None = None,
 ) -> Inference:
-    """Infer a model. `given` conditions are taken as true, to follow a case other than the generic one."""
+    """Infer a model. `given` conditions are taken as true, to follow a case other than the generic one.
+
+    `counts` says how many things some nodes find in the data.
+    """
     inputs = Inputs(model.graph, scenario or Scenario(), share_names=share_names)
     bounds = inputs.declared_bounds()
     for condition in given:
         bounds.learn(condition)
-    return _Engine(model, registry, inputs).run(bounds)
+    return _Engine(model, registry, inputs, counts or {}).run(bounds)
 
 
 class _Knowledge:
@@ -64,12 +69,14 @@ class _Knowledge:
 
 
 class _Engine:
-    def __init__(self, model: Model, registry: Registry, inputs: Inputs) -> None:
+    def __init__(self, model: Model, registry: Registry, inputs: Inputs, counts: Mapping[Node, int]) -> None:
         self.model = model
         self.registry = registry
         self.inputs = inputs
         dialect = registry.dialect
-        self.ledger = Ledger(inputs.taken_names, dialect.departures, dialect.providers, dialect.loader(model))
+        self.ledger = Ledger(
+            inputs.taken_names, dialect.departures, dialect.providers, dialect.loader(model), counts
+        )
         self.declarations = Declarations(inputs, self.ledger)
         self.visits_left = 3 * len(model.nodes) + limits.EXTRA_STEPS
         self._definitions: dict[tuple[str, str, int], tuple[Schema | None, Definition]] = {}

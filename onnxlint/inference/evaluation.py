@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxlint.inference.conditions import Comparison, Condition, Junction
 from onnxlint.inference.dims import Atom, Dim, Extreme, Quotient, Test
+from onnxlint.inference.formulas import Abbreviation, Formula, Operand
 
 _LARGEST = 1 << 62
 
@@ -43,6 +44,11 @@ class Evaluator:
             self._values[atom.text] = self._compute(atom)
         return self._values[atom.text]
 
+    def _operand(self, operand: Operand) -> Any:
+        if isinstance(operand, Formula):
+            return self._atom(operand)
+        return operand if isinstance(operand, float) else self.dim(operand)
+
     def _compute(self, atom: Atom) -> Any:
         if isinstance(atom, Quotient):
             denominator = self.dim(atom.denominator)
@@ -55,6 +61,10 @@ class Evaluator:
             return reduce(np.minimum if atom.function == "min" else np.maximum, values)
         if isinstance(atom, Test):
             return _compare(self.dim(atom.expression), atom.relation) * 1
+        if isinstance(atom, Abbreviation):
+            return self.dim(atom.meaning)
+        if isinstance(atom, Formula):
+            return atom.at([self._operand(item) for item in atom.operands])
         raise KeyError(f"no size given for `{atom.text}`")
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from onnxlint.graph import Function, Graph, Node, Tensor, ValueKind
 from onnxlint.inference.conditions import Condition
 from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.formulas import Formula
 from onnxlint.inference.traits import NO_ROLES, Kind, Scale, Trait
 from onnxlint.text import format_shape
 
@@ -22,7 +23,7 @@ class Scaled(NamedTuple):
     factor: Fraction
 
 
-Value: TypeAlias = Dim | float | Scaled
+Value: TypeAlias = Dim | float | Scaled | Formula
 """One element of a small tensor. Booleans are 0 and 1."""
 
 

@@ -4,37 +4,29 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from onnxlint.errors import UsageError
-from onnxlint.graph import Graph, ValueInfo, dtypes
+from onnxlint.graph import Graph, ValueInfo
 from onnxlint.inference.bounds import Bounds
-from onnxlint.inference.dims import Dim, Shape, Symbol, of_atom
+from onnxlint.inference.conditions import Condition, Predicate, all_of, at_least, at_most, conjuncts
+from onnxlint.inference.dims import Dim, Shape, Symbol, of_atom, symbols_of
 from onnxlint.inference.origins import InputAxis, Origin, OriginKind, traced
-from onnxlint.text import format_shape, unknown_name
-
-SizeRange = tuple[int, int | None]
+from onnxlint.inference.premises import Premise, definitions_in, spelled_by
+from onnxlint.inference.scenario import (
+    Scenario,
+    SizeRange,
+    checked_range,
+    checked_shape,
+    checked_value,
+    contradiction,
+)
+from onnxlint.text import unknown_name
 
 _BATCH_NAME = re.compile(r"batch|^(n|b|bs|bsz|nb)$", re.IGNORECASE)
 _OTHER_AXIS_NAME = re.compile(r"seq|time|step|len|frame|token|height|width|sample|^(t|h|w|l)$", re.IGNORECASE)
-_LARGEST_SIZE = 2**62
-
-
-@dataclass(frozen=True)
-class Scenario:
-    """Sizes and values at which a model is meant to work.
-
-    `shapes` gives whole input shapes, `dims` a size or an inclusive `(lowest, highest)` range for a
-    dynamic axis by its name, and `values` the contents of small inputs.
-    """
-
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    dims: Mapping[str, int | tuple[int, int | None]] = field(default_factory=dict)
-    values: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Axis(NamedTuple):
@@ -79,29 +71,40 @@ class Inputs:
                 raise UsageError(unknown_name("input", name, self.infos))
             self.infos[name] = feedable[name]
         self.values = {
-            name: _checked_value(self.infos[name], value) for name, value in scenario.values.items()
+            name: checked_value(self.infos[name], value) for name, value in scenario.values.items()
         }
         self._given = {name: value.shape for name, value in self.values.items()}
         for name, shape in scenario.shapes.items():
-            checked = _checked_shape(name, shape)
+            checked = checked_shape(name, shape)
             if self._given.setdefault(name, checked) != checked:
                 raise UsageError(f"the value given for `{name}` does not have the shape given for it")
         self._identifiers = self._name_axes()
+        self._meanings = self._identifiers_by_spelling()
         self._ranges = self._read_dims(scenario.dims)
-        self._sizes_by_name = self._sizes_from_shapes()
-        for info in self.infos.values():
-            self.shapes[info.name] = self._shape(info)
+        self._sizes_by_name: dict[str, Dim] = {**self._sizes_from_shapes()}
+        self._read_shapes()
+        self.premises: list[Premise] = []
+        """The relations that narrow the sizes: those given, and those that the names of ranged axes spell."""
+        self.assumed: list[Predicate] = []
+        """What is left of them where no axis could be defined by others."""
+        if (scenario.assume or self._ranges) and not self.contradictions:
+            self._narrow([Premise(text) for text in scenario.assume])
 
     @property
     def user_named_sizes(self) -> bool:
-        return bool(self._given or self._ranges)
+        return bool(self._given or self._ranges or self.premises)
 
     def declared_bounds(self) -> Bounds:
         """What is known of the input sizes before any node has had its say."""
         bounds = Bounds()
         for axis in self.axes.values():
             bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
+        bounds.learn(all_of(*self.assumed))
         return bounds
+
+    def unmet_premises(self) -> UsageError:
+        texts = " and ".join(repr(premise.text) for premise in self.premises)
+        return UsageError(f"none of the given sizes meets the assumption {texts}")
 
     def is_image_side(self, axis: Axis) -> bool:
         shape = self.shapes[axis.places[0].input] or ()
@@ -114,6 +117,63 @@ class Inputs:
             if info.shape and shape and declared_name in info.shape and len(shape) == len(info.shape):
                 return shape[info.shape.index(declared_name)]
         return None
+
+    def _read_shapes(self) -> None:
+        self.axes.clear()
+        for info in self.infos.values():
+            self.shapes[info.name] = self._shape(info)
+
+    def _narrow(self, given: list[Premise]) -> None:
+        for name in (name for premise in given for name in premise.names if name not in self._meanings):
+            raise UsageError(unknown_name("dynamic axis", name, self._meanings))
+        self.premises = [*given, *self._spelled_premises(given)]
+        ranges: list[Condition] = []
+        defining: set[Symbol] = set()
+        for premise in self.premises:
+            mentioned = (self.axes.get(self._meanings[name][0]) for name in premise.names)
+            free = [axis.name for axis in mentioned if axis and axis.symbol not in defining]
+            for name, size in definitions_in(premise.at(self._sizes()), free):
+                axis = self.axes[name]
+                # Otherwise a range that the user named would turn into one that they left open.
+                if not axis.named_by_user or all(self.axes[s.text].named_by_user for s in symbols_of(size)):
+                    ranges += [
+                        at_least(size, axis.lowest),
+                        axis.highest is None or at_most(size, axis.highest),
+                    ]
+                    defining |= symbols_of(size)
+                    self._sizes_by_name[name] = size
+                    self._read_shapes()
+                    break
+        sizes = self._sizes()
+        left = self.declared_bounds().simplify(all_of(*ranges, *(p.at(sizes) for p in self.premises)))
+        if left is False:
+            raise self.unmet_premises()
+        self.assumed = [] if isinstance(left, bool) else list(conjuncts(left))
+
+    def _spelled_premises(self, given: list[Premise]) -> Iterator[Premise]:
+        """Ranges on `past`, `seq` and `past + seq` mean the sizes that add up. Elsewhere such a name may lie."""
+        mentioned = {self._meanings[name][0] for premise in given for name in premise.names}
+        for name, identifiers in self._meanings.items():
+            premise = None if identifiers[0] in mentioned else spelled_by(name)
+            if premise is None or not all(item in self._meanings for item in premise.names):
+                continue
+            axes = [self.axes.get(self._meanings[item][0]) for item in premise.names]
+            if len(axes) > 1 and any(axes) and all(axis is None or axis.named_by_user for axis in axes):
+                try:
+                    holds = self.declared_bounds().holds(premise.at(self._sizes()))
+                except UsageError:
+                    # It divides by 0, so it is no formula for these sizes.
+                    continue
+                if holds is None:
+                    yield premise
+
+    def _sizes(self) -> dict[str, Dim]:
+        """The size of each dynamic axis, by every spelling."""
+        sizes = {
+            identifier: (self.shapes[name] or ())[axis]
+            for (name, axis), identifier in reversed(self._identifiers.items())
+        }
+        return {spelling: sizes[identifiers[0]] for spelling, identifiers in self._meanings.items()}
 
     def _name_axes(self) -> dict[tuple[str, int], str]:
         """A Python identifier for each dynamic axis, so that a name such as `past + 1` is no formula."""
@@ -148,18 +208,21 @@ class Inputs:
         self.taken_names.add(candidate)
         return candidate
 
-    def _read_dims(self, dims: Mapping[str, Any]) -> dict[str, SizeRange]:
-        meanings: dict[str, set[str]] = {}
+    def _identifiers_by_spelling(self) -> dict[str, list[str]]:
+        meanings: dict[str, list[str]] = {}
         for (name, axis), identifier in self._identifiers.items():
             declared = (self.infos[name].shape or ())[axis]
             for spelling in (identifier, declared):
                 if isinstance(spelling, str):
-                    meanings.setdefault(spelling, set()).add(identifier)
+                    meanings.setdefault(spelling, []).append(identifier)
+        return meanings
+
+    def _read_dims(self, dims: Mapping[str, Any]) -> dict[str, SizeRange]:
         ranges = {}
         for name, size in dims.items():
-            if name not in meanings:
-                raise UsageError(unknown_name("dynamic axis", name, meanings))
-            ranges.update(dict.fromkeys(meanings[name], _checked_range(name, size)))
+            if name not in self._meanings:
+                raise UsageError(unknown_name("dynamic axis", name, self._meanings))
+            ranges.update(dict.fromkeys(self._meanings[name], checked_range(name, size)))
         return ranges
 
     def _sizes_from_shapes(self) -> dict[str, int]:
@@ -180,7 +243,7 @@ class Inputs:
 
     def _shape(self, info: ValueInfo) -> Shape | None:
         given = self._given.get(info.name)
-        if given is not None and info.shape is not None and (message := _contradiction(info, given)):
+        if given is not None and info.shape is not None and (message := contradiction(info, given)):
             self.contradictions.append(Contradiction(info.name, message))
             return None
         declared = info.shape if info.shape is not None or given is None else (None,) * len(given)
@@ -225,7 +288,14 @@ def ranges_first(graph: Graph, scenario: Scenario) -> Scenario:
         if place.input in loosened and not axis.named_by_user
     }
     shapes = {name: shape for name, shape in scenario.shapes.items() if name not in loosened}
-    return Scenario(shapes, {**fixed, **scenario.dims}, scenario.values)
+    return replace(scenario, shapes=shapes, dims={**fixed, **scenario.dims})
+
+
+def fixed_at(scenario: Scenario, axes: Mapping[str, Axis], sizes: Mapping[str, int]) -> Scenario:
+    """The scenario in which some axes have one size, whichever spelling it had named them by."""
+    spellings = {spelling for name in sizes for spelling in (name, axes[name].declared_name)}
+    others = {name: size for name, size in scenario.dims.items() if name not in spellings}
+    return replace(scenario, dims={**others, **sizes})
 
 
 def _batch_axis(declared: Sequence[int | str | None]) -> int | None:
@@ -236,64 +306,3 @@ def _batch_axis(declared: Sequence[int | str | None]) -> int | None:
     if not declared or (isinstance(first, str) and _OTHER_AXIS_NAME.search(first)):
         return None
     return 0 if len(declared) > 1 or not isinstance(first, int) else None
-
-
-def _contradiction(info: ValueInfo, given: tuple[int, ...]) -> str | None:
-    declared = info.shape or ()
-    both = f"`{info.name}` is declared {format_shape(declared)}, but is given {format_shape(given)}"
-    if len(given) != len(declared):
-        return f"{both}: rank {len(given)} in place of {len(declared)}"
-    for axis, (dim, size) in enumerate(zip(declared, given, strict=True)):
-        if isinstance(dim, int) and dim != size:
-            return f"{both}: axis {axis} is fixed at {dim}"
-    return None
-
-
-def _is_size(size: object) -> bool:
-    return (
-        isinstance(size, int | np.integer) and not isinstance(size, bool) and 0 <= int(size) <= _LARGEST_SIZE
-    )
-
-
-def _checked_shape(name: str, shape: Any) -> tuple[int, ...]:
-    if not isinstance(shape, Sequence | np.ndarray) or not all(map(_is_size, shape)):
-        raise UsageError(
-            f"the shape of `{name}` must be a list of sizes such as [1, 3, 224, 224], not {shape!r}"
-        )
-    return tuple(map(int, shape))
-
-
-def _checked_range(name: str, size: Any) -> SizeRange:
-    if _is_size(size):
-        return int(size), int(size)
-    if isinstance(size, Sequence) and not isinstance(size, str) and len(size) == 2 and _is_size(size[0]):
-        if size[1] is None:
-            return int(size[0]), None
-        if _is_size(size[1]) and size[0] <= size[1]:
-            return int(size[0]), int(size[1])
-    raise UsageError(f"`{name}` must be a size or a range from lowest to highest, not {size!r}")
-
-
-def _checked_value(info: ValueInfo, value: Any) -> np.ndarray[Any, Any]:
-    problem = f"{value!r} is not a value for `{info.name}`, which is {info.dtype}{format_shape(info.shape)}"
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise UsageError(problem) from error
-    if array.dtype.kind not in ("U" if info.dtype == "string" else "biuf"):
-        raise UsageError(problem)
-    if info.dtype == "bool" or info.dtype in dtypes.INTEGERS:
-        with np.errstate(invalid="ignore"):
-            converted = array.astype(bool if info.dtype == "bool" else np.int64)
-        if not np.array_equal(converted, array):
-            raise UsageError(problem)
-        array = converted
-    elif info.dtype in dtypes.FLOATS:
-        array = array.astype(np.float64)
-    if info.shape is not None and array.ndim != len(info.shape):
-        if array.ndim > len(info.shape) and array.size != 1:
-            raise UsageError(problem)
-        array = array.reshape((1,) * (len(info.shape) - array.ndim) + array.shape if info.shape else ())
-    if info.shape is not None and _contradiction(info, array.shape):
-        raise UsageError(problem)
-    return array

@@ -4,14 +4,33 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
+from onnxlint import limits
+from onnxlint.graph import Node
 from onnxlint.inference.dialect import Departure, Loader
 from onnxlint.inference.dims import Dim, Expr, Symbol, SymbolKind, of_atom
 from onnxlint.inference.facts import Step
 from onnxlint.inference.requirements import Assumption, Gap, Requirement
 
-Mark = tuple[int, ...]
+
+class Mark(NamedTuple):
+    """How long each list was."""
+
+    steps: int
+    requirements: int
+    assumptions: int
+    gaps: int
+
+
+class Count(NamedTuple):
+    """A size that says how many things a node finds in the data, such as boxes or true elements."""
+
+    size: Dim
+    step: Step
+    fewest: int
+    """The fewest that it finds, unless it is given nothing to search."""
 
 
 class Ledger:
@@ -21,6 +40,7 @@ class Ledger:
         departures: frozenset[Departure],
         providers: tuple[str, ...],
         loader: Loader,
+        given_counts: Mapping[Node, int],
     ) -> None:
         self.providers = providers
         self.departures = departures
@@ -33,6 +53,9 @@ class Ledger:
         """The boolean inputs, by the symbol that stands for their value."""
         self.symbol_sources: dict[str, Step | None] = {}
         self.shared_sizes: dict[Hashable, Dim] = {}
+        self.counts: dict[Dim, Count] = {}
+        self.given_counts = given_counts
+        self._unrolled = 0
         self._taken = set(taken_names)
         self._counts = Counter[str]()
 
@@ -50,13 +73,21 @@ class Ledger:
         return of_atom(Symbol(name, kind, lower, upper))
 
     def mark(self) -> Mark:
-        return len(self.steps), len(self.requirements), len(self.assumptions), len(self.gaps)
+        return Mark(len(self.steps), len(self.requirements), len(self.assumptions), len(self.gaps))
+
+    def requirements_since(self, mark: Mark) -> list[Requirement]:
+        return self.requirements[mark.requirements :]
+
+    def may_unroll(self, steps: int) -> bool:
+        """Spends these steps on one more iteration of a loop, if as many are left."""
+        self._unrolled += steps + 1
+        return self._unrolled <= limits.UNROLLED_STEPS
 
     def roll_back(self, mark: Mark) -> None:
         """Forget a trial pass over a loop body."""
         del (
-            self.steps[mark[0] :],
-            self.requirements[mark[1] :],
-            self.assumptions[mark[2] :],
-            self.gaps[mark[3] :],
+            self.steps[mark.steps :],
+            self.requirements[mark.requirements :],
+            self.assumptions[mark.assumptions :],
+            self.gaps[mark.gaps :],
         )

@@ -6,8 +6,9 @@ from onnxlint import limits
 from onnxlint.graph import ValueKind
 from onnxlint.inference.call import Call
 from onnxlint.inference.constants import INDEX_TYPES
-from onnxlint.inference.dims import Dim, Expr, SymbolKind
+from onnxlint.inference.dims import Dim, Expr, SymbolKind, depends_on_inputs_only, of_atom
 from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Value
+from onnxlint.inference.formulas import Abbreviation, Formula
 from onnxlint.inference.origins import TracedInt
 from onnxlint.inference.registry import Outputs
 from onnxlint.inference.schemas import Schema
@@ -77,6 +78,10 @@ def _is_settled(dim: Dim) -> bool:
 
 
 def _settled(op: Call, dim: Dim) -> Dim:
+    if isinstance(dim, Expr) and _unwieldy(dim) and depends_on_inputs_only(dim):
+        short = Abbreviation(dim)
+        if short.depth <= limits.ABBREVIATION_DEPTH:
+            return op.resized(dim, of_atom(short))
     if _unwieldy(dim) or (isinstance(dim, int) and dim < 0):
         return op.derived(op.unknown_size())
     return dim if type(dim) is TracedInt or _is_settled(dim) else op.derived(dim)
@@ -85,7 +90,7 @@ def _settled(op: Call, dim: Dim) -> Dim:
 def _unwieldy(value: Value) -> bool:
     if isinstance(value, Scaled):
         return _unwieldy(value.size)
-    if isinstance(value, Expr):
+    if isinstance(value, Expr | Formula):
         return len(value.text) > limits.EXPRESSION_LENGTH
     return isinstance(value, int) and not _INT64.start <= value < _INT64.stop
 

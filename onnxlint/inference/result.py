@@ -10,6 +10,7 @@ from onnxlint.graph import Model
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, symbols_of
 from onnxlint.inference.facts import Facts, Scope, Step
+from onnxlint.inference.formulas import is_integer_arithmetic
 from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.ledger import Ledger
 from onnxlint.inference.requirements import Requirement
@@ -40,12 +41,22 @@ class Inference:
         self.gaps = ledger.gaps
         self.switches = tuple(ledger.switches.values())
         """The boolean inputs of one element whose value was not given."""
-        self._symbol_sources = ledger.symbol_sources
+        self.counts = list(ledger.counts.values())
+        self.symbol_sources = ledger.symbol_sources
+        """By name, the step that brought about each size that is no input's; None for the value of an input."""
 
     @property
     def violations(self) -> list[Requirement]:
         """The requirements that fail at every size, on their way through control flow."""
         return [item for item in self.requirements if item.condition is False and item.guard is True]
+
+    @property
+    def failure(self) -> Requirement | None:
+        """The first violation that no branch avoids, and that rests on no claim of the file."""
+        sure = (
+            item for item in self.violations if not (item.advisory or item.choices or item.rests_on_declared)
+        )
+        return next(sure, None)
 
     @cached_property
     def tensors(self) -> Mapping[str, Facts]:
@@ -89,10 +100,15 @@ class Inference:
             return {"dtype": dtype, "shape": None}
         entry = {
             "dtype": dtype,
-            "shape": [_plain(d) if depends_on_inputs_only(d) else None for d in facts.shape],
+            "shape": [
+                _plain(d) if depends_on_inputs_only(d) and is_integer_arithmetic(d) else None
+                for d in facts.shape
+            ],
         }
         foreign = sorted({s for dim in facts.shape for s in symbols_of(dim) if s.kind != SymbolKind.INPUT})
-        if any(symbol.kind == SymbolKind.DATA for symbol in foreign):
+        if any(symbol.kind == SymbolKind.DATA for symbol in foreign) or not all(
+            map(is_integer_arithmetic, facts.shape)
+        ):
             known = [
                 all(symbol.kind != SymbolKind.UNKNOWN for symbol in symbols_of(dim)) for dim in facts.shape
             ]
@@ -101,7 +117,7 @@ class Inference:
             ]
         for symbol in foreign:
             if symbol.kind == SymbolKind.DATA:
-                step = self._symbol_sources[symbol.text]
+                step = self.symbol_sources[symbol.text]
                 limit = None if symbol.upper is None else _plain(symbol.upper)
                 used[symbol.text] = {"node": step.node.label if step else None, "at_most": limit}
         return entry

@@ -56,13 +56,13 @@ class Narrowing:
         """Among the sizes that the new signature lets through. Inputs must have kept type and rank."""
         old, sizes = self._old, dict[str, int]()
         for *_, dim, size in _fixed_axes(old, self._inputs):
-            is_admitted = not isinstance(dim, int) and old.contract.sizes(dim.text).admits(size)
+            is_admitted = str(dim) in old.contract.axes and old.contract.sizes(str(dim)).admits(size)
             if not is_admitted or sizes.setdefault(str(dim), size) != size:
                 return []
         found: dict[object, Change] = {}
         for values in self._ways():
-            scenario = Scenario(
-                old.scenario.shapes, {**old.scenario.dims, **sizes}, {**old.scenario.values, **values}
+            scenario = replace(
+                old.scenario, dims={**old.scenario.dims, **sizes}, values={**old.scenario.values, **values}
             )
             for key, change in self._narrowings(old.under(scenario) if sizes or values else old, values):
                 found.setdefault(key, change)
@@ -124,9 +124,11 @@ class Narrowing:
             for name, size in _ranges(old).items()
             if any(str(dim) == name for shape in shapes.values() for dim in shape or ())
         }
-        return Analysis(
-            draft.view(), old.registry, Scenario(dims=ranges, values=self._values(old.scenario.values))
-        )
+        # An axis that an assumption defines is now named by its formula.
+        sizes = (dim for shape in shapes.values() for dim in shape or () if not isinstance(dim, int))
+        assume = dict.fromkeys(f"`{dim}` == {dim}" for dim in sizes if dim.text not in old.contract.axes)
+        values = self._values(old.scenario.values)
+        return Analysis(draft.view(), old.registry, Scenario(dims=ranges, values=values, assume=list(assume)))
 
     def _confirmed(self, witness: Witness, needs: str | None) -> Change | None:
         if repr(witness) in self._tried:

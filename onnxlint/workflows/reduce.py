@@ -199,4 +199,5 @@ def _flags(reduced: Model, judge: Judge, settings: Settings, *, is_opt_in: bool)
     sizes = settings.fitted(reduced).sizes
     if sizes != Scenario() and judge.same_finding(reduced, replace(settings, sizes=Scenario())) is None:
         flags += size_flags(sizes.shapes, sizes.dims, sizes.values)
+        flags += [word for text in sizes.assume for word in ("--assume", text)]
     return tuple(flags)

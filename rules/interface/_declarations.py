@@ -91,7 +91,7 @@ def own_claims(context: Context) -> list[Claim]:
 
 def as_declared(context: Context) -> Inference:
     """Inference without the sizes that the user named, which are not the file's to answer for."""
-    is_narrowed = context.scenario.shapes or context.scenario.dims
+    is_narrowed = context.scenario.shapes or context.scenario.dims or context.scenario.assume
     return context.infer_at(Witness({}, {})) if is_narrowed else context.inference
 
 

@@ -101,7 +101,8 @@ def _intent(context: Context, clause: Clause) -> str:
     ranges = [
         f"{a.name} = {a.lowest}..{'' if a.highest is None else a.highest}" for a in axes if a.named_by_user
     ]
-    return " and ".join(ranges)
+    premises = [premise.text for premise in context.inference.inputs.premises]
+    return " and ".join(ranges) + (f", where {' and '.join(premises)}" if premises else "")
 
 
 def _axis_places(context: Context, clause: Clause) -> list[str]:

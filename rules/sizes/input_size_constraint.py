@@ -1,7 +1,17 @@
 import re
 from collections.abc import Iterator
 
-from onnxlint.plugin import Clause, ClauseKind, Context, Example, Finding, Repeats, Severity, quoted
+from onnxlint.plugin import (
+    Clause,
+    ClauseKind,
+    Context,
+    Example,
+    Finding,
+    Repeats,
+    Severity,
+    SymbolKind,
+    quoted,
+)
 
 from ._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
 from ._wildcards import absorptions
@@ -159,6 +169,12 @@ def _own_clauses(context: Context) -> list[Clause]:
     """Those that no other rule about sizes explains better."""
     pins, absorbed = context.shared(pinned_axes), context.shared(absorptions)
 
+    by_data = {fault.violation.step.node for fault in context.counts.faults}
+
+    def follows_from_a_count(clause: Clause) -> bool:
+        symbols = getattr(clause.requirement.condition, "symbols", ())
+        return clause.requirement.step.node in by_data and any(s.kind == SymbolKind.DATA for s in symbols)
+
     def is_covered(clause: Clause) -> bool:
         found = [pins.get(((), axis)) or pins.get((clause.choices, axis)) for axis in clause.axes]
         return any(found) and (not clause.breaks_intent or any(pin and pin.breaks_intent for pin in found))
@@ -167,7 +183,10 @@ def _own_clauses(context: Context) -> list[Clause]:
         clause
         for clause in reportable(context)
         if not (clause.kind == ClauseKind.PINNED or changes_rank(clause) or is_covered(clause))
-        and (clause.breaks_intent or clause.requirement.step.node not in absorbed)
+        and (
+            clause.breaks_intent
+            or not (clause.requirement.step.node in absorbed or follows_from_a_count(clause))
+        )
     ]
 
 

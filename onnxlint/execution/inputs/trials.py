@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from onnxlint import limits
 from onnxlint.contract import Analysis
 from onnxlint.errors import UsageError
 from onnxlint.execution.inputs.arrays import numpy_type, type_name
 from onnxlint.graph import dtypes
 from onnxlint.inference import Inference, Scenario
-from onnxlint.text import format_shape
+from onnxlint.inference.facts import Facts
+from onnxlint.inference.inputs import Axis
+from onnxlint.text import format_bytes, format_shape
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -30,7 +33,7 @@ class Trial:
     """One run to make."""
 
     label: str
-    """typical, odd, smallest; or given, where the model and the user leave no choice."""
+    """typical, odd, smallest, largest; or given, where the model and the user leave no choice."""
     shapes: Shapes
     switches: Mapping[str, bool]
     """The boolean inputs that were set to go down one side."""
@@ -39,6 +42,8 @@ class Trial:
     analysis: Analysis
     is_valid: bool = True
     """False where the contract knows of no sizes that work."""
+    shortfall: str | None = None
+    """Why it stays below the top of a named range."""
 
     @cached_property
     def inference(self) -> Inference:
@@ -89,7 +94,7 @@ def _narrowed_to(analysis: Analysis, feed: Mapping[str, Any]) -> Analysis:
     scenario = analysis.scenario
     shapes = {**scenario.shapes, **{name: array.shape for name, array in arrays.items()}}
     try:
-        return analysis.under(Scenario(shapes, scenario.dims, {**scenario.values, **steering}))
+        return analysis.under(replace(scenario, shapes=shapes, values={**scenario.values, **steering}))
     except UsageError as error:
         raise UsageError(f"feed: {error}") from error
 
@@ -105,20 +110,59 @@ def _switched(analysis: Analysis, switches: Mapping[str, bool]) -> Analysis:
     if not switches:
         return analysis
     scenario = analysis.scenario
-    return analysis.under(Scenario(scenario.shapes, scenario.dims, {**scenario.values, **switches}))
+    return analysis.under(replace(scenario, values={**scenario.values, **switches}))
 
 
 def _trials(analysis: Analysis, switches: Mapping[str, bool], supplied: Mapping[str, Any]) -> Iterator[Trial]:
     contract = analysis.contract
-    seen = []
+    seen: list[Shapes] = []
     for label in _WANTED if not analysis.always_fails else ():
         shapes = contract.valid_shapes(_wanted(analysis, label))
         if shapes is not None and shapes not in seen:
             seen.append(shapes)
             yield Trial(label if contract.axes else "given", shapes, switches, supplied, analysis)
+    for axis in contract.axes.values() if seen else ():
+        top = _largest(analysis, axis, Trial("largest", {}, switches, supplied, analysis))
+        if top is not None and (top.shapes not in seen or top.shortfall):
+            seen.append(top.shapes)
+            yield top
     if not seen:
-        shapes = contract.shapes_at(_wanted(analysis, "typical"))
+        shapes = contract.shapes_at(contract.nearest_asked(_wanted(analysis, "typical")))
         yield Trial("typical" if contract.axes else "given", shapes, switches, supplied, analysis, False)
+
+
+def _largest(analysis: Analysis, axis: Axis, blank: Trial) -> Trial | None:
+    """One axis at the top of its named range, or as near as memory allows, and the other named ones at the bottom."""
+    others = _wanted(analysis, "typical") | {
+        a.name: a.lowest for a in analysis.contract.axes.values() if a.named_by_user
+    }
+    size = axis.highest or 0
+    while size > axis.lowest:
+        shapes = analysis.contract.valid_shapes(others | {axis.name: size})
+        if shapes is None:
+            return None
+        trial = replace(blank, shapes=shapes)
+        if _bytes_at_once(trial.inference) <= limits.RUN_BYTES:
+            reached = shapes[axis.places[0].input][axis.places[0].axis]
+            shortfall = (
+                f"`{axis.name}` was run up to {reached:,} of {axis.highest:,}: "
+                f"its tensors would take more than {format_bytes(limits.RUN_BYTES)} at once"
+            )
+            return trial if size == axis.highest else replace(trial, shortfall=shortfall)
+        size //= 2
+    return None
+
+
+def _bytes_at_once(inference: Inference) -> int:
+    """The least that a run needs beside the weights: the inputs, the outputs, and what one node reads and writes."""
+    held = {*inference.main.parameters, *inference.main.results}
+    at_nodes = ({*step.all_inputs, *step.outputs} - held for step in inference.steps)
+    return _bytes_of(held) + max(map(_bytes_of, at_nodes), default=0)
+
+
+def _bytes_of(tensors: Iterable[Facts]) -> int:
+    computed = (facts for facts in tensors if facts.stored is None)
+    return sum((facts.static_size or 0) * (dtypes.bits(facts.dtype or "") or 64) // 8 for facts in computed)
 
 
 def _wanted(analysis: Analysis, label: str) -> dict[str, int]:

@@ -12,8 +12,9 @@ from onnxlint.graph import dtypes
 from onnxlint.inference import conditions
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Condition
-from onnxlint.inference.dims import Dim, Expr, ceil_div, product
+from onnxlint.inference.dims import Dim, Expr, SymbolKind, ceil_div, product
 from onnxlint.inference.facts import Scaled, Value
+from onnxlint.inference.formulas import FLOAT_FUNCTIONS, Formula, truncated
 
 COMPARISONS: dict[str, tuple[Callable[[float, float], bool], Callable[[Dim, Dim], Condition]]] = {
     "Equal": (operator.eq, conditions.equal),
@@ -21,23 +22,6 @@ COMPARISONS: dict[str, tuple[Callable[[float, float], bool], Callable[[Dim, Dim]
     "LessOrEqual": (operator.le, conditions.at_most),
     "Greater": (operator.gt, lambda a, b: conditions.at_least(a, b + 1)),
     "GreaterOrEqual": (operator.ge, conditions.at_least),
-}
-FLOAT_FUNCTIONS: dict[str, Callable[..., float]] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": np.divide,
-    "Min": np.minimum,
-    "Max": np.maximum,
-    "Neg": np.negative,
-    "Abs": np.abs,
-    "Floor": np.floor,
-    "Ceil": np.ceil,
-    "Round": np.rint,
-    "Sqrt": np.sqrt,
-    "Reciprocal": np.reciprocal,
-    "Pow": np.power,
-    "Relu": lambda x: np.maximum(x, 0),
 }
 _EXACT_FLOATS = ("float32", "float64")
 _VERIFIED_SIZES = 1 << 14
@@ -64,29 +48,38 @@ def cast(bounds: Bounds, value: Value, to: str | None) -> Value | None:
     if to == "bool":
         if isinstance(value, float):
             return int(value != 0)
+        if isinstance(value, Formula):
+            value = truncated(Formula("Sign", (value,), value.dtype))
         return _truth(bounds, conditions.nonzero(value.size if isinstance(value, Scaled) else value))
     if to in _EXACT_FLOATS:
         if isinstance(value, int | float):
             return _rounded(value, to)
+        if isinstance(value, Formula):
+            return value if value.dtype == to else Formula("Cast", (value,), to)
         return value if isinstance(value, Scaled) else Scaled(value, Fraction(1))
     if to not in dtypes.INTEGERS:
         return None
     if isinstance(value, float):
         return _within(int(value), to) if math.isfinite(value) else None
+    if isinstance(value, Formula):
+        return _within(truncated(value), to)
     if isinstance(value, Scaled):
-        truncated = _truncated_quotient(bounds, value.size * value.factor.numerator, value.factor.denominator)
-        return None if truncated is None else _within(truncated, to)
-    return _within(value, to)
+        whole = _truncated_quotient(bounds, value.size * value.factor.numerator, value.factor.denominator)
+        return None if whole is None else _within(whole, to)
+    kept = _within(value, to)
+    return _wrapped(bounds, value, to) if kept is None else kept
 
 
-def scaled_size(size: Dim, scale: float) -> Dim | None:
+def scaled_size(size: Dim, scale: Value) -> Dim | None:
     """`floor(size * scale)` as the runtime computes it, in float32."""
-    if isinstance(size, int):
+    if isinstance(size, int) and isinstance(scale, float):
         with np.errstate(over="ignore"):
             scaled = float(np.float32(min(size, 2**63)) * np.float32(scale))
         return math.floor(scaled) if math.isfinite(scaled) else None
-    factor = _fraction_that_floors_alike(scale)
-    return None if factor is None else size * factor.numerator // factor.denominator
+    if isinstance(scale, float) and (factor := _fraction_that_floors_alike(scale)) is not None:
+        return size * factor.numerator // factor.denominator
+    scaled_by_formula = _formula("Mul", (_as_float(size, Fraction(1)), scale), "float32")
+    return None if scaled_by_formula is None else truncated(scaled_by_formula)
 
 
 @lru_cache(maxsize=256)
@@ -146,7 +139,31 @@ def _fold_floats(bounds: Bounds, name: str, values: tuple[Value, ...], dtype: st
             return None
         with np.errstate(all="ignore"):
             return float(function(*np.array(numbers, dtype)))
-    return _fold_scaled(bounds, name, values)
+    if (exact := _fold_scaled(bounds, name, values)) is not None:
+        return exact
+    if name in COMPARISONS:
+        # The rounded difference of two floats has the sign of the true one.
+        difference = _formula("Sub", values, dtype)
+        sign = None if difference is None else truncated(Formula("Sign", (difference,), dtype))
+        return None if sign is None else _fold_integers(bounds, name, [sign, 0])
+    is_known = name in FLOAT_FUNCTIONS and (name not in ("Min", "Max") or len(values) == 2)
+    return _formula(name, values, dtype) if is_known else None
+
+
+def _formula(name: str, values: tuple[Value, ...], dtype: str) -> Formula | None:
+    def operand(value: Value) -> Dim | float | Formula:
+        if not isinstance(value, Scaled):
+            return value
+        whole = Formula("Cast", (value.size,), dtype)
+        return whole if value.factor == 1 else Formula("Mul", (whole, float(value.factor)), dtype)
+
+    operands = [operand(value) for value in values]
+    formula = Formula(name, operands, dtype)
+    # The operands were exact so far only if their factors are floats.
+    is_exact = all(float(value.factor) == value.factor for value in values if isinstance(value, Scaled))
+    return (
+        formula if is_exact and all(symbol.kind == SymbolKind.INPUT for symbol in formula.symbols) else None
+    )
 
 
 def _fold_scaled(bounds: Bounds, name: str, values: tuple[Value, ...]) -> Value | None:
@@ -226,3 +243,20 @@ def _within(value: Dim, dtype: str | None) -> Dim | None:
     bits = dtypes.bits(dtype) or 0
     lowest = 0 if dtype.startswith("u") else -(1 << (bits - 1))
     return value if lowest <= value < lowest + (1 << bits) else None
+
+
+def _wrapped(bounds: Bounds, value: Dim, dtype: str) -> Dim | None:
+    """A cast to a narrower integer keeps the low bits."""
+    bits = dtypes.bits(dtype) or 0
+    lowest, count = 0 if dtype.startswith("u") else -(1 << (bits - 1)), 1 << bits
+    if bounds.is_at_least(value, lowest) and bounds.is_at_least(lowest + count - 1 - value, 0):
+        return value
+    return (value - lowest) % count + lowest if 8 <= bits <= 32 else None
+
+
+def remainder(bounds: Bounds, top: Value, bottom: Value) -> Dim | None:
+    """What Mod gives for integers with `fmod`: it has the sign of `top`."""
+    if not isinstance(top, int | Expr) or not isinstance(bottom, int | Expr):
+        return None
+    quotient = _truncated_quotient(bounds, top, bottom)
+    return None if quotient is None else top - quotient * bottom

@@ -79,7 +79,7 @@ def cast(op: Call) -> Facts:
         fill = fill_value(source)
         ranges = (ValueRange(int(fill or 0), int(fill or 0)),) if fill in (0, 1) else index_ranges(source)
         narrow = [_folding.cast(op.bounds, end, to) for span in ranges or () for end in span or ()]
-        facts.ranges = None if None in narrow else ranges
+        facts.ranges = ranges if narrow == [end for span in ranges or () for end in span or ()] else None
     return facts
 
 
@@ -171,11 +171,10 @@ def _folded(op: Call, shape: Shape) -> tuple[Value, ...] | None:
         columns.append(values)
     results: list[Value | None] = []
     for operands in zip(*columns, strict=True):
-        if op.attribute("fmod") and not all(
-            isinstance(v, int | Expr) and op.bounds.is_at_least(v, 0) for v in operands
-        ):
-            return None
-        result = _folding.fold(op.bounds, name, operands, op.input(0).dtype)
+        if op.attribute("fmod"):
+            result: Value | None = _folding.remainder(op.bounds, *operands)
+        else:
+            result = _folding.fold(op.bounds, name, operands, op.input(0).dtype)
         if isinstance(result, int | Expr) and origin_of(result) is None:
             result = op.derived(result, *operands)
         results.append(result)

@@ -10,6 +10,7 @@ from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts,
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Expr, Shape, ceil_div, product
 from onnxlint.inference.facts import Facts, Scaled, Value, ValueRange
+from onnxlint.inference.formulas import Formula, truncated
 from onnxlint.inference.ops._parameters import positive_attribute
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.registry import operator
@@ -155,4 +156,6 @@ def _whole(value: Value | None) -> Dim | None:
         return int(value) if value.is_integer() else None
     if isinstance(value, Scaled):
         return value.size * value.factor.numerator if value.factor.denominator == 1 else None
+    if isinstance(value, Formula):
+        return truncated(value) if value.function in ("Floor", "Ceil", "Round") else None
     return value if isinstance(value, int | Expr) else None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxlint import limits
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, divisible, equal
 from onnxlint.inference.constants import fill_value, index_ranges
@@ -196,8 +197,16 @@ def non_zero(op: Call) -> Facts:
 def _true_count(op: Call, mask: Facts) -> Dim:
     if mask.values is not None and all(isinstance(value, int | float) for value in mask.values):
         return sum(value != 0 for value in mask.values)
+    stored = mask.stored
+    if (
+        stored is not None
+        and stored.size <= limits.INDEX_ELEMENTS
+        and not stored.problem
+        and stored.dtype != "string"
+    ):
+        return int(np.count_nonzero(stored.array()))
     elements = None if mask.shape is None else product(mask.shape)
-    count = op.data_size(elements, key=("true", identity(mask)))
+    count = op.count(elements, key=("true", identity(mask)))
     return op.derived(count, *mask.shape or ())
 
 
@@ -209,7 +218,7 @@ def compress(op: Call) -> Shape:
     if op.holds(at_most(length, size)):
         count = _true_count(op, op.input(1))
     else:
-        count = op.data_size(op.bounds.minimum(length, size))
+        count = op.count(op.bounds.minimum(length, size))
     if axis is None:
         return (count,)
     axis %= len(source)
@@ -221,7 +230,11 @@ def unique(op: Call) -> list[Shape]:
     source, axis = op.shape(0), op.attribute("axis")
     axis = None if axis is None else op.axis(axis, len(source))
     size = product(source) if axis is None else source[axis]
-    count = op.data_size(size, lower=int(op.bounds.is_at_least(product(source), 1)))
+    count = (
+        op.count(size, fewest=1)
+        if op.bounds.is_at_least(product(source), 1)
+        else op.count(size, fewest=int(axis is None))
+    )
     values = (count,) if axis is None else (*source[:axis], count, *source[axis + 1 :])
     return [values, (count,), (size,), (count,)]
 

@@ -7,8 +7,9 @@ from onnxlint.inference.conditions import at_least
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, product, total
-from onnxlint.inference.facts import Facts, ValueRange
+from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.ops._contents import whole_range
+from onnxlint.inference.ops._folding import fold
 from onnxlint.inference.ops._parameters import require_count, require_shape
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Trait
@@ -38,13 +39,21 @@ def reduce(op: Call) -> Facts:
         axes = ()
     reduced = {op.axis(axis, len(source)) for axis in axes} if axes else set(range(len(source)))
     facts = Facts(reduced_shape(source, reduced, keep))
-    if (
-        facts.static_size == 1
-        and op.input(0).dtype in INDEX_TYPES
-        and (value := _reduced_value(op)) is not None
-    ):
-        facts.values = (value,)
+    if facts.static_size == 1:
+        value = _reduced_value(op) if op.input(0).dtype in INDEX_TYPES else _float_extreme(op)
+        facts.values = None if value is None else (value,)
     return facts
+
+
+def _float_extreme(op: Call) -> Value | None:
+    """The longer side of an image is often taken in floats."""
+    name, values = op.node.op_type.removeprefix("Reduce"), op.values(0)
+    if name not in ("Min", "Max") or not values:
+        return None
+    extreme: Value | None = values[0]
+    for value in values[1:]:
+        extreme = None if extreme is None else fold(op.bounds, name, (extreme, value), op.input(0).dtype)
+    return extreme
 
 
 def _reduced_value(op: Call) -> Dim | None:

@@ -79,11 +79,9 @@ def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[
         op.fail("invalid-resize", template, found=len(scales), name="scales", count=len(old))
     new = []
     for size, scale in zip(old, scales, strict=True):
-        scaled = None
-        if isinstance(scale, float):
-            if scale <= 0 or (scale < 1 and op.node.op_type == "Upsample"):
-                op.fail("invalid-resize", "{op} cannot scale by {scale}", scale=scale)
-            scaled = scaled_size(size, scale)
+        if isinstance(scale, float) and (scale <= 0 or (scale < 1 and op.node.op_type == "Upsample")):
+            op.fail("invalid-resize", "{op} cannot scale by {scale}", scale=scale)
+        scaled = scaled_size(size, scale)
         new.append(op.unknown_size() if scaled is None else scaled)
     return new
 

@@ -6,9 +6,18 @@ from functools import reduce
 from onnxlint import limits
 from onnxlint.graph import ValueKind, ValueType
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import all_of, at_least, at_most, equal
+from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, equal
 from onnxlint.inference.declared import facts_of_type
-from onnxlint.inference.dims import Dim, Shape, SymbolKind, ceil_div, symbols_of, total
+from onnxlint.inference.dialect import Departure
+from onnxlint.inference.dims import (
+    Dim,
+    Shape,
+    SymbolKind,
+    ceil_div,
+    depends_on_inputs_only,
+    symbols_of,
+    total,
+)
 from onnxlint.inference.facts import Facts, Scope
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.ops.branches import choice_of, subgraph
@@ -77,8 +86,8 @@ def concat_from_sequence(op: Call) -> Shape:
     sequence = op.input(0)
     op.dtypes[0] = sequence.element.dtype if sequence.element else None
     length, axis, stacks = _length(op, sequence), op.int_attribute("axis"), op.attribute("new_axis")
-    if isinstance(length, int):
-        op.require(length > 0, "empty-input", "{op} has no tensor to join", axis=axis)
+    if depends_on_inputs_only(length):
+        op.require(at_least(length, 1), "empty-input", "{op} has no tensor to join", axis=axis)
 
     def piece(facts: Facts | None) -> Shape:
         if facts is None or facts.shape is None:
@@ -116,12 +125,17 @@ def split_to_sequence(op: Call) -> Facts:
     chunk = op.scalar(1) if op.has(1) else 1
     op.require(at_least(chunk, 1), "split-mismatch", "{op} cuts pieces of size {size}", size=chunk)
     count = op.derived(ceil_div(size, chunk), size)
-    whole = piece(chunk) if op.has(1) or op.int_attribute("keepdims", 1) else piece()
+    heeds_keepdims = not op.has(1) or op.departs(Departure.SCALAR_SPLIT_HEEDS_KEEPDIMS)
+    drops_axis = heeds_keepdims and not op.int_attribute("keepdims", 1)
+    if drops_axis:
+        fits = any_of(equal(chunk, 1), at_most(size, 1), *(equal(dim, 0) for dim in source))
+        template = "{op} has keepdims = 0, so it cannot cut pieces of size {size}"
+        op.require(fits, "split-mismatch", template, size=chunk)
+    whole = piece() if drops_axis else piece(chunk)
     if isinstance(count, int) and 0 < count <= limits.SEQUENCE_ITEMS:
-        return _of_items(
-            op, [whole] * (count - 1) + [whole if chunk == 1 else piece(size - chunk * (count - 1))]
-        )
-    is_even = op.holds(equal(count * chunk, size))
+        last = whole if drops_axis or chunk == 1 else piece(size - chunk * (count - 1))
+        return _of_items(op, [whole] * (count - 1) + [last])
+    is_even = drops_axis or op.holds(equal(count * chunk, size))
     return Facts(
         kind=ValueKind.SEQUENCE, element=whole if is_even else piece(op.data_size(chunk)), length=count
     )

@@ -1,12 +1,34 @@
 """Operators that cut tensors apart, join them, or pad them."""
 
+import itertools
+from typing import Any
+
 import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, unequal
+from onnxlint.inference.conditions import (
+    Condition,
+    all_of,
+    any_of,
+    at_least,
+    at_most,
+    divisible,
+    equal,
+    negate,
+    unequal,
+)
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dialect import Departure
-from onnxlint.inference.dims import Dim, Shape, SymbolKind, ceil_div, product, symbols_of, total
+from onnxlint.inference.dims import (
+    Dim,
+    Shape,
+    SymbolKind,
+    ceil_div,
+    depends_on_inputs_only,
+    product,
+    symbols_of,
+    total,
+)
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import as_array, moved, whole_range
 from onnxlint.inference.ops._parameters import distinct_axes, require_choice, require_shape
@@ -60,6 +82,18 @@ def _check_bound_shapes(op: Call) -> None:
         if shape is not None and len(shape) != 1:
             template = "`{name}` of {op} has shape {shape}, but must be a vector"
             op.fail("invalid-slice-bound", template, name=name, shape=shape, index=index)
+    # `_bounds` compares the lengths that are numbers. An empty `axes` or `steps` counts as omitted.
+    lengths = [
+        (name, shape[0]) for i, name in enumerate(_BOUND_NAMES, start=1) if (shape := op.input(i).shape)
+    ]
+    for (first, left), (second, right) in itertools.combinations(lengths, 2):
+        if not (isinstance(left, int) and isinstance(right, int)):
+            omitted = (
+                equal(size, 0) for name, size in ((first, left), (second, right)) if name in ("axes", "steps")
+            )
+            template = "`{first}` of {op} has {left} entries, and `{second}` has {right}"
+            operands: dict[str, Any] = {"first": first, "left": left, "second": second, "right": right}
+            op.require(any_of(equal(left, right), *omitted), "invalid-slice-bound", template, **operands)
 
 
 def _bounds(op: Call) -> tuple[Shape, Shape, tuple[int, ...], Shape]:
@@ -157,21 +191,39 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
             template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
             op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
     axis = op.axis(axis, len(first))
-    skips_empty = op.departs(Departure.CONCAT_IGNORES_EMPTY)
-    first, *others = [shape for shape in shapes if not (skips_empty and 0 in shape)] or shapes[:1]
+    agree = all(shape[:axis] + shape[axis + 1 :] == first[:axis] + first[axis + 1 :] for shape in shapes)
+    emptiness = [(shape, (0 in shape) if agree else _is_passed_over(op, shape)) for shape in shapes]
+    # A tensor that is surely not empty sets the sizes, where there is one.
+    held = sorted((item for item in emptiness if item[1] is not True), key=lambda item: item[1] is not False)
+    (first, none_yet), *others = held or emptiness[:1]
     result = list(first)
     template = (
         "{op} cannot join {left_shape} with {right_shape}: "
         "axis {axis} is {left} in one and {right} in the other"
     )
-    for other in others:
-        for index, dim in enumerate(other):
-            if index != axis:
-                operands = {"axis": index, "left_shape": first, "right_shape": other}
-                result[index] = op.equal(result[index], dim, "concat-mismatch", template, **operands)
+    for other, is_empty in others:
+        for index, (left, right) in enumerate(zip(result, other, strict=True)):
+            if index == axis:
+                continue
+            operands: dict[str, Any] = {"axis": index, "left_shape": first, "right_shape": other}
+            if is_empty is False:
+                result[index] = op.equal(left, right, "concat-mismatch", template, **operands)
+            else:
+                fits = any_of(equal(left, right), is_empty, none_yet)
+                op.require(fits, "concat-mismatch", template, left=left, right=right, **operands)
+                result[index] = op.bounds.select(all_of(none_yet, negate(is_empty)), right, left)
+        none_yet = all_of(none_yet, is_empty)
     pieces = [shape[axis] for shape in shapes]
     result[axis] = op.resized(pieces[0], total(pieces), *pieces[1:])
     return tuple(result), axis
+
+
+def _is_passed_over(op: Call, shape: Shape) -> Condition:
+    """The input sizes at which a tensor is empty, so that Concat ignores its other sizes."""
+    if not op.departs(Departure.CONCAT_IGNORES_EMPTY):
+        return False
+    # A model that runs only while its data gives nothing does not run.
+    return op.bounds.simplify(any_of(*(equal(dim, 0) for dim in shape if depends_on_inputs_only(dim))))
 
 
 @operator("Split", traits=Trait.PICKS)
@@ -227,32 +279,24 @@ def pad(op: Call) -> Facts:
     require_shape(op, 3, (None,), "`axes`", "invalid-pads")
     source = op.shape(0)
     try:
-        pads = op.ints_attribute("pads" if op.opset > 1 else "paddings") if op.opset < 11 else op.sizes(1)
-        axes = distinct_axes(op, op.ints(3), len(source)) if op.has(3) else list(range(len(source)))
+        pads = pads_of(op)
     except Unknown:
         return Facts(tuple(op.data_size() for _ in source))
-    if len(pads) != 2 * len(axes):
-        op.fail(
-            "invalid-pads",
-            "{op} has {count} pads for {axes} axes, but needs two each",
-            count=len(pads),
-            axes=len(axes),
-        )
     shape = list(source)
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+    for axis, before, after in pads:
         if before != 0 or after != 0:
             shape[axis] = _padded(op, source[axis], before, after)
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+    for axis, before, after in pads:
         _require_enough_to_copy(op, source[axis], before, after, is_empty=0 in shape)
     facts = Facts(tuple(shape))
     values, fill = op.values(0), (op.values(2) if op.has(2) else (0,))
     if (
         values is not None
         and fill
-        and len(source) == len(axes) == 1
+        and len(source) == len(pads) == 1
         and op.attribute("mode", "constant") == "constant"
     ):
-        before, after = pads
+        _, before, after = pads[0]
         if (
             isinstance(before, int)
             and isinstance(after, int)
@@ -262,6 +306,17 @@ def pad(op: Call) -> Facts:
                 fill[:1] * before + values + fill[:1] * after if op.input(0).dtype in INDEX_TYPES else None
             )
     return facts
+
+
+def pads_of(op: Call) -> list[tuple[int, Dim, Dim]]:
+    """Each axis that a Pad names, with what it adds before and after."""
+    rank = len(op.shape(0))
+    pads = op.ints_attribute("pads" if op.opset > 1 else "paddings") if op.opset < 11 else op.sizes(1)
+    axes = distinct_axes(op, op.ints(3), rank) if op.has(3) else list(range(rank))
+    if len(pads) != 2 * len(axes):
+        template = "{op} has {count} pads for {axes} axes, but needs two each"
+        op.fail("invalid-pads", template, count=len(pads), axes=len(axes))
+    return list(zip(axes, pads, pads[len(axes) :], strict=False))
 
 
 def _padded(op: Call, size: Dim, before: Dim, after: Dim) -> Dim:

@@ -26,7 +26,8 @@ def non_max_suppression(op: Call) -> Shape:
     batch, boxes, _ = op.shape(0, rank=3)
     require_shape(op, 1, (batch, None, boxes), "`scores`", _KIND)
     most = op.bounds.minimum(op.bounds.maximum(op.scalar(2), 0), boxes) if op.has(2) else 0
-    return op.data_size(batch * op.shape(1, rank=3)[1] * most), 3
+    # Without a threshold on scores, the best box is always kept.
+    return op.count(batch * op.shape(1, rank=3)[1] * most, fewest=int(not op.has(4))), 3
 
 
 @operator("RoiAlign", traits=Trait.STEERED)

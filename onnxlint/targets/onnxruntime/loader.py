@@ -40,9 +40,14 @@ class OnnxruntimeLoader(Loader):
         found = self._type_of(step.node.graph, step.node.inputs[index])
         return found is not None and found.tensor_type.HasField("shape")
 
-    def knows_shape(self, graph: Graph, name: str) -> bool:
+    def sizes(self, graph: Graph, name: str) -> tuple[int | None, ...] | None:
         tensor = (self._type_of(graph, name) or TypeProto()).tensor_type
-        return tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim)
+        sizes = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
+        return sizes if tensor.HasField("shape") else None
+
+    def knows_shape(self, graph: Graph, name: str) -> bool:
+        sizes = self.sizes(graph, name)
+        return sizes is not None and None not in sizes
 
     def refuses(self, node: Node) -> bool:
         from onnx import checker, shape_inference

@@ -1,0 +1,130 @@
+"""Finds the counts, such as of detections, that the data may bring about and that the model fails on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxlint import limits
+from onnxlint.contract.search import Point
+from onnxlint.contract.sizes import Sizes
+from onnxlint.dataflow.flow import DataFlow
+from onnxlint.graph import Node
+from onnxlint.inference import Inference
+from onnxlint.inference.conditions import Predicate
+from onnxlint.inference.dims import Symbol, symbols_of
+from onnxlint.inference.evaluation import Evaluator
+from onnxlint.inference.ledger import Count
+from onnxlint.inference.requirements import Requirement
+
+_COUNTS_TRIED = 4096
+_EFFORT = 10
+
+
+class CountFault(NamedTuple):
+    source: Count
+    found: int
+    """A count at which inference confirmed the failure."""
+    violation: Requirement
+    working: Sizes
+    """The counts that the failing node takes."""
+    sizes: Point
+    """The input sizes that this holds at, where they matter."""
+
+
+class Counts:
+    """`infer_with` infers with some axes at one size, and some nodes finding a given count."""
+
+    def __init__(
+        self, inference: Inference, sizes: Point, infer_with: Callable[[Point, Mapping[Node, int]], Inference]
+    ) -> None:
+        self.faults: list[CountFault] = []
+        self.unchecked: list[Count] = []
+        self._inference = inference
+        self._sizes = sizes
+        self._infer_with = infer_with
+        if not inference.counts or inference.failure is not None:
+            return
+        flow, needs = DataFlow(inference), self._needs()
+        self._inferences_left = max(_EFFORT * limits.SAMPLED_STEPS // len(inference.steps), 4)
+        for count in inference.counts:
+            (symbol,) = symbols_of(count.size)
+            if (
+                symbol in needs
+                and count.step.runs
+                and any(map(flow.depends_on_data, count.step.value_inputs))
+            ):
+                self._examine(count, symbol, needs[symbol])
+
+    def _needs(self) -> dict[Symbol, list[Requirement]]:
+        """The counts that anything turns on, each with the requirements that mention it."""
+        inference, needs = self._inference, dict[Symbol, list[Requirement]]()
+        for item in inference.requirements:
+            for symbol in () if item.advisory else getattr(item.guarded, "symbols", ()):
+                needs.setdefault(symbol, []).append(item)
+        # A Reshape reads a count of 0 as "copy this axis".
+        targets = (value for step in inference.steps_of("Reshape") for value in step.input(1).values or ())
+        for mention in (*targets, *(item.condition for item in inference.assumptions)):
+            for symbol in getattr(mention, "symbols", ()):
+                needs.setdefault(symbol, [])
+        return needs
+
+    def _examine(self, count: Count, symbol: Symbol, needs: Sequence[Requirement]) -> None:
+        highest = self._inference.bounds.interval(symbol.upper)[1] if symbol.upper is not None else np.inf
+        tried = np.arange(count.fewest, int(min(highest, _COUNTS_TRIED)) + 1)
+        if not len(tried):
+            return
+        every = Sizes(tried, np.ones(len(tried), bool), goes_on=highest > _COUNTS_TRIED, proven=False)
+        stated = list(self._stated(symbol, needs, every))
+        suspects: list[tuple[int, Point]] = [(int(small), {}) for small in tried[tried <= 1]]
+        suspects += [(int(tried[~working.mask][0]), sizes) for _, working, sizes in stated]
+        seen: list[tuple[int, Point]] = []
+        for found, sizes in suspects:
+            if (found, sizes) in seen:
+                continue
+            seen.append((found, sizes))
+            if self._inferences_left <= 0:
+                self.unchecked.append(count)
+                return
+            self._inferences_left -= 1
+            violation = self._infer_with(sizes, {count.step.node: found}).failure
+            if violation is not None:
+                at_node = (item for item in stated if item[0] is violation.step.node and found not in item[1])
+                _, working, sizes = next(at_node, (None, every.narrowed(tried != found), sizes))
+                self._add(CountFault(count, found, violation, working, sizes))
+
+    def _stated(
+        self, symbol: Symbol, needs: Sequence[Requirement], every: Sizes
+    ) -> Iterator[tuple[Node, Sizes, Point]]:
+        """For each node that rules out some counts that the nodes before it take, the counts that it takes."""
+        left = every
+        for item in needs:
+            condition = item.guarded
+            assert isinstance(condition, Predicate)
+            others = [other.text for other in condition.symbols if other != symbol]
+            if not item.choices and all(name in self._sizes for name in others):
+                sizes = {name: self._sizes[name] for name in others}
+                works = Evaluator({**sizes, symbol.text: every.tried}).condition(condition) | self._beyond(
+                    symbol, sizes, every
+                )
+                if (left.mask & ~works).any():
+                    left = left.narrowed(works)
+                    yield item.step.node, every.narrowed(works), sizes
+
+    def _beyond(self, symbol: Symbol, sizes: Point, every: Sizes) -> np.ndarray:
+        """The counts that cannot occur at these input sizes."""
+        upper = symbol.upper
+        if upper is None or not sizes or not all(item.text in sizes for item in symbols_of(upper)):
+            return np.zeros(len(every.tried), bool)
+        return every.tried > int(Evaluator(sizes).dim(upper))
+
+    def _add(self, fault: CountFault) -> None:
+        """One fault stands for a node, and for all counts of one source that fail there."""
+        for index, known in enumerate(self.faults):
+            if known.violation.step.node is fault.violation.step.node:
+                if known.source is fault.source and known.sizes == fault.sizes:
+                    self.faults[index] = known._replace(working=known.working.narrowed(fault.working.mask))
+                return
+        self.faults.append(fault)

@@ -1,0 +1,110 @@
+"""Finds the nodes whose needs inference could not state, because it lost a size that the data does not set."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from onnxlint import limits
+from onnxlint.dataflow.flow import DataFlow
+from onnxlint.graph import ValueKind, dtypes
+from onnxlint.inference import Inference
+from onnxlint.inference.dims import Symbol, SymbolKind
+from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Step
+from onnxlint.inference.traits import Trait
+
+
+class Undecided(NamedTuple):
+    step: Step
+    cause: Step
+    """Where the size or the rank was lost."""
+    axes: frozenset[str]
+    """The dynamic axes that may have a hand in it."""
+
+
+def undecided_in(inference: Inference) -> list[Undecided]:
+    """What an unknown operator hides is left out, since its gap is listed already."""
+    vague = [
+        (item.step, foreign)
+        for item in inference.requirements
+        if not item.advisory
+        and (foreign := [s.text for s in getattr(item.guarded, "symbols", ()) if s.kind != SymbolKind.INPUT])
+    ]
+    blind = [
+        facts
+        for step in inference.steps
+        for facts in step.outputs
+        if facts.shape is None and _lost_rank(facts)
+    ]
+    if not vague and not blind:
+        return []
+    sizes = _Sizes(inference)
+    found: dict[object, Undecided] = {}
+    for step, names in vague:
+        if step.runs and _is_clear(step) and all(name in sizes.lost for name in names):
+            axes = sizes.axes_at(step).union(*(sizes.lost[name] for name in names))
+            found.setdefault(step.node, Undecided(step, inference.symbol_sources[min(names)] or step, axes))
+    for facts in blind:
+        readers = (s for s in inference.consumers(facts) if s.runs and not s.is_a(Trait.READS_ONLY_SHAPE))
+        if (
+            facts.step is not None
+            and (reader := next(readers, None))
+            and not sizes.is_steered_by_data(facts.step)
+        ):
+            found.setdefault(reader.node, Undecided(reader, facts.step, sizes.axes_at(facts.step)))
+    return list(found.values())
+
+
+class _Sizes:
+    """Tells the sizes that follow from the input sizes, in a way that was lost, from those that the data sets."""
+
+    def __init__(self, inference: Inference) -> None:
+        self._flow = DataFlow(inference)
+        self.lost: dict[str, frozenset[str]] = {}
+        """The axes behind each lost size."""
+        counts = {str(count.size) for count in inference.counts}
+        for name, step in inference.symbol_sources.items():
+            if step is None or not _is_clear(step):
+                continue
+            held = any(name == str(value) for facts in step.outputs for value in facts.values or ())
+            is_read = (held or name in counts) and any(map(self._flow.depends_on_data, step.value_inputs))
+            if not is_read and not self.is_steered_by_data(step):
+                self.lost[name] = self.axes_at(step)
+
+    def is_steered_by_data(self, step: Step) -> bool:
+        inputs = [facts for facts in step.inputs if facts is not None]
+        if any(s.kind != SymbolKind.INPUT and s.text not in self.lost for s in _symbols_in(inputs)):
+            return True
+        steering = inputs[:2] if step.node.subgraphs else inputs if step.is_a("Range") else inputs[1:]
+        return any(_could_steer(facts) and self._flow.depends_on_data(facts) for facts in steering) or any(
+            facts.dtype == "string" or step.is_a("ImageDecoder") for facts in inputs
+        )
+
+    def axes_at(self, step: Step) -> frozenset[str]:
+        symbols = _symbols_in(step.all_inputs)
+        own = (self.lost.get(s.text, ()) if s.kind != SymbolKind.INPUT else (s.text,) for s in symbols)
+        return frozenset[str]().union(*own)
+
+
+def _could_steer(facts: Facts) -> bool:
+    size = facts.static_size
+    return facts.dtype not in dtypes.FLOATS or (size is not None and size <= limits.FOLDED_ELEMENTS)
+
+
+def _symbols_in(tensors: Iterable[Facts]) -> Iterator[Symbol]:
+    for facts in tensors:
+        for value in (*(facts.shape or ()), *(facts.values or ()), facts.length):
+            yield from getattr(value.size if isinstance(value, Scaled) else value, "symbols", ())
+
+
+def _is_clear(step: Step) -> bool:
+    tensors = (*step.inputs, *step.outputs)
+    return all(doubt.kind == DoubtKind.ASSUMED for facts in tensors if facts for doubt in facts.doubts)
+
+
+def _lost_rank(facts: Facts) -> bool:
+    """Whether this is where the rank was lost."""
+    step = facts.step
+    if step is None or facts.kind != ValueKind.TENSOR or not _is_clear(step):
+        return False
+    return all(
+        item is None or item.shape is not None or item.kind != ValueKind.TENSOR for item in step.inputs
+    )
