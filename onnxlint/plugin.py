@@ -18,7 +18,7 @@ from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped
 from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Example, RequirementRule, Rule, Wording
 from onnxlint.errors import UsageError
-from onnxlint.execution.observations import Excuse, Failure
+from onnxlint.execution.observations import Excuse, Failure, Refusal
 from onnxlint.execution.process import FailureKind, Stage
 from onnxlint.graph import (
     AttributeReference,
@@ -98,6 +98,7 @@ __all__ = [
     "OriginKind",
     "Placement",
     "ProblemKind",
+    "Refusal",
     "Repeats",
     "Requirement",
     "RequirementRule",

@@ -10,21 +10,34 @@ from onnxlint.execution import programs
 from onnxlint.execution.inputs.generated_inputs import GeneratedInputs
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.observations import Excuse, Failure
+from onnxlint.execution.observations import Excuse, Failure, Refusal
 from onnxlint.execution.process import FailureKind, RuntimeFailure
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
 from onnxlint.graph import Node
 
 _LONGEST_REASON = 300
-_PREAMBLES = re.compile(
+_PREAMBLES = (
     r"^\w+: |\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during \w+: "
     r"|This is an invalid model\. (?:Error: )?|In Node, \(.*? , Error "
     r"|Non-zero status code returned while running .*? Status Message: "
-    # A place in the runtime's source, and the C++ signature that follows it.
-    r"|\S+\.(?:cc|h|cpp|cu):\d+ (?:[^()]{0,200}\(.*?\)(?: const)?(?: \[with .*?\])?|\w+) ",
-    re.DOTALL,
+    # A place in the runtime's source. The function's C++ signature follows it, or only its name.
+    r"|\S+\.(?:cc|h|cpp|cu):\d+ "
 )
+_QUALIFIERS = r"(?: const)?(?: \[with .*?\])?"
+_PARAMETERS = r"\((?:[^()]|\([^()]*\))*\)"
+# A signature has a namespace or a return type before its brackets, which a message does not.
+_FUNCTION = r"(?:[^()']{0,200}::[^\s()]*|(?:static )?(?:void|bool|int\w*)\*? \w+)"
+_SIGNATURE = rf"{_FUNCTION}(?:{_PARAMETERS}(?: const)?(?:::[<\w]+)?)+>?{_QUALIFIERS}"
+_BEFORE_REASON = re.compile(rf"{_PREAMBLES}(?:{_SIGNATURE}|[\w:]+(?:\(\))?) ", re.DOTALL)
+# Baselines store what this leaves, so it stays although it cuts into messages that hold brackets.
+_BEFORE_KEY = re.compile(rf"{_PREAMBLES}(?:[^()]{{0,200}}\(.*?\){_QUALIFIERS}|\w+) ", re.DOTALL)
+_REFUSALS = {
+    "is not a registered function": Refusal.UNKNOWN_OPERATOR,
+    "NOT_IMPLEMENTED": Refusal.NO_KERNEL,
+    "is under development": Refusal.NEW_OPSET,
+    "Unsupported model IR version": Refusal.NEW_IR_VERSION,
+}
 _UNKNOWN_OPERATOR = re.compile(r"(\w+)\(-?\d+\) is not a registered function|No Op registered for (\w+)")
 
 
@@ -85,7 +98,13 @@ def _runs_on_the_cpu(session: Session, trial: Trial, inputs: Values) -> bool:
 def _located(session: Session, provider: str, error: RuntimeFailure, inputs: Values | None) -> Failure:
     """Node names can be missing, repeated or fused away, so the failure is repeated on a labelled copy."""
     failure = Failure(
-        provider=provider, stage=error.stage, kind=error.kind, reason=_gist(error.text), text=error.text
+        provider=provider,
+        stage=error.stage,
+        kind=error.kind,
+        reason=gist(error.text),
+        key=gist(error.text, _BEFORE_KEY),
+        text=error.text,
+        refusal=next((refusal for sign, refusal in _REFUSALS.items() if sign in error.text), None),
     )
     if error.kind in (FailureKind.CRASH, FailureKind.HANG) or "was killed" in error.text:
         return failure
@@ -111,7 +130,8 @@ def _mentioned(session: Session, text: str) -> Node | None:
     return next((node for node in nodes if not mentioned.isdisjoint((node.name, *node.outputs))), None)
 
 
-def _gist(text: str) -> str:
-    gist = " ".join(_PREAMBLES.sub("", text[: 20 * _LONGEST_REASON]).split())
-    gist = (gist.rpartition(" was false. ")[2] or gist).rstrip(".")
-    return gist if len(gist) <= _LONGEST_REASON else f"{gist[:_LONGEST_REASON]}..."
+def gist(text: str, preambles: re.Pattern[str] = _BEFORE_REASON) -> str:
+    """What the runtime says, without its status codes, source lines and failed conditions."""
+    said = " ".join(preambles.sub("", text[: 20 * _LONGEST_REASON]).split())
+    said = (said.rpartition(" was false. ")[2] or said).rstrip(".")
+    return said if len(said) <= _LONGEST_REASON else f"{said[:_LONGEST_REASON]}..."

@@ -35,6 +35,15 @@ class Excuse(StrEnum):
     PROVIDER = auto()
 
 
+class Refusal(StrEnum):
+    """Why the runtime would not load a model, where its words are known."""
+
+    UNKNOWN_OPERATOR = auto()
+    NO_KERNEL = auto()
+    NEW_OPSET = auto()
+    NEW_IR_VERSION = auto()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Failure(Observation):
     stage: Stage
@@ -43,6 +52,9 @@ class Failure(Observation):
     """The gist of what the runtime said."""
     text: str
     """All that it said."""
+    key: str | None = None
+    """What baselines know it by, if not by `reason`."""
+    refusal: Refusal | None = None
     doubt: Excuse | None = None
     avoided: bool = False
     """Plainer values ran at the same sizes."""

@@ -35,7 +35,13 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
     witness = failure.inputs if failure.doubt == Excuse.SIZES and failure.kind == FailureKind.ERROR else None
     at = place(context, failure.node)
     return rule.finding(
-        message, at, key=failure.reason, notes=notes, help=help, severity=severity, witness=witness
+        message,
+        at,
+        key=failure.reason if failure.key is None else failure.key,
+        notes=notes,
+        help=help,
+        severity=severity,
+        witness=witness,
     )
 
 

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, FailureKind, Finding, Rule, Severity, Stage
+from onnxlint.plugin import Context, FailureKind, Finding, Refusal, Rule, Severity, Stage
 
 from ._failures import failures, report
 
 _REMEDIES = {
-    "is not a registered function": "if this is a custom operator, pass its library with `--custom-op-library`; "
+    Refusal.UNKNOWN_OPERATOR: "if this is a custom operator, pass its library with `--custom-op-library`; "
     "otherwise export again without the fallback to framework operators",
-    "NOT_IMPLEMENTED": "cast this node's inputs to a type that the provider supports, such as float32",
-    "is under development": "export with an older opset, or upgrade onnxruntime",
-    "Unsupported model IR version": "lower `model.ir_version`, or upgrade onnxruntime",
+    Refusal.NO_KERNEL: "cast this node's inputs to a type that the provider supports, such as float32",
+    Refusal.NEW_OPSET: "export with an older opset, or upgrade onnxruntime",
+    Refusal.NEW_IR_VERSION: "lower `model.ir_version`, or upgrade onnxruntime",
 }
 
 
@@ -30,5 +30,5 @@ class LoadFailure(Rule):
     def check(self, context: Context) -> Iterator[Finding]:
         for failure in failures(context, FailureKind.ERROR):
             if failure.stage == Stage.LOAD:
-                remedy = next((text for sign, text in _REMEDIES.items() if sign in failure.text), None)
+                remedy = _REMEDIES[failure.refusal] if failure.refusal else None
                 yield report(self, context, failure, f"the model does not load: {failure.reason}", remedy)
