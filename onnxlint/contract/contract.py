@@ -226,7 +226,7 @@ def _axis_entry(axis: Axis, sizes: Sizes, nodes: list[str]) -> dict[str, Any]:
     pattern, is_finite = sizes.pattern, sizes.is_bounded or not sizes.goes_on
     return {
         "declared_name": axis.declared_name,
-        "condition": sizes.describe(axis.name),
+        "condition": sizes.spell_out(axis.name),
         "examples": sizes.examples(),
         "minimum": int(sizes.values[0]),
         "maximum": int(sizes.values[-1]) if is_finite else axis.highest,

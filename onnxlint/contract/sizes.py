@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -93,7 +94,7 @@ class Sizes:
         if len(values) <= _LISTED and (self.is_bounded or not self.goes_on):
             return " or ".join(f"{name} == {value}" for value in values) or "none"
         if pattern is None:
-            return f"{name} in {self.examples()}"
+            return f"{name} in {self._first_few(values)}"
         parts = []
         if pattern.modulus > 1:
             parts.append(f"{name} % {pattern.modulus} {_residues(pattern)}")
@@ -109,12 +110,30 @@ class Sizes:
             return " and ".join(parts)
         return f"{' and '.join(parts)}, or {name} {_membership(pattern.strays)}"
 
+    def spell_out(self, name: str) -> str:
+        """Like `describe`, which baselines store, but with the runs of sizes that follow no pattern."""
+        if self.pattern is None and len(self.values) > _LISTED and not self.mask.all():
+            return f"{name} in {{{self.examples()}}}"
+        return self.describe(name)
+
     def examples(self) -> str:
-        """`21, 37, 53, ...`."""
-        shown = ", ".join(map(str, self.values[:3].tolist()))
-        if len(self.values) <= 3:
+        """`21, 37, 53, ...`; one size of each period, so that the period shows."""
+        values, pattern = self.values, self.pattern
+        if len(values) <= 3 or (pattern and pattern.modulus == 1 and not pattern.strays):
+            return self._first_few(values)
+        if pattern is None or pattern.modulus == 1:
+            runs = _runs(values.tolist())
+            if self.goes_on and not self.is_bounded:
+                runs[-1] = f"{pattern.lowest} and up" if pattern else "..."
+            return _cut_short(runs)
+        periodic = values[values % pattern.modulus == pattern.residues[0]]
+        return self._first_few(periodic) + (" among others" if len(periodic) < len(values) else "")
+
+    def _first_few(self, values: Integers) -> str:
+        shown = ", ".join(map(str, values[:3].tolist()))
+        if len(values) <= 3:
             return shown
-        return f"{shown}, ..." + (f", {self.values[-1]}" if self.is_bounded or not self.goes_on else "")
+        return f"{shown}, ..." + (f", {values[-1]}" if self.is_bounded or not self.goes_on else "")
 
     def nearest(self, size: int) -> list[int]:
         """The working sizes just below and just above one."""
@@ -149,11 +168,18 @@ def _residues(pattern: Pattern) -> str:
 def _membership(values: tuple[int, ...]) -> str:
     if len(values) == 1:
         return f"== {values[0]}"
+    return f"in {{{_cut_short(_runs(values))}}}"
+
+
+def _runs(values: Iterable[int]) -> list[str]:
     runs: list[list[int]] = []
     for value in values:
         if runs and runs[-1][-1] == value - 1:
             runs[-1].append(value)
         else:
             runs.append([value])
-    shown = [f"{run[0]}..{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
-    return f"in {{{', '.join(shown[:8])}{', ...' if len(shown) > 8 else ''}}}"
+    return [f"{run[0]}..{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs]
+
+
+def _cut_short(runs: list[str]) -> str:
+    return ", ".join(runs[:8]) + (", ..." if len(runs) > 8 else "")

@@ -89,6 +89,8 @@ class Finding:
     witness: Mapping[str, tuple[int, ...]] | None = None
     """A shape for every input, at which the finding shows."""
     witness_values: Mapping[str, Any] = field(default_factory=dict)
+    witness_dims: Mapping[str, int] = field(default_factory=dict)
+    """The same shapes as sizes of the dynamic axes, where that is the shorter way to say them."""
     witness_fails: bool = True
     """False where the model runs at the witness, only not as meant."""
     confirmed: bool = False
@@ -114,7 +116,10 @@ class Finding:
     @property
     def witness_flags(self) -> str | None:
         """The witness as flags to paste into a shell."""
-        return None if self.witness is None else shlex.join(size_flags(self.witness, {}, self.witness_values))
+        if self.witness is None:
+            return None
+        shapes = {} if self.witness_dims else self.witness
+        return shlex.join(size_flags(shapes, self.witness_dims, self.witness_values))
 
     @property
     def site(self) -> tuple[str, str | None, str | None]:

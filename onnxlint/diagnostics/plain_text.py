@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from onnxlint.diagnostics.folding import T, grouped
 from onnxlint.text import format_shape, printable, quoted
+
+_MOST_LINES_ALIKE = 6
 
 
 def contract_text(contract: Mapping[str, Any]) -> str:
-    lines = [f"{name}: {_typed_shape(entry)}" for name, entry in contract["inputs"].items()]
+    alike = grouped(contract["inputs"].items(), lambda item: _typed_shape(item[1]))
+    lines = [f"{_names([name for name, _ in group])}: {_typed_shape(group[0][1])}" for group in alike]
     lines += [f"  assuming {text}" for text in contract["assumed"]]
     lines += _clauses(contract)
     for branch in contract["branches"]:
@@ -22,8 +27,9 @@ def contract_text(contract: Mapping[str, Any]) -> str:
         lines.append(f"note: what {quoted(contract['unchecked_operators'])} and later nodes need is unknown")
     lines += [f"note: {limitation}" for limitation in contract["limitations"]]
     if contract["valid_shapes"] and contract["axes"]:
-        shapes = [f"{name} {format_shape(shape)}" for name, shape in contract["valid_shapes"].items()]
-        lines.append(f"works with: {', '.join(shapes[:6])}{', ...' if len(shapes) > 6 else ''}")
+        alike = grouped(contract["valid_shapes"].items(), lambda item: tuple(item[1]))
+        shapes = [f"{_names([name for name, _ in group])} {format_shape(group[0][1])}" for group in alike]
+        lines.append(f"works with: {'; '.join(shapes[:6])}{'; ...' if len(shapes) > 6 else ''}")
     return "\n".join(map(printable, lines))
 
 
@@ -49,10 +55,40 @@ def _clauses(part: Mapping[str, Any]) -> list[str]:
         if axis["checked_up_to"]:
             text += f", checked up to {axis['checked_up_to']}"
         rows.append((f"  {name}", text, _set_by(axis["nodes"])))
-    for relation in part["relations"]:
+    rows = [
+        (f"  {_names([row[0].strip() for row in group])}", *group[0][1:])
+        for alike in grouped(rows, lambda row: row[1:])
+        for group in _folded(alike)
+    ]
+    for relation, *others in (g for alike in grouped(part["relations"], _form) for g in _folded(alike)):
         never = "" if relation["satisfiable"] else ", which no size meets"
-        rows.append(("  and", relation["condition"] + never, _set_by([relation["node"]])))
+        more = f", and {len(others)} like it on other axes" if others else ""
+        nodes = [item["node"] for item in (relation, *others)]
+        rows.append(("  and", relation["condition"] + never + more, _set_by(nodes)))
     return _table(rows)
+
+
+def _folded(alike: list[T]) -> list[list[T]]:
+    """A few lines stay apart; a line for each layer of a decoder becomes one."""
+    return [alike] if len(alike) > _MOST_LINES_ALIKE else [[item] for item in alike]
+
+
+def _form(relation: Mapping[str, Any]) -> tuple[str, bool]:
+    """Equal for relations that differ only in which axes they tie."""
+    text = re.sub(r"\w+", lambda word: "_" if word[0] in relation["axes"] else word[0], relation["condition"])
+    return text, relation["satisfiable"]
+
+
+def _names(names: Sequence[str]) -> str:
+    """`a, b`. Names that differ only in a number become `past.{0..31}.key`."""
+    shown = []
+    for group in grouped(names, lambda name: tuple(re.split(r"\d+", name, maxsplit=1))):
+        parts = re.split(r"(\d+)", group[0], maxsplit=1)
+        first = int(parts[1]) if len(parts) == 3 and len(parts[1]) < 10 else 0
+        counted_up = [f"{parts[0]}{first + step}{parts[-1]}" for step in range(len(group))]
+        is_series = len(group) > 1 and group == counted_up
+        shown += [f"{parts[0]}{{{first}..{first + len(group) - 1}}}{parts[-1]}"] if is_series else group
+    return ", ".join(shown)
 
 
 def _set_by(nodes: Sequence[str]) -> str:

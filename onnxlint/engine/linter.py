@@ -15,6 +15,7 @@ from onnxlint.dataflow.solver import BudgetSpent
 from onnxlint.diagnostics.findings import Finding, Severity, Skipped
 from onnxlint.diagnostics.gaps import contract_gaps, inference_gaps
 from onnxlint.diagnostics.reports import Report
+from onnxlint.diagnostics.witnesses import with_witness_dims
 from onnxlint.engine.catalog import Catalog, load_catalog
 from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Rule, UnreadableModel
@@ -64,6 +65,7 @@ def _lint(
                 for finding in _adjusted(_check(rule, context), settings, catalog):
                     context.reported.append(finding)
                     finding = _confirmed(replace(finding, scenarios=label), execution)
+                    finding = with_witness_dims(finding, model.graph)
                     _merge(found, finding)
                     if on_finding is not None:
                         on_finding(finding)

@@ -26,3 +26,27 @@ N = np.arange(1, 4097)
 )
 def test_describes(mask, text):
     assert Sizes(N, mask, goes_on=True, proven=True).describe("n") == text
+
+
+BLOCKS = (N % 32 == 0) | (N % 32 > 16) | (N <= 16)
+
+
+@pytest.mark.parametrize(
+    ("mask", "text"),
+    [
+        (N >= 32, "32, 33, 34, ..."),
+        ((N % 16 == 5) & (N > 5), "21, 37, 53, ..."),
+        ((N % 4 == 0) & (N <= 64), "4, 8, 12, ..., 64"),
+        (BLOCKS, "32, 64, 96, ... among others"),
+        ((N % 2 == 0) | (N == 3), "2, 4, 6, ... among others"),
+        ((N >= 8) | (N == 1), "1, 8 and up"),
+    ],
+)
+def test_examples_show_the_period(mask, text):
+    assert Sizes(N, mask, goes_on=True, proven=True).examples() == text
+
+
+def test_a_range_too_short_for_its_period_is_spelled_out_and_keeps_its_key():
+    sizes = Sizes(N[:100], BLOCKS[:100], goes_on=False, proven=True)
+    assert sizes.spell_out("n") == "n in {1..32, 49..64, 81..96}"
+    assert sizes.describe("n") == "n in 1, 2, 3, ..., 96"

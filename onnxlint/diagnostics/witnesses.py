@@ -1,0 +1,25 @@
+"""Says a witness by its axes, where a shape for each of a decoder's many inputs would fill the screen."""
+
+from dataclasses import replace
+
+from onnxlint.diagnostics.findings import Finding, size_flags
+from onnxlint.graph import Graph
+from onnxlint.inference.inputs import Inputs, Scenario
+
+_FEWEST_INPUTS = 3
+
+
+def with_witness_dims(finding: Finding, graph: Graph) -> Finding:
+    shapes = finding.witness
+    if shapes is None or len(shapes) < _FEWEST_INPUTS:
+        return finding
+    declared = Inputs(graph, Scenario())
+    if any(len(shapes.get(name, ())) != len(shape or ()) for name, shape in declared.shapes.items()):
+        return finding
+    dims = {name: shapes[axis.places[0].input][axis.places[0].axis] for name, axis in declared.axes.items()}
+    if len(" ".join(size_flags({}, dims, {}))) >= len(" ".join(size_flags(shapes, {}, {}))):
+        return finding
+    # Axes of one name may differ in the witness, and an input may have no declared shape.
+    implied = Inputs(graph, Scenario(dims=dims)).shapes
+    is_same = all(implied.get(name) == tuple(shape) for name, shape in shapes.items())
+    return replace(finding, witness_dims=dims) if is_same else finding
