@@ -9,8 +9,10 @@ _LABEL_WORDS = frozenset(
     {"label", "labels", "target", "targets", "gt", "truth", "groundtruth", "ytrue", "lbl"}
 )
 _OTHER_WORDS = frozenset(
-    "attention cache hidden key length lengths len mask noise past position positions segment state token type".split()
+    "attention cache hidden key mask noise past position positions segment state token type".split()
 )
+_SIZE_WORDS = frozenset({"len", "length", "lengths", "shape", "size", "sizes"})
+_DATA_WORDS = frozenset("audio data embeds features ids image images img pixel text tokens values x".split())
 
 
 class UnusedInput(NamedTuple):
@@ -51,12 +53,17 @@ def _label_evidence(context: Context, name: str, readers: tuple[Node, ...]) -> s
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     if any(step.node in readers and step.input(1).name == name for step in context.steps(Trait.LOSS)):
         return "it is the target of a loss"
+    if not _SIZE_WORDS.isdisjoint(words):
+        return None
     if not _LABEL_WORDS.isdisjoint([*words, "".join(words)]) or words == ["y"]:
         return "its name is that of a label"
     facts = context.inference.main.facts[name]
-    if not _OTHER_WORDS.isdisjoint(words) or not facts.shape:
-        return None
     graph = context.model.graph
+    # Any input may have a label's shape. A label comes after the data, and is not named as data is.
+    is_data = name == graph.required_inputs[0].name or not _DATA_WORDS.isdisjoint(words)
+    is_called_input = not {"input", "inputs"}.isdisjoint(words) and not re.search(r"\d", name)
+    if is_data or is_called_input or not _OTHER_WORDS.isdisjoint(words) or not facts.shape:
+        return None
     for info, output in zip(graph.outputs, context.inference.main.results, strict=True):
         if _could_label(facts, output):
             return f"its type and shape fit a label for the output `{info.name}` {format_shape(output.shape)}"
@@ -68,4 +75,7 @@ def _could_label(label: Facts, output: Facts) -> bool:
     if not shape or output.dtype not in dtypes.FLOATS:
         return False
     class_indices = (shape[:-1], (*shape[:1], *shape[2:]), (*shape[:-1], 1), (*shape[:1], 1, *shape[2:]))
-    return label.shape == shape or (label.dtype in dtypes.INTEGERS and label.shape in class_indices)
+    # One number beside another is a parameter as likely as a label.
+    return (label.shape == shape and label.static_size != 1) or (
+        label.dtype in dtypes.INTEGERS and label.shape in class_indices
+    )

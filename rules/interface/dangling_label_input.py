@@ -11,6 +11,7 @@ class DanglingLabelInput(Rule):
     The loss was cut off for inference and its label stayed behind, so every caller must make one up.
     Export the network without its loss, or drop the argument from `forward`. An input counts as a label
     by its name, by feeding a loss, or by having the type and shape of a label for one of the outputs.
+    The shape alone does not count for the first input, nor for one named like data (`input_ids`, `image`).
 
     A label that a loss among the outputs or the training graph reads is in use. Other unused inputs are
     reported by `unused-input`.
@@ -43,6 +44,12 @@ class DanglingLabelInput(Rule):
             }
             """),
         Example("g (float[N, T, 8] x, int64[N, T] token_type_ids) => (float[N, T, 8] y) { y = Relu(x) }"),
+        Example(
+            "g (float[N, T, 8] embeds, int64[N, T] input_ids) => (float[N, T, 8] y) { y = Relu(embeds) }"
+        ),
+        Example("g (float[N, 8] h, float[N, 8] input) => (float[N, 8] y) { y = Relu(h) }"),
+        Example("g (float[N, 8] a, float[N, 8] b) => (float[N, 8] y) { y = Relu(b) }"),
+        Example("g (float[N, 8] x, int64[N, 2] target_sizes) => (float[N, 8] y) { y = Relu(x) }"),
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
