@@ -1,6 +1,6 @@
 """Says where a size came from, for the notes of any rule."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from onnxlint.plugin import (
     Context,
@@ -21,10 +21,35 @@ _SIZE_OPERANDS = ("left", "right", "size", "index", "count", "new_count", "rest"
 _LONGEST_TRAIL = 8
 
 
-def describe_inputs(step: Step, limit: int = 3) -> str:
-    """`x is [batch, 8]; w is [4, 4]`."""
-    known = [(name, facts) for name, facts in zip(step.node.inputs, step.inputs, strict=True) if facts]
-    return "; ".join(f"`{name}` is {format_shape(facts.shape)}" for name, facts in known[:limit])
+def describe_inputs(step: Step, limit: int = 3, involved: Collection[int] = ()) -> str:
+    """`x is [batch, 8]; w is [4, 4]`. Of many inputs, the involved ones are shown before the first ones."""
+    given = [index for index, facts in enumerate(step.inputs) if facts]
+    shown = sorted(sorted(given, key=lambda index: index not in involved)[:limit])
+    return "; ".join(f"`{step.node.inputs[i]}` is {format_shape(step.input(i).shape)}" for i in shown)
+
+
+def involved_inputs(requirement: Requirement) -> list[int]:
+    """The positions of the input that a requirement names, and of those that have the sizes that clash."""
+    origins = set(map(origin_of, sizes_in(requirement)))
+    return [
+        index
+        for index, facts in enumerate(requirement.step.inputs)
+        if index == input_index(requirement)
+        or (facts and not origins.isdisjoint(map(origin_of, facts.shape or ())))
+    ]
+
+
+def input_index(requirement: Requirement) -> int | None:
+    """The input that a requirement names. For one kind, `index` is a position in the data instead."""
+    index = requirement.operands.get("index")
+    return index if type(index) is int and requirement.kind != "index-out-of-range" else None
+
+
+def changes_of(size: object) -> list[Origin]:
+    """Where a size began, and each step of its trail that changed it."""
+    origin = origin_of(size)
+    steps = origin.trail() if origin else []
+    return [step for step in steps if step.continues is None or step.size != step.continues.size]
 
 
 def trail(context: Context, size: object, noun: str = "size") -> str | None:
@@ -36,7 +61,7 @@ def trail(context: Context, size: object, noun: str = "size") -> str | None:
     start = _beginning(context, first)
     if start is None:
         return None
-    changes = [step for step, before in zip(later, (first, *later), strict=False) if step.size != before.size]
+    changes = changes_of(size)[1:]
     if not changes:
         passed = list(dict.fromkeys(step.node.label for step in later if step.node))
         return f"{noun} {size} comes from {start}" + (
@@ -64,7 +89,7 @@ def cause_of(*sizes: object) -> Node | None:
 def evidence(context: Context, requirement: Requirement, help: str | None = None) -> Wording:
     """The usual wording: the inputs' shapes, the trails of the sizes, and the sizes that would work."""
     notes = [
-        describe_inputs(requirement.step),
+        describe_inputs(requirement.step, involved=involved_inputs(requirement)),
         *trails(context, requirement),
         *working_sizes(context, requirement),
     ]

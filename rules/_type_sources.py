@@ -63,6 +63,27 @@ def remedy(source: Facts, wanted: str) -> str:
     return advice
 
 
+def repackaging(facts: Facts, allowed: frozenset[str]) -> str | None:
+    """The remedy where a tensor stands for a container or the reverse, which no Cast converts."""
+    name, kinds = facts.name, {type_name.partition("(")[0] for type_name in allowed if "(" in type_name}
+    if facts.kind in (None, *kinds):
+        return None
+    if facts.kind == ValueKind.TENSOR:
+        is_wanted_bare = any("(" not in type_name for type_name in allowed)
+        wrapper = "SequenceConstruct or SplitToSequence" if ValueKind.SEQUENCE in kinds else "Optional"
+        return None if is_wanted_bare or ValueKind.MAP in kinds else f"pass `{name}` through {wrapper} first"
+    if facts.kind == ValueKind.SEQUENCE:
+        join = (
+            "Concat in place of SequenceConstruct"
+            if facts.made_by("SequenceConstruct")
+            else "ConcatFromSequence"
+        )
+        return f"`{name}` is a list of tensors; join them into one (`torch.cat`, `torch.stack`) with {join}"
+    if facts.kind == ValueKind.OPTIONAL:
+        return f"take the value out of `{name}` with OptionalGetElement first"
+    return f"give this node a tensor in place of the {facts.kind} `{name}`"
+
+
 def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
     """Of the two inputs of a type mismatch, the one that is probably at fault, and the other."""
     step = requirement.step

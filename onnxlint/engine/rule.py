@@ -168,7 +168,7 @@ class RequirementRule(Rule):
             key=wording.key if wording.message or wording.key is not None else fault.requirement.key,
             tensor=wording.tensor,
             notes=(*wording.notes, *fault.notes),
-            help=wording.help,
+            help=fault.requirement.remedy or wording.help,
             witness=fault.witness,
             cause=wording.cause,
             fix=wording.fix,

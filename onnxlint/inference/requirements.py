@@ -40,6 +40,11 @@ class Requirement:
         return self._filled(self.template)
 
     @property
+    def remedy(self) -> str | None:
+        """The help that its shape function gives, which knows this one fault better than a rule for the kind."""
+        return self.operands.get("remedy")
+
+    @property
     def key(self) -> str:
         """The operands that its message shows, without the words around them."""
         return self._filled(" ".join(re.findall(r"`?\{(?!op\})[^{}]+\}`?", self.template)))

@@ -1,11 +1,23 @@
 """What the shape rules share."""
 
+from collections.abc import Hashable, Iterator
 from typing import ClassVar
 
-from onnxlint.plugin import Context, Requirement, RequirementRule, Wording, is_batch, origin_of
+from onnxlint.plugin import (
+    Context,
+    Fault,
+    Finding,
+    Requirement,
+    RequirementRule,
+    Wording,
+    is_batch,
+    origin_of,
+    quoted,
+)
 
 from .._layout import channels_last_advice
-from .._trails import cause_of, evidence, trail, working_sizes
+from .._remedies import own_remedy
+from .._trails import cause_of, changes_of, evidence, input_index, sizes_in, trail, working_sizes
 
 _AXIS_NAMES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 
@@ -14,13 +26,42 @@ class ShapeRule(RequirementRule):
     """Shows the inputs' shapes and where the sizes came from, then gives its `remedy`."""
 
     category = "shapes"
-    remedy: ClassVar[str]
+    remedy: ClassVar[str] = "check the layers that produce these inputs in the source model"
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
-        return evidence(context, requirement, self.help(context, requirement))
+        help = own_remedy(context, requirement) or self.help(context, requirement)
+        return evidence(context, requirement, help)
 
     def help(self, context: Context, requirement: Requirement) -> str:
         return self.remedy
+
+    def causes(self, context: Context, requirement: Requirement) -> list[Hashable]:
+        """Faults that share one of these are one finding. By default, the same size trips them in the same way."""
+        way = requirement.kind, requirement.template
+        if requirement.kind == "attention-shape-mismatch":
+            # Whatever wrote these nodes gave every layer the same head counts and tables.
+            return [(way, requirement.step.operator, requirement.key)]
+        if sizes := sizes_in(requirement):
+            return [(way, *sizes, changes_of(size)[-1]) for size in sizes]
+        return [(way, requirement.key, requirement.step.input(input_index(requirement) or 0))]
+
+    def check(self, context: Context) -> Iterator[Finding]:
+        groups: list[list[Fault]] = []
+        by_cause: dict[Hashable, list[Fault]] = {}
+        for fault in context.faults:
+            if self.accepts(context, fault.requirement):
+                causes = [(fault.certainty, cause) for cause in self.causes(context, fault.requirement)]
+                group = next((by_cause[cause] for cause in causes if cause in by_cause), [])
+                if not group:
+                    groups.append(group)
+                group.append(fault)
+                by_cause |= dict.fromkeys(causes, group)
+        for first, *others in groups:
+            finding = self.report(context, first)
+            nodes = dict.fromkeys(fault.requirement.step.node for fault in others)
+            labels = [node.label for node in nodes if node is not first.requirement.step.node]
+            # No `Repeats`: to a baseline, one more reader of a known fault is nothing new.
+            yield finding.noting(f"the same cause breaks {quoted(labels)}") if labels else finding
 
 
 class WindowRule(ShapeRule):

@@ -1,5 +1,6 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
+from .._trails import changes_of
 from ._base import ShapeRule
 
 
@@ -35,3 +36,14 @@ class ConcatMismatch(ShapeRule):
             }
             """),
     )
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        left, right = (requirement.operands.get(name, ()) for name in ("left_shape", "right_shape"))
+        if len(left) != len(right):
+            return "give both tensors the same number of axes first (`unsqueeze`, `flatten`)"
+        differing = [axis for axis, sizes in enumerate(zip(left, right, strict=True)) if len(set(sizes)) > 1]
+        sizes = [requirement.operands.get(side, 0) for side in ("left", "right")]
+        # Sizes that came apart on the way were meant to agree; otherwise the wrong axis may be joined.
+        if len(differing) == 1 and not any(changes_of(size)[1:] for size in sizes):
+            return f"they differ only on axis {differing[0]}: join them along it, or bring them to one size there"
+        return self.remedy

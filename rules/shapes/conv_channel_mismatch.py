@@ -1,6 +1,9 @@
+from itertools import pairwise
+
 from onnxlint.plugin import Context, Example, Requirement
 
 from .._layout import channels_last_advice
+from .._trails import changes_of
 from ._base import ShapeRule
 
 
@@ -35,4 +38,13 @@ class ConvChannelMismatch(ShapeRule):
     )
 
     def help(self, context: Context, requirement: Requirement) -> str:
-        return channels_last_advice(context, requirement) or self.remedy
+        if advice := channels_last_advice(context, requirement):
+            return advice
+        size, wanted = (requirement.operands.get(side) for side in ("left", "right"))
+        for before, change in pairwise(changes_of(size)):
+            if before.size == wanted and change.node:
+                return (
+                    f"`{change.node.label}` changes the {wanted} channels to {change.size}: "
+                    f"check which axis it works on, or build this layer for {size}"
+                )
+        return self.remedy

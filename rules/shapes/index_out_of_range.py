@@ -1,4 +1,4 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
 from ._base import ShapeRule
 
@@ -30,3 +30,11 @@ class IndexOutOfRange(ShapeRule):
         ),
     )
     passing = (Example("g (float[4, 8] x) => (float[8] y) <int64 index = {-4}> { y = Gather(x, index) }"),)
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        step = requirement.step
+        if step.is_a("Gather", "GatherElements", "GatherND") and step.input(1).stored is not None:
+            return (
+                f"correct the constant index `{step.input(1).name}` or the axis, or keep the data long enough"
+            )
+        return self.remedy

@@ -1,4 +1,4 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement, format_shape
 
 from ._base import ShapeRule
 
@@ -39,3 +39,10 @@ class IndexShapeMismatch(ShapeRule):
             }
             """),
     )
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        if "updates" in requirement.operands:
+            return f"expand or reshape the updates to {format_shape(requirement.operands.get('expected'))}"
+        if "depth" in requirement.operands:
+            return "the last axis of the indices counts the axes that they address; stack the coordinates along it"
+        return self.remedy

@@ -1,4 +1,4 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
 from ._base import ShapeRule
 
@@ -14,10 +14,7 @@ class InvalidPads(ShapeRule):
 
     name = "invalid-pads"
     kinds = ("invalid-pads", "reflect-pad-exceeds-input")
-    remedy = (
-        "give two pads for every axis, all leading ones first; with `reflect`, keep them below the size "
-        "of the axis"
-    )
+    remedy = "give two pads for every axis, or for each of `axes`: all starts, then all ends"
     failing = (
         Example(
             """
@@ -43,3 +40,12 @@ class InvalidPads(ShapeRule):
             }
             """),
     )
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        if requirement.kind == "reflect-pad-exceeds-input":
+            return "reflection needs an axis longer than its pad: use a longer input, smaller pads or another mode"
+        if "mode" in requirement.operands:
+            return "this mode copies from the axis, so something must be left of it; or pad with a constant"
+        if "size" in requirement.operands:
+            return "negative pads crop; crop less, or use a longer input"
+        return self.remedy

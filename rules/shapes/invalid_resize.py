@@ -1,5 +1,6 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
+from .._trails import input_index
 from ._base import ShapeRule
 
 
@@ -13,9 +14,7 @@ class InvalidResize(ShapeRule):
     """
 
     name = "invalid-resize"
-    remedy = (
-        "give either scales or sizes, with one positive entry for every axis, and leave the other input out"
-    )
+    remedy = "give either scales or sizes, and leave the other input out"
     failing = (
         Example(
             """
@@ -43,3 +42,16 @@ class InvalidResize(ShapeRule):
             }
             """),
     )
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        operands = requirement.operands
+        if "found" in operands:
+            return "give an entry for every axis, batch and channels included, or name the resized ones in `axes`"
+        if (index := input_index(requirement)) is not None:
+            name = requirement.step.input(index).name
+            return f"leave out the placeholder `{name}`: give the node an empty name for that input"
+        if "scale" in operands:
+            return "scales are factors: write 1 for an axis that stays, and shrink with Resize, not Upsample"
+        if "size" in operands:
+            return "sizes are absolute: repeat the input's size for an axis that stays, in place of 0 or -1"
+        return self.remedy

@@ -1,8 +1,8 @@
-from collections.abc import Iterator
+from collections.abc import Hashable
 
-from onnxlint.plugin import Context, Example, Facts, Finding, Requirement, Step, Wording, quoted
+from onnxlint.plugin import Context, Example, Facts, Requirement, Step, Trait, Wording, format_shape, quoted
 
-from .._trails import evidence
+from .._trails import describe_inputs, evidence, input_index
 from ._base import ShapeRule
 
 _NAMES = ("data", "starts", "ends", "axes", "steps")
@@ -19,7 +19,7 @@ class InvalidSliceBound(ShapeRule):
     """
 
     name = "invalid-slice-bound"
-    remedy = "give starts, ends, axes and steps as integer vectors of one length, with no step of 0"
+    remedy = "give one start and one end for each sliced axis, and name each axis once"
     failing = (
         Example(
             """
@@ -90,31 +90,17 @@ class InvalidSliceBound(ShapeRule):
     def accepts(self, context: Context, requirement: Requirement) -> bool:
         return super().accepts(context, requirement) or _is_about_types(requirement)
 
-    def check(self, context: Context) -> Iterator[Finding]:
-        # Slices that share one faulty bound have one cause.
-        seen = set()
-        for finding in super().check(context):
-            if finding.tensor is None or finding.tensor not in seen:
-                seen.add(finding.tensor)
-                yield finding
+    def causes(self, context: Context, requirement: Requirement) -> list[Hashable]:
+        if _is_about_types(requirement):
+            return [requirement.step.input(_mistyped(requirement))]
+        bound = _misshapen(requirement)
+        return [_shape_source(context, bound)] if bound else super().causes(context, requirement)
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
         step = requirement.step
         if not _is_about_types(requirement):
-            bound = step.input(requirement.operands.get("index", len(step.inputs)))
-            made_by = (
-                [f"`{bound.name}` comes from `{bound.step.node.label}` ({bound.step.operator})"]
-                if bound.step
-                else []
-            )
-            wording = evidence(context, requirement, self.remedy)
-            return wording._replace(
-                notes=[*wording.notes, *made_by], cause=bound.step.node if bound.step else None
-            )
-        given = [index for index in range(1, len(step.inputs)) if step.input(index).dtype]
-        index = next(
-            (i for i in given if step.input(i).dtype not in ("int32", "int64")), requirement.operands["index"]
-        )
+            return self._word_shapes(context, requirement)
+        index = _mistyped(requirement)
         bound = step.input(index)
         chain = _same_type_producers(context, bound)
         notes = (
@@ -131,6 +117,61 @@ class InvalidSliceBound(ShapeRule):
             tensor=bound.name,
             cause=chain[0].node if chain else None,
         )
+
+    def _word_shapes(self, context: Context, requirement: Requirement) -> Wording:
+        bound = _misshapen(requirement)
+        if bound is None:
+            is_step = "axis" in requirement.operands
+            return evidence(
+                context, requirement, "use a step of 1 to keep every element" if is_step else self.remedy
+            )
+        source = _shape_source(context, bound)
+        notes = [describe_inputs(requirement.step, limit=len(_NAMES))]
+        if source.step is not None:
+            made_by = f"`{source.step.node.label}` ({source.step.operator})"
+            notes.append(f"`{bound.name}` gets its shape {format_shape(bound.shape)} from {made_by}")
+        return Wording(notes=notes, help=_reshaping(source), cause=source.step.node if source.step else None)
+
+
+def _misshapen(requirement: Requirement) -> Facts | None:
+    """The bound that is no vector, or whose length is the odd one."""
+    step = requirement.step
+    if (index := input_index(requirement)) is not None:
+        return step.input(index)
+    bounds = [facts for facts in step.inputs[1:] if facts]
+    if "counts" not in requirement.operands or not bounds:
+        return None
+    lengths = [facts.static_size for facts in bounds]
+    return min(bounds, key=lambda f: (f.static_size != 0, lengths.count(f.static_size), f.stored is not None))
+
+
+def _shape_source(context: Context, bound: Facts) -> Facts:
+    """The tensor from which a bound has its shape, through arithmetic and casts."""
+
+    def earlier(step: Step, result: Facts) -> Facts | None:
+        alike = (facts for facts in step.value_inputs if facts.shape == result.shape)
+        return next(alike, None) if step.is_a(Trait.ELEMENTWISE) else None
+
+    return context.trace(bound, _shape_source, earlier)
+
+
+def _reshaping(source: Facts) -> str:
+    step, shape = source.step, source.shape or ()
+    if not shape:
+        return f"make `{source.name}` a vector of one element (`unsqueeze(0)`)"
+    if len(shape) > 1 and step and step.is_a("Unsqueeze") and len(step.input(0).shape or ()) == 1:
+        return f"remove `{step.node.label}`: `{step.input(0).name}` is a vector already"
+    if len(shape) > 1:
+        return f"flatten `{source.name}` to a vector"
+    if shape == (0,) and step and step.is_a("Shape", "Slice"):
+        return f"`{step.node.label}` selects nothing: correct its start and end; an end of 0 does not mean the last"
+    return f"give `{source.name}` one entry for each axis that is sliced, as the other bounds have"
+
+
+def _mistyped(requirement: Requirement) -> int:
+    step = requirement.step
+    wrong = (i for i in range(1, len(step.inputs)) if step.input(i).dtype not in (None, "int32", "int64"))
+    return next(wrong, int(requirement.operands["index"]))
 
 
 def _is_about_types(requirement: Requirement) -> bool:

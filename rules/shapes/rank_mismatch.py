@@ -1,5 +1,6 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
+from .._trails import input_index
 from ._base import ShapeRule
 
 
@@ -13,10 +14,7 @@ class RankMismatch(ShapeRule):
     """
 
     name = "rank-mismatch"
-    remedy = (
-        "add or remove the axis before this node (`unsqueeze`, `flatten`); a missing batch axis is the "
-        "usual cause"
-    )
+    remedy = "add or remove the axis before this node (`unsqueeze`, `squeeze`)"
     failing = (
         Example(
             "g (float[3, 8, 8] x) => (float[N, 4, 6, 6] y) { y = Conv(x, w) }",
@@ -26,3 +24,15 @@ class RankMismatch(ShapeRule):
         Example("g (float[N, T, 8] x) => (float[N, 4] y) { y = Gemm(x, w) }", at="y", weights={"w": (8, 4)}),
     )
     passing = (Example("g (float[] x) => (float[N, 4] y) { y = Gemm(x, w) }", weights={"w": (8, 4)}),)
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        step, expected = requirement.step, requirement.operands.get("expected")
+        facts = step.input(input_index(requirement) or 0)
+        if not isinstance(expected, int) or facts.shape is None:
+            return self.remedy
+        if len(facts.shape) < expected:
+            usual = "; the batch or channel axis is usually what is missing" if facts is step.input(0) else ""
+            return f"add the missing axis to `{facts.name}` (`unsqueeze`){usual}"
+        if step.is_a("Gemm"):
+            return "Gemm takes only matrices: flatten the input first, or use MatMul and Add"
+        return f"remove or merge the extra axes of `{facts.name}` (`squeeze`, `flatten`)"

@@ -1,4 +1,4 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
 from ._base import ShapeRule
 
@@ -48,3 +48,10 @@ class ReshapeSizeMismatch(ShapeRule):
             }
             """),
     )
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        if requirement.kind == "reshape-size-mismatch":
+            return self.remedy
+        if 0 in requirement.operands.get("target", ()):
+            return "a 0 copies the input's size on that axis, unless `allowzero` is 1; write out the size that is meant"
+        return "keep at most one -1 and no other negative size; take the rest from the tensor (`x.shape[0]`)"

@@ -1,4 +1,4 @@
-from onnxlint.plugin import Example
+from onnxlint.plugin import Context, Example, Requirement
 
 from ._base import ShapeRule
 
@@ -25,3 +25,7 @@ class SplitMismatch(ShapeRule):
         ),
     )
     passing = (Example("g (float[7] x) => (float[4] y, float[3] z) { y, z = Split<num_outputs = 2>(x) }"),)
+
+    def help(self, context: Context, requirement: Requirement) -> str:
+        is_miscounted = "count" in requirement.operands and "size" not in requirement.operands
+        return "give the node one output for each piece" if is_miscounted else self.remedy

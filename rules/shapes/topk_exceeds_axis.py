@@ -13,7 +13,6 @@ class TopKExceedsAxis(ShapeRule):
     """
 
     name = "topk-exceeds-axis"
-    remedy = "limit k to the size of the axis with a tensor operation, not with Python's `min`"
     failing = (
         Example("g (float[N, 4] x) => (float[N, 5] y) <int64[1] k = {5}> { y, picks = TopK(x, k) }", at="y"),
     )

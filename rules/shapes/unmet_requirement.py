@@ -1,9 +1,19 @@
-from onnxlint.plugin import Context, Example, Requirement, RequirementRule, Wording
+from onnxlint.plugin import Context, Example, Requirement
 
-from .._trails import evidence
+from ._base import ShapeRule
+
+_BY_KIND = {
+    "attention-shape-mismatch": "check the node's head counts and the layout of its inputs against the source model; "
+    "if an optimizer fused it, give that the model's own `num_heads` and `hidden_size`",
+    "empty-input": "find the step that leaves this input empty, or pass the node over when it is",
+    "indivisible-size": "pad or crop the input to a multiple of the divisor",
+    "integer-division-by-zero": "keep the divisor above 0; an integer division before it may have rounded it down",
+    "invalid-argument": "correct that argument where it is computed in the source model",
+    "scan-state-mismatch": "return each state from the body in the shape that it came in",
+}
 
 
-class UnmetRequirement(RequirementRule):
+class UnmetRequirement(ShapeRule):
     """A node's inputs do not meet its operator's requirements.
 
     This reports the failures that have no rule of their own, those of plugins' shape functions included.
@@ -12,14 +22,13 @@ class UnmetRequirement(RequirementRule):
     """
 
     name = "unmet-requirement"
-    category = "shapes"
     failing = (Example("g (float[2, 3] x) => (float y) { y = Det(x) }", at="y"),)
     passing = (Example("g (float[3, 3] x) => (float y) { y = Det(x) }"),)
 
     def accepts(self, context: Context, requirement: Requirement) -> bool:
         return not context.has_own_rule(requirement)
 
-    def word(self, context: Context, requirement: Requirement) -> Wording:
-        return evidence(
-            context, requirement, "check the layers that produce these inputs in the source model"
-        )
+    def help(self, context: Context, requirement: Requirement) -> str:
+        if isinstance(requirement.operands.get("expected"), tuple):
+            return "bring that input to the shape that the operator reads (`reshape`, `permute`, `expand`)"
+        return _BY_KIND.get(requirement.kind, self.remedy)

@@ -25,7 +25,7 @@ from onnxlint.plugin import (
 
 from ._learned import fixing_weight
 
-_LAYER_KINDS = ("conv-channel-mismatch", "matmul-inner-mismatch", "parameter-shape-mismatch")
+LAYER_KINDS = ("conv-channel-mismatch", "matmul-inner-mismatch", "parameter-shape-mismatch")
 # The names that exporters give to tensors that were computed while tracing.
 _TRACED_NAME = re.compile(
     r"^(val_\d+|onnx::|/|const_fold|(expand|zeros|ones|full|new_\w+|clone)(_\d+)?$)|lifted_tensor"
@@ -41,6 +41,8 @@ class Culprit(NamedTuple):
     node: Node | None = None
     reshape: Step | None = None
     """The Reshape whose constant target it is."""
+    is_traced_tensor: bool = False
+    """The size is an axis of a whole tensor that the export stored, such as a mask."""
 
 
 def culprit_of(context: Context, requirement: Requirement, axes: Sequence[Axis]) -> Culprit:
@@ -131,12 +133,12 @@ def _from_root(context: Context, requirement: Requirement, root: Origin, on_batc
     where = f", from {source}" if source and source.file else ""
     if stored is None:
         return Culprit(True, f"the size {root.size} is the constant `{name}`{where}", name, root.node)
-    is_baked = requirement.kind not in _LAYER_KINDS and _was_traced(context, root, on_batch)
+    is_baked = requirement.kind not in LAYER_KINDS and _was_traced(context, root, on_batch)
     what = "constant" if is_baked else "weight"
     note = (
         f"the size {root.size} is axis {root.axis} of the {what} `{name}` {format_shape(stored.shape)}{where}"
     )
-    return Culprit(is_baked, note, name, root.node)
+    return Culprit(is_baked, note, name, root.node, is_traced_tensor=is_baked)
 
 
 def _was_traced(context: Context, root: Origin, on_batch: bool) -> bool:

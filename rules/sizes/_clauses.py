@@ -23,12 +23,16 @@ class ClauseRule(Rule):
         key: str,
         severity: Severity,
         help: str,
+        mending: str | None = None,
         notes: Iterable[str] = (),
         tensor: str | None = None,
         cause: Node | None = None,
         fix: Fix | None = None,
     ) -> Finding:
-        """A finding at the clause's node. It is an error only with a confirmed witness that no branch takes."""
+        """A finding at the clause's node. It is an error only with a confirmed witness that no branch takes.
+
+        `mending` says what to change in the model, and replaces the general `help`.
+        """
         proof = context.contract.proof(clause)
         notes = list(notes)
         if clause.breaks_intent:
@@ -47,7 +51,7 @@ class ClauseRule(Rule):
             key=key,
             tensor=tensor,
             notes=[*_axis_places(context, clause), *notes],
-            help=help,
+            help=mending or help,
             severity=severity,
             witness=proof.witness if proof else None,
             cause=cause or _trails.cause_of(*_trails.sizes_in(clause.requirement)),

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import (
+    Axis,
     Clause,
     Context,
     Example,
@@ -9,13 +10,16 @@ from onnxlint.plugin import (
     Node,
     Severity,
     Step,
+    Trait,
     is_batch,
+    origin_of,
     quoted,
     symbols_of,
 )
 
 from .._layout import channels_last_advice
-from ._baking import Culprit, culprit_of
+from .._remedies import own_remedy
+from ._baking import LAYER_KINDS, Culprit, culprit_of
 from ._clauses import ClauseRule, axes_of, pinned_axes, trails
 
 _LOOKUP = """
@@ -179,21 +183,44 @@ def _working(context: Context, clause: Clause) -> str:
 
 
 def _help(context: Context, clause: Clause, culprit: Culprit) -> str:
+    requirement, axis = clause.requirement, context.contract.axes[clause.axes[0]]
     if culprit.tensor in context.inference.inputs.infos:
         return f"declare that axis of `{culprit.tensor}` dynamic too, under the same name"
-    if (
-        culprit.note is None
-        and not culprit.is_baked
-        and len(context.contract.axes[clause.axes[0]].places) > 1
-    ):
-        return "if the axes that bear this name are not always equal, give them names of their own"
+    if remedy := own_remedy(context, requirement):
+        return remedy
     if not culprit.is_baked:
+        sides = [requirement.operands.get(side, 0) for side in ("left", "right")]
+        if culprit.note is None and len(axis.places) > 1 and all(map(symbols_of, sides)):
+            return "if the axes that bear this name are not always equal, give them names of their own"
+        if culprit.note is None:
+            return "declare this axis fixed, or rewrite this step so that it takes other sizes"
+        if requirement.kind in LAYER_KINDS:
+            return "declare this axis fixed, since the layer's weight is made for one size"
+        if axis.is_batch:
+            return "declare this axis fixed, or store the weight once and expand it to the batch"
         return (
             "declare this axis fixed; if it has to vary, slice or interpolate the weight to the input's size"
         )
-    if clause.requirement.step.operator == "Split":
+    if requirement.step.is_a("Split"):
         return "work on the whole tensor instead of looping over this axis in Python, and export again"
-    return "compute the size from the tensor (`x.shape[0]`) without turning it into a Python int, and export again"
+    if requirement.step.is_a("Squeeze"):
+        return "this axis had size 1 only in the example; remove the squeeze, or name another axis"
+    size = f"`x.shape[{axis.places[0].axis}]`"
+    if culprit.is_traced_tensor:
+        return (
+            f"build that constant from {size} with tensor operations (`torch.arange`, `x.new_zeros`), "
+            "not with NumPy or a Python int, and export again"
+        )
+    help = f"compute the size from the tensor ({size}) without turning it into a Python int, and export again"
+    if _is_time_of_a_recurrence(context, axis):
+        return f"{help}; the dynamo exporter may fix the length after an LSTM or GRU itself, so try `dynamo=False`"
+    return help
+
+
+def _is_time_of_a_recurrence(context: Context, axis: Axis) -> bool:
+    shapes = (step.input(0).shape for step in context.steps(Trait.RECURRENT))
+    origins = (origin_of(shape[0]) for shape in shapes if shape)
+    return not axis.is_batch and any(origin and origin.input_axis in axis.places for origin in origins)
 
 
 def _free_the_batch(context: Context, clause: Clause, reshape: Step) -> Fix | None:

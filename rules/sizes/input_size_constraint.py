@@ -13,6 +13,7 @@ from onnxlint.plugin import (
     quoted,
 )
 
+from ._advice import limiting_table, mending
 from ._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
 from ._wildcards import absorptions
 
@@ -20,10 +21,14 @@ _MOST_ALIKE = 3
 _HELP = {
     ClauseKind.GAPS: "resize or pad to the size that is needed inside the model, or pad the input to a size that works",
     ClauseKind.MINIMUM: "make callers pad smaller inputs; state the range that you need with --dim to gate on it",
-    ClauseKind.MAXIMUM: "make callers cut longer inputs; state the range that you need with --dim to gate on it",
-    ClauseKind.RELATION: "make callers keep to this; state the ranges that you need with --dim to gate on it",
+    ClauseKind.MAXIMUM: "make callers cut longer inputs{or_else}; "
+    "state the range that you need with --dim to gate on it",
+    ClauseKind.RELATION: "make callers keep to this{or_else}; "
+    "state the ranges that you need with --dim to gate on it",
 }
-_AGREEMENT_HELP = "make callers keep to this; if the axes are always equal, give them one name"
+_AGREEMENT_HELP = (
+    "if the axes are always equal, give them one name; if not, this node pairs the wrong tensors"
+)
 
 
 class InputSizeConstraint(ClauseRule):
@@ -128,9 +133,12 @@ class InputSizeConstraint(ClauseRule):
             limit = f"{'most' if kind == ClauseKind.MAXIMUM else 'least'} {edges.pop()}"
             message, key = f"{quoted(axes)} must be at {limit}", f"{quoted(axes)} {limit}"
         else:
-            conditions = "; ".join(item.describe(name) for name, item in zip(axes, sizes, strict=True))
-            message, key = f"only some sizes of {quoted(axes)} work: {conditions}", conditions
-            notes.insert(0, f"`{axes[0]}` may be {sizes[0].examples()}")
+            named = list(zip(axes, sizes, strict=True))
+            key = "; ".join(item.describe(name) for name, item in named)
+            conditions = "; ".join(item.spell_out(name) for name, item in named)
+            message = f"only some sizes of {quoted(axes)} work: {conditions}"
+            if sizes[0].pattern is not None:
+                notes.insert(0, f"`{axes[0]}` may be {sizes[0].examples()}")
         steps = (
             item.requirement.step for item in clauses if item.axes == lead.axes and item.kind == lead.kind
         )
@@ -142,7 +150,17 @@ class InputSizeConstraint(ClauseRule):
             any(context.contract.axes[name].is_batch for name in axes) and kind == ClauseKind.MINIMUM
         )
         severity = Severity.WARNING if kind == ClauseKind.GAPS or fails_single_sample else Severity.INFO
-        return self.report(context, lead, message, key=key, severity=severity, notes=notes, help=_HELP[kind])
+        help = _help(context, lead, kind)
+        return self.report(
+            context,
+            lead,
+            message,
+            key=key,
+            severity=severity,
+            notes=notes,
+            help=help,
+            mending=mending(context, lead),
+        )
 
     def _relation(self, context: Context, clauses: list[Clause]) -> Finding:
         lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
@@ -158,11 +176,28 @@ class InputSizeConstraint(ClauseRule):
             message, help = f"only some sizes of {quoted(axes)} work: {lead.gaps}", _HELP[ClauseKind.GAPS]
             notes.insert(0, f"in full, {lead.text}")
         else:
-            message, help = f"the sizes must satisfy {lead.text}", _HELP[ClauseKind.RELATION]
+            message, help = (
+                f"the sizes must satisfy {lead.text}",
+                _help(context, lead, ClauseKind.RELATION),
+            )
         if unsolved := lead in context.contract.unsolved:
             notes.append("no sizes were found that satisfy this and the nodes before it")
         severity = Severity.WARNING if (within_one_input or unsolved) else Severity.INFO
-        return self.report(context, lead, message, key=key, severity=severity, notes=notes, help=help)
+        return self.report(
+            context,
+            lead,
+            message,
+            key=key,
+            severity=severity,
+            notes=notes,
+            help=help,
+            mending=mending(context, lead),
+        )
+
+
+def _help(context: Context, clause: Clause, kind: ClauseKind) -> str:
+    table = limiting_table(context, clause)
+    return _HELP[kind].format(or_else=f", or enlarge `{table}`" if table else "")
 
 
 def _own_clauses(context: Context) -> list[Clause]:

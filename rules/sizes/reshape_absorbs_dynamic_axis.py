@@ -5,7 +5,7 @@ from onnxlint.plugin import Context, Example, Finding, Severity, format_shape, q
 from ._clauses import ClauseRule, reportable
 from ._wildcards import absorptions
 
-_HELP = "keep the batch size in the target and let -1 stand for the rest: `x.view(x.shape[0], -1)`"
+_FLATTEN = "keep the batch size in the target and let -1 stand for the rest: `x.view(x.shape[0], -1)`"
 
 
 class ReshapeAbsorbsDynamicAxis(ClauseRule):
@@ -71,6 +71,11 @@ class ReshapeAbsorbsDynamicAxis(ClauseRule):
             )
             key = f"{format_shape(target.values)} {absorbed}"
             notes = [f"the output `{output}` has {size} rows for {batch} samples"]
+            help = _FLATTEN
+            if len(target.values or ()) > 2:
+                help = (
+                    f"build the target from `x.shape`, so that it follows {absorbed} and keeps the batch size"
+                )
             clauses = [
                 c for c in reportable(context) if c.requirement.step.node is step.node and not c.breaks_intent
             ]
@@ -83,7 +88,7 @@ class ReshapeAbsorbsDynamicAxis(ClauseRule):
                     key=key,
                     severity=self.severity,
                     notes=notes,
-                    help=_HELP,
+                    help=help,
                     tensor=target.name,
                 )
             else:
@@ -94,7 +99,7 @@ class ReshapeAbsorbsDynamicAxis(ClauseRule):
                     key=key,
                     tensor=target.name,
                     notes=notes,
-                    help=_HELP,
+                    help=help,
                     witness=witness,
                     witness_fails=False,
                 )

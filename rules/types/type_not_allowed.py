@@ -15,7 +15,7 @@ from onnxlint.plugin import (
 
 from .._frames import in_branch
 from .._signatures import _SignatureRule, opsets_where
-from .._type_sources import describe_source, is_slice_bound, producer, remedy, type_source
+from .._type_sources import describe_source, is_slice_bound, producer, remedy, repackaging, type_source
 
 _RESIZE = "g (float16[1, 4] x, {}[2] scales) => (float16[1, n] y) {{ y = Resize(x, , scales) }}"
 _RELU = "g (int32[2] x) => (int32[2] y) { y = Relu(x) }"
@@ -77,6 +77,7 @@ class TypeNotAllowed(_SignatureRule):
         # Only a tensor that exists for this input alone can change its type at the source.
         is_dedicated = source is facts and len(context.consumers(facts)) == 1
         help = remedy(source, wanted) if is_dedicated else f"cast `{facts.name}` to {wanted} before this node"
+        help = repackaging(facts, allowed) or help
         if later := opsets_where(
             step, lambda opset: opset > step.opset and facts.type_name in allowed_at(opset)
         ):

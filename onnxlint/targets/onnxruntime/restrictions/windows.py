@@ -11,7 +11,8 @@ def convolution(op: Call) -> None:
     mode = op.attribute("auto_pad")
     if mode in ("SAME_UPPER", "SAME_LOWER") and max(op.ints_attribute("dilations", ()), default=1) > 1:
         template = "onnxruntime cannot combine `auto_pad` {mode} of {op} with dilations"
-        op.fail("invalid-attribute", template, mode=mode)
+        remedy = "replace `auto_pad` with explicit `pads`: at stride 1, dilation * (kernel - 1) in all for each axis"
+        op.fail("invalid-attribute", template, mode=mode, remedy=remedy)
 
 
 @operator("MaxPool", "AveragePool", "LpPool")
