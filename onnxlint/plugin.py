@@ -34,6 +34,7 @@ from onnxlint.graph import (
     dtypes,
     source_of,
 )
+from onnxlint.graph.exported_ranges import exported_maxima
 from onnxlint.graph.storage import ProblemKind
 from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
@@ -131,6 +132,7 @@ __all__ = [
     "divisible",
     "dtypes",
     "equal",
+    "exported_maxima",
     "fold_identical",
     "fold_many",
     "format_bytes",

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from onnxlint.diagnostics.findings import Finding, size_flags
 from onnxlint.graph import Graph
-from onnxlint.inference.inputs import Inputs, Scenario
+from onnxlint.inference import Scenario
+from onnxlint.inference.inputs import Inputs
 
 _FEWEST_INPUTS = 3
 

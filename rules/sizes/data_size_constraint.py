@@ -95,10 +95,9 @@ def _when(fault: CountFault, finds: str, thing: str) -> tuple[str, str]:
     """The counts that fail, in words, and the remedy."""
     working, failing = fault.working.values.tolist(), fault.working.tried[~fault.working.mask].tolist()
     if failing == [0]:
-        return (
-            f"when {finds} no {thing}",
-            "guard the empty case with an If, or pad the result to a fixed length",
-        )
+        guard = "guard the empty case with an If, or pad the result to a fixed length"
+        is_reshape = fault.violation.step.is_a("Reshape")
+        return f"when {finds} no {thing}", f"{_SPELL_OUT}; or {guard}" if is_reshape else guard
     if failing == [1]:
         return f"when {finds} exactly one {thing}", "name the axes to remove, as in `squeeze(1)`"
     if not working:

@@ -3,7 +3,8 @@
 import pytest
 
 import onnxlint
-from onnxlint.engine.examples import Example, build_model
+from onnxlint.engine.examples import build_model
+from onnxlint.engine.rule import Example
 
 
 def findings(text, weights=None, opset=18, **arguments):
