@@ -34,6 +34,14 @@ class CountFault(NamedTuple):
     """The input sizes that this holds at, where they matter."""
 
 
+class _Limit(NamedTuple):
+    node: Node
+    working: Sizes
+    first: int
+    """The smallest count that gets as far as the node, and fails there."""
+    sizes: Point
+
+
 class Counts:
     """`infer_with` infers with some axes at one size, and some nodes finding a given count."""
 
@@ -42,6 +50,8 @@ class Counts:
     ) -> None:
         self.faults: list[CountFault] = []
         self.unchecked: list[Count] = []
+        self.undecided: list[Requirement] = []
+        """What holds only for some counts, so that no input size is known to work."""
         self._inference = inference
         self._sizes = sizes
         self._infer_with = infer_with
@@ -51,12 +61,16 @@ class Counts:
         self._inferences_left = max(_EFFORT * limits.SAMPLED_STEPS // len(inference.steps), 4)
         for count in inference.counts:
             (symbol,) = symbols_of(count.size)
-            if (
-                symbol in needs
-                and count.step.runs
-                and any(map(flow.depends_on_data, count.step.value_inputs))
-            ):
+            if symbol in needs and count.step.runs and flow.depends_on_data(count.searched):
+                self.undecided += needs[symbol]
                 self._examine(count, symbol, needs[symbol])
+
+    def always_fails(self, source: Count) -> bool:
+        """Whether every count that can occur fails at one node or another."""
+        faults = [fault for fault in self.faults if fault.source is source and not fault.sizes]
+        works = np.logical_and.reduce([fault.working.mask for fault in faults], initial=True)
+        is_whole = bool(faults) and not faults[0].working.goes_on
+        return is_whole and not np.any(works) and min(symbols_of(source.size)).lower == source.fewest
 
     def _needs(self) -> dict[Symbol, list[Requirement]]:
         """The counts that anything turns on, each with the requirements that mention it."""
@@ -79,7 +93,7 @@ class Counts:
         every = Sizes(tried, np.ones(len(tried), bool), goes_on=highest > _COUNTS_TRIED, proven=False)
         stated = list(self._stated(symbol, needs, every))
         suspects: list[tuple[int, Point]] = [(int(small), {}) for small in tried[tried <= 1]]
-        suspects += [(int(tried[~working.mask][0]), sizes) for _, working, sizes in stated]
+        suspects += [(item.first, item.sizes) for item in stated]
         seen: list[tuple[int, Point]] = []
         for found, sizes in suspects:
             if (found, sizes) in seen:
@@ -91,13 +105,15 @@ class Counts:
             self._inferences_left -= 1
             violation = self._infer_with(sizes, {count.step.node: found}).failure
             if violation is not None:
-                at_node = (item for item in stated if item[0] is violation.step.node and found not in item[1])
-                _, working, sizes = next(at_node, (None, every.narrowed(tried != found), sizes))
-                self._add(CountFault(count, found, violation, working, sizes))
+                at_node = (
+                    item for item in stated if item.node is violation.step.node and found not in item.working
+                )
+                limit = next(
+                    at_node, _Limit(violation.step.node, every.narrowed(tried != found), found, sizes)
+                )
+                self._add(CountFault(count, found, violation, limit.working, limit.sizes))
 
-    def _stated(
-        self, symbol: Symbol, needs: Sequence[Requirement], every: Sizes
-    ) -> Iterator[tuple[Node, Sizes, Point]]:
+    def _stated(self, symbol: Symbol, needs: Sequence[Requirement], every: Sizes) -> Iterator[_Limit]:
         """For each node that rules out some counts that the nodes before it take, the counts that it takes."""
         left = every
         for item in needs:
@@ -109,9 +125,9 @@ class Counts:
                 works = Evaluator({**sizes, symbol.text: every.tried}).condition(condition) | self._beyond(
                     symbol, sizes, every
                 )
-                if (left.mask & ~works).any():
+                if len(lost := every.tried[left.mask & ~works]):
                     left = left.narrowed(works)
-                    yield item.step.node, every.narrowed(works), sizes
+                    yield _Limit(item.step.node, every.narrowed(works), int(lost[0]), sizes)
 
     def _beyond(self, symbol: Symbol, sizes: Point, every: Sizes) -> np.ndarray:
         """The counts that cannot occur at these input sizes."""

@@ -60,12 +60,14 @@ class _Sizes:
         self._flow = DataFlow(inference)
         self.lost: dict[str, frozenset[str]] = {}
         """The axes behind each lost size."""
-        counts = {str(count.size) for count in inference.counts}
+        searched = {str(count.size): [count.searched] for count in inference.counts}
         for name, step in inference.symbol_sources.items():
             if step is None or not _is_clear(step):
                 continue
             held = any(name == str(value) for facts in step.outputs for value in facts.values or ())
-            is_read = (held or name in counts) and any(map(self._flow.depends_on_data, step.value_inputs))
+            is_read = any(
+                map(self._flow.depends_on_data, searched.get(name, step.value_inputs if held else ()))
+            )
             if not is_read and not self.is_steered_by_data(step):
                 self.lost[name] = self.axes_at(step)
 

@@ -253,8 +253,8 @@ class Call:
             return size if key is None else self.ledger.shared_sizes.setdefault(key, size)
         return self.ledger.shared_sizes[key]
 
-    def count(self, upper: Dim | None, *, fewest: int = 0, key: Hashable = None) -> Dim:
-        """How many things the node finds in the data. The model is also checked for finding none, or one."""
+    def count(self, searched: Facts, upper: Dim | None, *, fewest: int = 0, key: Hashable = None) -> Dim:
+        """How many things the node finds in a tensor. The model is also checked for finding none, or one."""
         ledger = self.ledger
         if upper != 0 and self.node in ledger.given_counts:
             given = ledger.given_counts[self.node]
@@ -262,7 +262,7 @@ class Call:
         lower = fewest if upper is not None and self.bounds.is_at_least(upper, fewest) else 0
         size = self.data_size(upper, lower=lower, key=key)
         if isinstance(size, Expr):
-            ledger.counts.setdefault(size, Count(size, self.step, fewest))
+            ledger.counts.setdefault(size, Count(size, self.step, searched, fewest))
         return size
 
     def unknown_size(self) -> Dim:

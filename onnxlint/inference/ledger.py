@@ -11,7 +11,7 @@ from onnxlint import limits
 from onnxlint.graph import Node
 from onnxlint.inference.dialect import Departure, Loader
 from onnxlint.inference.dims import Dim, Expr, Symbol, SymbolKind, of_atom
-from onnxlint.inference.facts import Step
+from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.requirements import Assumption, Gap, Requirement
 
 
@@ -29,6 +29,7 @@ class Count(NamedTuple):
 
     size: Dim
     step: Step
+    searched: Facts
     fewest: int
     """The fewest that it finds, unless it is given nothing to search."""
 

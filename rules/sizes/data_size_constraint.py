@@ -12,6 +12,7 @@ from onnxlint.plugin import (
     Witness,
     counted,
     dtypes,
+    quoted,
 )
 
 from .._trails import describe_inputs
@@ -37,7 +38,7 @@ class DataSizeConstraint(Rule):
     shape, `topk(k)`). No input shape shows this, so it first fails in production, on an empty scene.
 
     It is an info where the count is that of some tokens or of a maximum, since callers control the first and the
-    second is never 0.
+    second is never 0. It is an error where no count works.
     """
 
     name = "data-size-constraint"
@@ -67,6 +68,9 @@ class DataSizeConstraint(Rule):
             context.skip(
                 self.name, f"{counted(len(counts.unchecked), 'count')} went unchecked, from `{first}` on"
             )
+        if counts.undecided and context.inference.inputs.user_named_sizes:
+            nodes = quoted(dict.fromkeys(item.step.node.label for item in counts.undecided))
+            context.skip(self.name, f"whether the named sizes get past {nodes} depends on the data")
         for fault in counts.faults:
             source, failing = fault.source.step, fault.violation.step
             thing = _THINGS.get(source.operator, "true element")
@@ -79,13 +83,17 @@ class DataSizeConstraint(Rule):
                 notes.append(
                     "this is at " + " and ".join(f"{name} = {size}" for name, size in fault.sizes.items())
                 )
+            severity = Severity.INFO if _is_under_control(context, fault) else Severity.WARNING
+            if counts.always_fails(fault.source):
+                severity = Severity.ERROR
+                notes.append("every other count fails too, here or at another node")
             yield self.finding(
                 f"the model fails {when}",
                 failing,
                 key=f"`{source.node.label}` {fault.working.describe('count')}",
                 notes=filter(None, notes),
                 help=help,
-                severity=Severity.INFO if _is_under_control(context, source, fault) else None,
+                severity=severity,
                 witness=_witness(context, failing),
                 cause=source.node,
             )
@@ -98,6 +106,8 @@ def _when(fault: CountFault, finds: str, thing: str) -> tuple[str, str]:
         guard = "guard the empty case with an If, or pad the result to a fixed length"
         is_reshape = fault.violation.step.is_a("Reshape")
         return f"when {finds} no {thing}", f"{_SPELL_OUT}; or {guard}" if is_reshape else guard
+    if working == [0]:
+        return f"whenever {finds} any {thing}", _UNBAKE
     if failing == [1]:
         return f"when {finds} exactly one {thing}", "name the axes to remove, as in `squeeze(1)`"
     if not working:
@@ -121,11 +131,11 @@ def _witness(context: Context, step: Step) -> Witness | None:
     return next((proof.witness for proof in map(context.contract.proof, clauses) if proof), None)
 
 
-def _is_under_control(context: Context, source: Step, fault: CountFault) -> bool:
+def _is_under_control(context: Context, fault: CountFault) -> bool:
     """Whether the mask picks tokens, or the places of a maximum; a count that was traced is a fault even so."""
     if len(fault.working.values) <= 2 and not fault.sizes:
         return False
-    mask = context.source_of(source.input(1 if source.is_a("Compress") else 0)).step
+    mask = context.source_of(fault.source.searched).step
     if mask is None or not mask.is_a(Trait.COMPARES):
         return False
     is_search = mask.is_a("Equal") and mask.input(0).dtype in dtypes.INTEGERS

@@ -242,3 +242,16 @@ def test_a_model_in_text_form_runs(tmp_path):
 def test_bad_options_are_refused(arguments):
     with pytest.raises(UsageError, match=next(iter(arguments))):
         run(RELU, **arguments)
+
+
+def test_the_top_of_each_named_range_is_run():
+    text = "g (float[batch, seq] x) => (float[batch, seq] y) { y = Relu(x) }"
+    assert shapes_run(run(text, dims={"batch": (1, 40), "seq": (2, 900)}))[3:] == [(40, 2), (1, 900)]
+
+
+def test_a_top_that_does_not_fit_in_memory_is_approached_and_listed(monkeypatch):
+    monkeypatch.setattr("onnxlint.limits.RUN_BYTES", 1 << 20)
+    text = "g (float[seq, 1] x) => (float[1, 1] y) { t = Transpose(x)\n all = MatMul(x, t)\n y = ReduceMax(all) }"
+    report = run(text, dims={"seq": (1, 1600)})
+    assert shapes_run(report)[-1] == (400, 1)
+    assert [item.reason.partition(":")[0] for item in report.skipped] == ["`seq` was run up to 400 of 1,600"]

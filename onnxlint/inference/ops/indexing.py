@@ -9,7 +9,7 @@ from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, divisible, equal
 from onnxlint.inference.constants import fill_value, index_ranges
 from onnxlint.inference.dialect import Departure
-from onnxlint.inference.dims import Dim, Expr, Shape, product
+from onnxlint.inference.dims import Dim, Expr, Shape, product, total
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import identity, moved, whole_range
 from onnxlint.inference.ops._folding import cast
@@ -206,7 +206,7 @@ def _true_count(op: Call, mask: Facts) -> Dim:
     ):
         return int(np.count_nonzero(stored.array()))
     elements = None if mask.shape is None else product(mask.shape)
-    count = op.count(elements, key=("true", identity(mask)))
+    count = op.count(mask, elements, key=("true", identity(mask)))
     return op.derived(count, *mask.shape or ())
 
 
@@ -217,8 +217,10 @@ def compress(op: Call) -> Shape:
     size = product(source) if axis is None else source[op.axis(axis, len(source))]
     if op.holds(at_most(length, size)):
         count = _true_count(op, op.input(1))
+    elif (flags := op.values(1)) is not None and all(isinstance(flag, int) for flag in flags):
+        count = total(op.bounds.select(at_least(size, at + 1), 1, 0) for at, flag in enumerate(flags) if flag)
     else:
-        count = op.count(op.bounds.minimum(length, size))
+        count = op.count(op.input(1), op.bounds.minimum(length, size))
     if axis is None:
         return (count,)
     axis %= len(source)
@@ -230,11 +232,7 @@ def unique(op: Call) -> list[Shape]:
     source, axis = op.shape(0), op.attribute("axis")
     axis = None if axis is None else op.axis(axis, len(source))
     size = product(source) if axis is None else source[axis]
-    count = (
-        op.count(size, fewest=1)
-        if op.bounds.is_at_least(product(source), 1)
-        else op.count(size, fewest=int(axis is None))
-    )
+    count = op.count(op.input(0), size, fewest=int(axis is None or op.bounds.is_at_least(product(source), 1)))
     values = (count,) if axis is None else (*source[:axis], count, *source[axis + 1 :])
     return [values, (count,), (size,), (count,)]
 

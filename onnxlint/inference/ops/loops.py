@@ -36,7 +36,9 @@ def loop(op: Call) -> list[Facts]:
     else:
         most = None if isinstance(limit, int) and limit >= _ENDLESS else limit
         trips = op.data_size(most, lower=int(entered is True))
-    counter = Facts(_declared_scalar(body, 0), "int64", values=(op.data_size(),))
+    counter = Facts(
+        _declared_scalar(body, 0), "int64", values=(op.data_size(None if entered is False else trips - 1),)
+    )
     # Under an If, a node may see only some of the counter's values.
     if trips is limit and not any(node.subgraphs for node in body.nodes):
         counter.ranges = (ValueRange(0, op.derived(trips - 1, trips)),)

@@ -27,7 +27,7 @@ def non_max_suppression(op: Call) -> Shape:
     require_shape(op, 1, (batch, None, boxes), "`scores`", _KIND)
     most = op.bounds.minimum(op.bounds.maximum(op.scalar(2), 0), boxes) if op.has(2) else 0
     # Without a threshold on scores, the best box is always kept.
-    return op.count(batch * op.shape(1, rank=3)[1] * most, fewest=int(not op.has(4))), 3
+    return op.count(op.input(1), batch * op.shape(1, rank=3)[1] * most, fewest=int(not op.has(4))), 3
 
 
 @operator("RoiAlign", traits=Trait.STEERED)

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import onnxlint
+from onnxlint.engine.examples import build_model
+
+FILTER = """
+    g (float[{size}] scores, int64[50] ids) => (float[K] y)
+    <float least = {{0.5}}, int64[1] five = {{5}}, int64[1] zero = {{0}}, int64 eos = {{2}},
+     int64[2] fours = {{-1, 4}}> {{
+        {mask}
+        [filter] kept = Compress(scores, mask)
+        {rest}
+    }}
+"""
+NMS = """
+    g (float[1, N, 4] boxes, float[1, 1, N] scores) => (int64[K] y)
+    <int64 first = {0}, int64 most = {9}, float t = {0.5}> {
+        [nms] found = NonMaxSuppression(boxes, scores, most, tTHRESHOLD)
+        y = Gather(found, first)
+    }
+"""
+FIRST = "y = Gather(kept, zero)"
+
+
+def found(rest, mask="mask = Greater(scores, least)", size=50, weights=None, **arguments):
+    model = build_model(FILTER.format(rest=rest, mask=mask, size=size), weights=weights)
+    return onnxlint.lint(model, select=["sizes", "shapes"], **arguments)
+
+
+@pytest.mark.parametrize(
+    ("rest", "says"),
+    [
+        (FIRST, "when `filter` finds no true element"),
+        (
+            "flat = Squeeze(kept)\n y = Softmax<axis = 0>(flat)",
+            "when `filter` finds exactly one true element",
+        ),
+        ("y = Reshape(kept, five)", "unless `filter` finds exactly 5 true elements"),
+        ("y, at = TopK(kept, five)", "when `filter` finds fewer than 5 true elements"),
+        (
+            "n = Shape(kept)\n w = Slice(table, zero, n)\n y = Add(kept, w)",
+            "when `filter` finds more than 10 true elements",
+        ),
+        (
+            "rows = Reshape(kept, fours)\n y = ReduceMax<keepdims = 0>(rows)",
+            "unless `filter` finds a count of true elements with count % 4 == 0",
+        ),
+    ],
+)
+def test_the_message_names_the_count(rest, says):
+    findings = found(rest, weights={"table": (10,)}).findings
+    assert [(item.severity, item.message) for item in findings] == [("warning", f"the model fails {says}")]
+
+
+def test_a_model_that_no_count_suits_is_an_error():
+    findings = found(
+        "head = Reshape(kept, five)\n y = Add(kept, table)\n z = Relu(head)", weights={"table": (7,)}
+    ).findings
+    assert "error" in {item.severity for item in findings}
+
+
+def test_a_guard_for_the_empty_case_is_seen():
+    rest = """n = Size(kept)\n any = Cast<to = 9>(n)
+        y = If(any) <then_branch = a () => (float[1] p) { p = Gather(kept, zero) },
+                     else_branch = b () => (float[K] q) { q = Identity(kept) }>"""
+    assert not found(rest).findings
+
+
+def test_a_constant_mask_is_counted():
+    assert not found(
+        FIRST, mask="mask = Identity(flags)", size=500, weights={"flags": np.arange(500) % 2 == 0}
+    ).findings
+
+
+@pytest.mark.parametrize(
+    "mask", ["mask = Equal(ids, eos)", "top = ReduceMax(scores)\n mask = Equal(scores, top)"]
+)
+def test_a_search_for_a_token_or_a_maximum_is_an_info(mask):
+    assert [item.severity for item in found(FIRST, mask=mask).findings] == ["info"]
+
+
+def test_suppression_finds_nothing_only_with_a_threshold_on_scores():
+    assert not onnxlint.lint(build_model(NMS.replace("THRESHOLD", "")), select=["sizes"]).findings
+    (finding,) = onnxlint.lint(build_model(NMS.replace("THRESHOLD", ", t")), select=["sizes"]).findings
+    assert finding.message == "the model fails when `nms` finds no detection"
+
+
+def test_named_sizes_are_not_vouched_for_where_the_data_decides():
+    assert not found(FIRST, size="N").skipped
+    assert "depends on the data" in found(FIRST, size="N", dims={"N": (1, 64)}).skipped[0].reason

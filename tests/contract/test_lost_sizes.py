@@ -1,0 +1,158 @@
+"""Sizes that plain symbols cannot follow, held against onnxruntime."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import onnxlint
+from onnxlint import limits
+from onnxlint.engine.examples import build_model
+
+GRID = """
+    g (float[L] x) => (float[a, b] y) <float half = {0.5}> {
+        n = Shape(x)
+        real = Cast<to = 1>(n)
+        root = ROOT
+        side = Cast<to = 7>(root)
+        target = Concat<axis = 0>(side, side)
+        [grid] y = Reshape(x, target)
+    }
+"""
+SCALED = """
+    g (float[L] x) => (float[a] y) <float scale = {0.7}, int64[1] zero = {0}> {
+        n = Shape(x)
+        real = Cast<to = 1>(n)
+        less = Mul(real, scale)
+        rounded = Round(less)
+        end = Cast<to = 7>(rounded)
+        head = Slice(x, zero, end)
+        rows = Slice(table, zero, end)
+        y = Add(head, rows)
+    }
+"""
+NARROW = """
+    g (float[L] x) => (float[a] y) {
+        n = Shape(x)
+        small = Cast<to = 3>(n)
+        back = Cast<to = 7>(small)
+        y = ConstantOfShape(back)
+    }
+"""
+LETTERBOX = """
+    g (float[1, 1, H, W] x) => (float[1, 1, a, b] y) <float side = {8}, float[2] ones = {1, 1}, int64[1] two = {2}> {
+        sides = Shape<start = 2>(x)
+        real = Cast<to = 1>(sides)
+        longer = ReduceMax(real)
+        ratio = Div(side, longer)
+        ratios = Expand(ratio, two)
+        scales = Concat<axis = 0>(ones, ratios)
+        small = Resize(x, , scales)
+        y = MaxPool<kernel_shape = [1, 1]>(small)
+    }
+"""
+HALVING = """
+    g (float[L] x) => (float[a, b] y) <bool go = {1}, int64[2] rows = {-1, 3}, int64[1] zero = {0},
+                                       int64[1] end = {9999}, int64[1] two = {2}, int64 step = {16}> {
+        n = Size(x)
+        trips = Div(n, step)
+        [halve] rest = Loop(trips, go, x) <body = b (int64 i, bool c, float[s] state) => (bool d, float[t] next) {
+            d = Identity(c)
+            next = Slice(state, zero, end, zero, two)
+        }>
+        [thirds] y = Reshape(rest, rows)
+    }
+"""
+
+
+def runs(model, **shapes):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+
+    def at(*shape):
+        try:
+            session.run(None, {"x": np.ones(shape, np.float32)})
+        except Exception:
+            return False
+        return True
+
+    return at
+
+
+def errors(model, **arguments):
+    return [item for item in onnxlint.lint(model, **arguments).findings if item.severity == "error"]
+
+
+def long_sum(pieces):
+    cuts = "".join(f"s{i} = Constant<value_ints = [{4 * i}]>()\n" for i in range(pieces + 1))
+    slices = "".join(f"p{i} = Slice(x, s{i}, s{i + 1})\n" for i in range(pieces))
+    joined = ", ".join(f"p{i}" for i in range(pieces))
+    return f"g (float[L] x) => (float[L] y) {{ {cuts} {slices} all = Concat<axis = 0>({joined})\n y = Add(x, all) }}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GRID.replace("ROOT", "Sqrt(real)"),
+        GRID.replace("ROOT", "Pow(real, half)"),
+        SCALED,
+        NARROW,
+        long_sum(45),
+    ],
+    ids=["sqrt", "pow", "scale", "int8", "long"],
+)
+def test_the_contract_agrees_with_the_runtime_at_every_size(text):
+    model = build_model(text, weights={"table": (100,)})
+    works, contract = runs(model), onnxlint.input_contract(model)
+    working = [size for size in range(1, 300) if works(size)]
+    assert 0 < len(working) < 299
+    assert not contract.to_dict()["limitations"]
+    for size in range(1, working[-1], 7):
+        assert contract.valid_shapes(size) == {"x": (min(n for n in working if n >= size),)}
+    (finding,) = errors(model, dims={"L": (working[0], 299)})
+    assert not works(*finding.witness["x"])
+
+
+def test_a_formula_is_no_expression_in_json():
+    entry = onnxlint.infer(build_model(GRID.replace("ROOT", "Sqrt(real)"))).to_dict()["tensors"]["y"]
+    assert entry["shape"] == [None, None]
+    assert entry["data_shape"] == ["int(sqrt(float(L)))"] * 2
+
+
+def test_a_scale_that_is_computed_from_sizes_is_followed():
+    model = build_model(LETTERBOX)
+    works, contract = runs(model), onnxlint.input_contract(model)
+    for shape in [(1, 1, height, width) for height in (1, 2, 3, 40) for width in (1, 8, 9, 17, 25)]:
+        assert contract.accepts({"x": shape}) == works(*shape)
+    assert errors(model, dims={"H": (2, 4), "W": (2, 17)})
+    assert not errors(model, dims={"H": (2, 4), "W": (2, 16)})
+
+
+def test_what_is_lost_is_sampled_and_said():
+    model = build_model(HALVING)
+    works, contract = runs(model), onnxlint.input_contract(model)
+    described = contract.to_dict()
+    assert described["axes"]["L"]["condition"] == "undecided"
+    assert "`thirds` was checked at" in described["limitations"][0]
+    assert all(works(*contract.valid_shapes(size)["x"]) for size in (1, 8, 20, 70))
+    (warning,) = onnxlint.lint(model).findings
+    assert (warning.severity, warning.node) == ("warning", "thirds")
+    assert not works(*warning.witness["x"])
+
+
+def test_a_failure_between_the_ends_of_a_range_is_found_by_sampling():
+    model = build_model(HALVING)
+    works = runs(model)
+    assert works(17) and works(24)
+    (finding,) = errors(model, dims={"L": (17, 24)})
+    assert finding.witness == {"x": (19,)}
+    assert not errors(model, dims={"L": (17, 18)})
+
+
+def test_what_stays_undecided_at_concrete_sizes_is_listed(monkeypatch):
+    monkeypatch.setattr(limits, "UNROLLED_STEPS", 0)
+    report = onnxlint.lint(build_model(HALVING), shapes={"x": (64,)})
+    assert not report.findings
+    assert [item.reason.partition(",")[0] for item in report.skipped] == ["`thirds` was not checked"]

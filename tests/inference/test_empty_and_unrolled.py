@@ -1,0 +1,68 @@
+"""Sequences, loops and empty tensors: the verdict and the shape at each size are onnxruntime's."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import onnxlint
+from onnxlint.engine.examples import build_model
+
+LOOP = """
+    n = Size(x)
+    trips = Sub(n, three)
+    last, all = Loop(trips, go, x) <body = b (int64 i, bool c, float[S] s) => (bool d, float[T] t, float[U] o) {{
+        d = {again}
+        t = {carried}
+        o = {scanned}
+    }}>
+    {rest}
+"""
+
+
+def loop(again="Identity(c)", carried="Relu(s)", scanned="Relu(x)", rest="y = Relu(all)"):
+    return LOOP.format(again=again, carried=carried, scanned=scanned, rest=rest)
+
+
+BODIES = {
+    "unbind": "s = SplitToSequence<keepdims = 0>(x, one)\n y = SequenceAt(s, zero)",
+    "unbind in threes": "s = SplitToSequence<keepdims = 0>(x, three)\n y = SequenceAt(s, zero)",
+    "join no pieces": "t = Slice(x, twos, end)\n s = SplitToSequence(t)\n y = ConcatFromSequence<axis = 0>(s)",
+    "no trips": loop(rest="y = Gather<axis = 1>(all, zero)"),
+    "growing scan output": loop(carried="Concat<axis = 0>(s, x)", scanned="Relu(s)"),
+    "state that runs out": loop(
+        carried="Slice(s, twos, end)", scanned="Gather(s, zeros)", rest="y = Relu(last)"
+    ),
+    "break on the counter": loop(
+        again="Less(i, one)", carried="Concat<axis = 0>(s, s)", rest="y = Relu(last)"
+    ),
+    "empty operand": "t = Slice(x, twos, end)\n a = Unsqueeze(x, zeros)\n"
+    "b = Unsqueeze(t, zeros)\n y = Concat<axis = 0>(a, b)",
+    "cropped away": 'y = Pad<mode = "edge">(x, crop)',
+    "as many bounds as axes": "s = Cast<to = 7>(x)\n y = Slice(x, s, s, zeros)",
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_each_size_gets_the_runtimes_verdict(name):
+    model = build_model(f"""
+        g (float[L] x) => (float[] y) <int64 zero = {{0}}, int64 one = {{1}}, int64 three = {{3}}, bool go = {{1}},
+            int64[1] zeros = {{0}}, int64[1] twos = {{2}}, int64[1] end = {{99}}, int64[2] crop = {{-2, 1}}> {{
+            {BODIES[name]}
+        }}""")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    contract = onnxlint.input_contract(model)
+    for size in range(1, 10):
+        try:
+            (result,) = session.run(None, {"x": np.zeros(size, np.float32)})
+        except Exception:
+            result = None
+        assert contract.accepts({"x": (size,)}) == (result is not None), size
+        if result is not None and "bounds" not in name:
+            shape = onnxlint.infer(model, shapes={"x": (size,)}).to_dict()["tensors"]["y"]["shape"]
+            # After no trips, only the runtime's optimiser knows how much it knows.
+            assert shape == list(result.shape) or (shape == [0, None] and not result.size)
+            assert contract.valid_shapes(size) == {"x": (size,)}
