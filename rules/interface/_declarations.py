@@ -1,6 +1,6 @@
 """Pairs what the file declares about each tensor with what inference found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from onnxlint.plugin import (
     ValueKind,
     ValueType,
     Witness,
+    format_shape,
 )
 
 
@@ -96,17 +97,44 @@ def as_declared(context: Context) -> Inference:
 
 
 def declare_output(context: Context, name: str, *, safe: bool) -> Fix | None:
-    """The fix that gives an output its inferred type and shape."""
+    """The fix that gives an output its inferred type, and its inferred shape unless it declares one."""
     inference = context.shared(as_declared)
     facts = inference.main.facts.get(name)
     if facts is None or context.scenario.values:
         return None
     if facts.kind != ValueKind.TENSOR or facts.dtype is None or facts.shape is None or facts.doubts:
         return None
+    declared = next((info.shape for info in context.model.graph.outputs if info.name == name), None)
+    if declared is not None:
+        return _declaration(name, facts.dtype, declared, safe=safe)
     names = {axis.name: axis.declared_name for axis in inference.inputs.axes.values()}
     shape = [int(dim) if isinstance(dim, int) else names.get(str(dim)) for dim in facts.shape]
-    arguments = {"tensor": name, "dtype": facts.dtype, "shape": shape}
-    return Fix("declare-output", f"declare `{name}` as {facts}", safe=safe, arguments=arguments)
+    return _declaration(name, facts.dtype, shape, safe=safe)
+
+
+def free_output_axes(context: Context, claim: Claim, wrong: tuple[int, ...]) -> Fix | None:
+    """The fix for an output that kept the example's size on axes that simply follow an input's.
+
+    Any other declaration may be what was meant, and the only trace of a fault in the graph.
+    """
+    declared, facts = list(claim.info.shape or ()), claim.facts
+    if not wrong or facts.shape is None or facts.dtype is None or facts.doubts or context.scenario.values:
+        return None
+    axes = context.shared(as_declared).inputs.axes
+    followed = [axes.get(str(facts.shape[axis])) for axis in wrong]
+    for position, axis in zip(wrong, followed, strict=True):
+        if axis is None or not isinstance(declared[position], int):
+            return None
+        declared[position] = axis.declared_name
+    is_safe = all(axis and axis.is_batch for axis in followed)
+    return _declaration(claim.info.name, claim.info.dtype or facts.dtype, declared, safe=is_safe)
+
+
+def _declaration(name: str, dtype: str, shape: Sequence[int | str | None], *, safe: bool) -> Fix:
+    arguments = {"tensor": name, "dtype": dtype, "shape": list(shape)}
+    return Fix(
+        "declare-output", f"declare `{name}` as {dtype}{format_shape(shape)}", safe=safe, arguments=arguments
+    )
 
 
 def drop_annotations(claims: list[Claim]) -> Fix | None:

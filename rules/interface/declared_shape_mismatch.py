@@ -15,7 +15,7 @@ from onnxlint.plugin import (
 
 from .._frames import in_branch
 from .._trails import trail
-from ._declarations import Role, as_declared, declare_output, drop_annotations
+from ._declarations import Role, as_declared, drop_annotations, free_output_axes
 from ._shape_conflicts import Comparison, Conflict, by_cause
 
 _FROZEN = "g (float[batch, 4] x) => (float[1, 4] y) { y = Relu(x) }"
@@ -35,6 +35,9 @@ class DeclaredShapeMismatch(Rule):
     number for an axis that the model pins to it, a name for an axis that must equal the named one, and the
     empty placeholders of a merged decoder. An output that merely reuses a name for a size computed from the
     inputs, such as `height` for `height // 2`, is only worth knowing about, unless it is the batch.
+
+    `onnxlint fix` only frees an output axis that is declared as a number and follows an input's axis. Any other
+    declared size may be the only trace of a fault in the graph, so it stays.
     """
 
     name = "declared-shape-mismatch"
@@ -116,8 +119,7 @@ class DeclaredShapeMismatch(Rule):
         severity = Severity.INFO if not inner and shown.is_loose else Severity.WARNING
         fix = drop_annotations([item.claim for item in group])
         if fix is None and outputs:
-            # Where a name is wrong, the declaration may well be what was meant, and the graph at fault.
-            fix = declare_output(context, claim.info.name, safe=not _has_wrong_name(shown))
+            fix = free_output_axes(context, claim, shown.axes)
         return self.finding(
             f"{claim.label} is declared {format_shape(claim.info.shape)}, but is {format_shape(shape)}",
             first.step or first.graph.owner,
@@ -164,4 +166,7 @@ def _help(conflict: Conflict) -> str:
         )
     if any(not isinstance(shape[axis], int) for axis in conflict.axes):
         return "declare this axis of the output dynamic; with the dynamo exporter, use example sizes above 1"
-    return "declare the output with the shape that it has, or export again"
+    return (
+        "if the declaration is what you meant, look for the node that changes the size, such as a Resize or "
+        "a Conv with too little padding; otherwise declare the output with the shape that it has"
+    )

@@ -47,9 +47,9 @@ def test_the_file_is_not_blamed_for_shapes_that_break_its_names():
     assert findings(text, shapes={"a": [2], "b": [3]}) == ()
 
 
-def test_overwriting_a_name_is_not_a_safe_fix():
+def test_no_fix_overwrites_a_name():
     (finding,) = findings("g (float[n] a, float[m] b) => (float[n] y, float[n] z) { y = Neg(a) z = Neg(b) }")
-    assert not finding.fix.safe
+    assert finding.fix is None
 
 
 def test_inner_tensors_of_different_sizes_may_not_share_a_made_up_name():

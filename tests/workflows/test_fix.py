@@ -78,6 +78,41 @@ def test_one_fix_uncovers_the_next(cli, save, without_runtime):
     assert onnx.load("out.onnx").graph.output == onnx.load("m.onnx").graph.output
 
 
+PADLESS = "g (float[n, 1, {0}] x) => (float[{1}] y) {{ y = Conv(x, w) }}"
+BAKED_RESIZE = """g (float[1, 1, {0}] x) => (float[1, 1, {1}] y) <int64[3] s = {{1, 1, 32}}> {{
+    y = Resize(x, "", "", s)
+}}"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PADLESS.format(12, "n, 1, 12"),
+        PADLESS.format(12, "1, 1, 12"),
+        PADLESS.format(12, "n, 10"),
+        PADLESS.format("width", "n, 1, width"),
+        PADLESS.format("width", "n, 1, 12"),
+        PADLESS.format(12, "n, 1, 12").replace("=> (float", "=> (double"),
+        BAKED_RESIZE.format("width", "width"),
+        BAKED_RESIZE.format(64, 64),
+    ],
+)
+def test_no_fix_declares_another_output_size(cli, save, without_runtime, text):
+    cli("fix", save("m.onnx", text, weights={"w": (1, 1, 3)}), "-o", "out.onnx", "--unsafe")
+    before, after = (onnx.load(name).graph.output[0].type.tensor_type for name in ("m.onnx", "out.onnx"))
+    assert after.shape == before.shape
+    assert "declared-shape-mismatch" in cli("check", "out.onnx").out
+
+
+@pytest.mark.parametrize(("declared", "flags"), [("1, seq", []), ("1, 8", ["--unsafe"])])
+def test_an_output_axis_that_follows_an_input_is_freed(cli, save, without_runtime, declared, flags):
+    save("m.onnx", f"g (float[batch, seq] x) => (float[{declared}] y) {{ y = Relu(x) }}")
+    assert ("nothing to fix" in cli("fix", "m.onnx", "-o", "out.onnx").out) == bool(flags)
+    cli("fix", "m.onnx", "-o", "out.onnx", *flags)
+    graph = onnx.load("out.onnx").graph
+    assert graph.output[0].type == graph.input[0].type
+
+
 def test_an_input_goes_only_when_asked_even_if_a_shape_names_it(cli, save, without_runtime):
     save("m.onnx", CHAIN.replace("] x)", "] x, float[k] extra)"))
     cli("fix", "m.onnx", "-o", "out.onnx", *meddler("Neg", "remove-input", {"name": "extra"}, safe=True))
