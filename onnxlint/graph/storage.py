@@ -7,6 +7,10 @@ from enum import StrEnum, auto
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+EXTERNAL_KEYS = ("location", "offset", "length", "checksum")
+PREPACKED = "prepacked"
+"""Begins the keys under which onnxruntime saves weights in its own layout."""
+
 
 class ProblemKind(StrEnum):
     MALFORMED = auto()
@@ -80,7 +84,7 @@ class Storage:
 
 def _beside(model: Path, location: str) -> Span | TensorProblem:
     target = Path(os.path.realpath(model.parent / location))
-    # In the Hugging Face cache, the model and its data are both links into one blob folder.
+    # As onnxruntime does, allow a model and its data to be links into one folder.
     folders = model.parent.resolve(), model.resolve().parent
     if not any(target.is_relative_to(folder) for folder in folders):
         return TensorProblem(ProblemKind.OUTSIDE, f"`{location}` is a link that leaves the model's folder")

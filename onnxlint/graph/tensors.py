@@ -68,7 +68,15 @@ class Tensor:
         """The file that holds it, if it is stored as external data."""
         if self._proto.data_location != TensorProto.EXTERNAL:
             return None
-        return self._external_entries().get("location", "")
+        return self._external_fields().get("location", "")
+
+    @property
+    def external_entries(self) -> list[tuple[str, str | None]]:
+        """The keys and values that describe its external data, in order. None is a value that is not set."""
+        return [
+            (decoded(entry.key), decoded(entry.value) if entry.HasField("value") else None)
+            for entry in self._proto.external_data
+        ]
 
     @cached_property
     def problem(self) -> TensorProblem | None:
@@ -142,14 +150,14 @@ class Tensor:
             return TensorProblem(ProblemKind.MALFORMED, f"its {self.dtype} values are stored in `{packed}`")
         return Span(self._storage.source, offset, length)
 
-    def _external_entries(self) -> dict[str, str]:
+    def _external_fields(self) -> dict[str, str]:
         return {decoded(entry.key): decoded(entry.value) for entry in self._proto.external_data}
 
     def _external_span(self, location: str) -> Span | TensorProblem:
         file = self._storage.external_file(location)
         if isinstance(file, TensorProblem):
             return file
-        entries = self._external_entries()
+        entries = self._external_fields()
         numbers = entries.get("offset") or "0", entries.get("length") or "0"
         if not all(number.isascii() and number.isdigit() and len(number) < 20 for number in numbers):
             return TensorProblem(

@@ -15,7 +15,7 @@ def folder(tmp_path):
     return tmp_path / "model"
 
 
-def save(folder, location, text=BOTH):
+def save(folder, location, text=BOTH, extra=()):
     """A model whose weights `a` and `b` lie one after the other in an external file."""
     model = build_model(text, weights={"a": (2,), "b": (2,)})
     for index, tensor in enumerate(model.graph.initializer):
@@ -27,13 +27,16 @@ def save(folder, location, text=BOTH):
             "length": WEIGHT_BYTES,
         }.items():
             tensor.external_data.add(key=key, value=str(value))
+        for key, value in extra:
+            tensor.external_data.add(key=key, value=value)
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     return folder / "model.onnx"
 
 
-def found(path):
+def found(path, **arguments):
     return [
-        (item.rule, item.severity, item.tensor) for item in onnxlint.lint(path, select=["files"]).findings
+        (item.rule, item.severity, item.tensor)
+        for item in onnxlint.lint(path, select=["files"], **arguments).findings
     ]
 
 
@@ -89,3 +92,54 @@ def test_a_model_without_a_path_is_skipped(folder):
     report = onnxlint.lint(save(folder, "weights.bin").read_bytes(), select=["files"])
     assert report.findings == ()
     assert [item.check for item in report.skipped] == ["missing-external-data"]
+
+
+def loads(path):
+    runtime = pytest.importorskip("onnxruntime")
+    try:
+        runtime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+    except runtime.capi.onnxruntime_pybind11_state.Fail:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_refused"),
+    [
+        ([("basepath", ".")], True),
+        ([("Offset", "0")], True),
+        ([("checksum", "")], True),
+        ([("length", None)], True),
+        ([("offset", "x"), ("offset", "0")], True),
+        ([("checksum", "0a1b")], False),
+    ],
+)
+def test_keys_are_judged_as_the_runtime_does(folder, extra, is_refused):
+    (folder / "weights.bin").write_bytes(bytes(2 * WEIGHT_BYTES))
+    path = save(folder, "weights.bin", extra=extra)
+    assert found(path) == [("invalid-external-data-key", "error", "a")] * is_refused
+    assert loads(path) != is_refused
+
+
+def test_a_key_matters_only_where_it_is_read_and_unknown(folder):
+    (folder / "weights.bin").write_bytes(bytes(2 * WEIGHT_BYTES))
+    path = save(folder, "weights.bin", "g (float[2] x) => (float[2] y) { y = Neg(x) }", [("basepath", ".")])
+    assert found(path) == [("invalid-external-data-key", "warning", "a")]
+    path = save(folder, "weights.bin", extra=[("prepacked_0", "MatMul+1|0;8;0")])
+    assert found(path) == []
+    assert found(path, runtime_version="1.20") == [("invalid-external-data-key", "error", "a")]
+
+
+def test_a_hugging_face_cache_with_shared_blobs_gets_its_remedy(folder):
+    repository = folder / "models--org--net"
+    snapshot = repository / "snapshots" / "0a1b" / "onnx"
+    snapshot.mkdir(parents=True)
+    (repository / "blobs").mkdir()
+    (folder / "sub" / "data").write_bytes(bytes(2 * WEIGHT_BYTES))
+    (repository / "blobs" / "data").symlink_to(folder / "sub" / "data")
+    (snapshot / "weights.bin").symlink_to(repository / "blobs" / "data")
+    (path := snapshot / "model.onnx").symlink_to(save(repository / "blobs", "weights.bin"))
+    (finding,) = onnxlint.lint(path).findings
+    assert (finding.rule, finding.severity) == ("unsafe-external-data", "error")
+    assert "hf download org/net --local-dir" in finding.help
+    assert found(path, runtime_version="1.23") == [("unsafe-external-data", "warning", "a")]
