@@ -1,7 +1,14 @@
 - id: onnxlint
   name: onnxlint
   description: Check ONNX models for faults and for input sizes that fail
-  entry: onnxlint check
+  entry: onnxlint check --changed
   language: python
-  files: (?i)\.onnx$
+  # Models, the usual names of external data, the configuration and its lookalikes, and baselines.
+  files: |
+    (?ix)
+      \.onnx(txt|text|json)?$
+    | [._](data(_\d+)?|weights?|bias|bin|pb|raw)$
+    | (^|/)onnx(__|::)[^/]*$ | _attr_+value$
+    | (^|/)(pyproject\.toml|\.?onnx?[-_]?lint[^/]*)$
+    | baseline[^/]*\.json$
   require_serial: true

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from onnxlint.config.arguments import LintArguments, SizeArguments, settings_from
+from onnxlint.config.arguments import LintArguments, PathLike, SizeArguments, settings_from
+from onnxlint.config.configuration import read_configuration
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
 from onnxlint.diagnostics import plain_text
 from onnxlint.diagnostics.reports import Report
+from onnxlint.engine.affected import idle_overrides
 from onnxlint.engine.batches import lint_all
 from onnxlint.engine.catalog import load_catalog
 from onnxlint.engine.linter import lint_model
@@ -30,7 +34,8 @@ def lint(model: ModelSource, **arguments: Unpack[LintArguments]) -> Report:
     A model that cannot be read gives a report that says so; a bad argument raises `UsageError`.
     docs/library.md describes the arguments.
     """
-    return lint_model(model, settings_from(arguments, model=model))
+    report = lint_model(model, settings_from(arguments, model=model))
+    return _with_idle_overrides([report], arguments.get("config"))[0]
 
 
 def lint_many(
@@ -39,7 +44,16 @@ def lint_many(
     """Check many models, on any `concurrent.futures.Executor`. The reports keep their order."""
     if isinstance(models, str | bytes | os.PathLike):
         raise UsageError("`lint_many` takes a list of models; for one, call `lint`")
-    return lint_all([(model, settings_from(arguments, model=model)) for model in models], executor)
+    reports = lint_all([(model, settings_from(arguments, model=model)) for model in models], executor)
+    return _with_idle_overrides(reports, arguments.get("config"))
+
+
+def _with_idle_overrides(reports: list[Report], config: PathLike | None) -> list[Report]:
+    if config is None:
+        return reports
+    models = [report.path for report in reports if report.path]
+    idle = idle_overrides(read_configuration(Path(config)), models)
+    return [replace(report, skipped=report.skipped + idle) for report in reports]
 
 
 class Shapes:

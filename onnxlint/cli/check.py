@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,7 @@ from typer import Option
 
 from onnxlint.cli import common
 from onnxlint.cli.common import Provider, Request, Target, emit, size_flags, tell
-from onnxlint.cli.destinations import Destination, destinations, refuse_to_overwrite
+from onnxlint.cli.destinations import Destination, destinations, refuse_protected
 from onnxlint.config import notation
 from onnxlint.diagnostics.findings import Severity
 from onnxlint.engine import files
@@ -21,6 +22,7 @@ from onnxlint.errors import UsageError
 from onnxlint.text import counted
 
 if TYPE_CHECKING:
+    from onnxlint.config.configuration import Configuration
     from onnxlint.diagnostics.reports import Report
     from onnxlint.engine.batches import Job
     from onnxlint.formats import Presentation
@@ -74,6 +76,9 @@ def check(
     ] = None,
     write_baseline: Annotated[Path | None, Option(metavar="FILE", help="Accept today's findings.")] = None,
     jobs: Annotated[int, Option("--jobs", "-j", min=0, metavar="N", help="Processes; 0 for one a core.")] = 1,
+    changed: Annotated[
+        bool, Option("--changed", help="PATH are files that changed; check the models that they affect.")
+    ] = False,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Show infos and repeats in full.")] = False,
     plugin: common.PluginFlag = None,
     config: common.ConfigFlag = None,
@@ -85,7 +90,7 @@ def check(
             feed=feed, expect=expect, atol=atol, rtol=rtol, timeout=timeout, device_id=device_id
         )
         _refuse_without_run(custom_op_library=custom_op_library)
-    models = files.find_models(paths)
+    models = [] if changed else files.find_models(paths)
     request = Request(
         config,
         isolated,
@@ -105,22 +110,29 @@ def check(
         device_id=device_id,
         custom_op_libraries=custom_op_library,
     )
-    models = [model for model in models if model in paths or not request.configuration(model).excludes(model)]
-    if not models:
+    if changed:
+        from onnxlint.engine.affected import affected_models
+
+        has_new_baseline = baseline is not None and os.path.abspath(baseline) in map(os.path.abspath, paths)
+        models = affected_models([*paths, os.curdir] if has_new_baseline else paths, request.configuration)
+    named = set() if changed else set(paths)
+    models = [model for model in models if model in named or not request.configuration(model).excludes(model)]
+    if not models and not changed:
         raise UsageError("no model found: the configuration excludes them all")
     configurations = [request.configuration(model) for model in models]
     baselines = [baseline or configuration.baseline for configuration in configurations]
     protected: list[str | Path] = [*models, *{item.path for item in configurations if item.path}]
     if write_baseline is not None:
-        refuse_to_overwrite(write_baseline, protected)
+        refuse_protected(write_baseline, protected)
     targets = destinations(
         format or (), output or (), [*protected, *set(filter(None, [*baselines, write_baseline]))]
     )
     work = [(model, request.settings(model)) for model in models]
     reports = _baselined(_lint(work, jobs), baselines, write_baseline)
-    # With several configurations the strictest holds, so that the reports and the status agree.
-    threshold = fail_on or max(
-        (item.fail_on or Severity.ERROR for item in configurations), key=lambda s: s.rank
+    reports = _configured(reports, configurations, fail_on)
+    # Each model is held to its own; the strictest only decides how much is shown.
+    threshold = max(
+        (report.fail_on or Severity.ERROR for report in reports), key=lambda s: s.rank, default=Severity.ERROR
     )
     for destination in targets:
         _write(destination, reports, _presentation(work, destination, threshold, verbose))
@@ -146,11 +158,38 @@ def _arrays(file: Path | None) -> object:
 
 def _lint(work: Sequence[Job], jobs: int) -> list[Report]:
     from onnxlint.cli.progress import progress
-    from onnxlint.cli.workers import workers
-    from onnxlint.engine.batches import lint_all
+    from onnxlint.engine.batches import check_settings, lint_job
 
-    with workers(min(jobs or os.cpu_count() or 1, len(work))) as executor, progress(len(work)) as advance:
-        return lint_all(work, executor, advance)
+    check_settings(work)
+    with progress(len(work)) as advance:
+        if jobs != 1:
+            from onnxlint.cli.workers import lint_in_workers
+
+            return lint_in_workers(work, jobs or os.cpu_count() or 1, advance)
+        reports = []
+        for job in work:
+            reports.append(lint_job(job))
+            advance(reports[-1])
+        return reports
+
+
+def _configured(
+    reports: Sequence[Report], configurations: Sequence[Configuration], fail_on: Severity | None
+) -> list[Report]:
+    """The reports with what their configurations add."""
+    from onnxlint.engine.affected import idle_overrides
+
+    models = [report.path for report in reports if report.path]
+    distinct = {item.path: item for item in configurations}
+    idle = {path: idle_overrides(item, models) for path, item in distinct.items()}
+    return [
+        replace(
+            report,
+            fail_on=fail_on or item.fail_on or Severity.ERROR,
+            skipped=report.skipped + idle[item.path],
+        )
+        for report, item in zip(reports, configurations, strict=True)
+    ]
 
 
 def _baselined(

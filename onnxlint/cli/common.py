@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -99,12 +98,8 @@ def size_flags(
 
 
 def emit(text: str) -> None:
-    """Write to stdout. A reader that has gone away, such as `head`, must not change the exit status."""
-    try:
-        sys.stdout.write(text if text.endswith("\n") or not text else text + "\n")
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    """Write to stdout what its format has already escaped."""
+    sys.stdout.write(text if text.endswith("\n") or not text else text + "\n")
 
 
 def emit_text(text: str) -> None:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxlint.engine.files import MODEL_SUFFIXES
 from onnxlint.errors import UsageError
+from onnxlint.surgery.files import descriptor_of, is_stream
 
 _FORMAT_BY_SUFFIX = {".json": "json", ".sarif": "sarif", ".xml": "junit", ".md": "markdown", ".html": "html"}
-_WEIGHT_SUFFIXES = (".data", ".onnx_data", ".bin", ".pb", ".npz")
 
 
 class Destination(NamedTuple):
@@ -33,34 +32,41 @@ def destinations(
     """Formats and files pair up in order. One format more goes to stdout; a file more goes by its suffix."""
     if len(formats) > len(files) + 1:
         raise UsageError("only one report can go to stdout; give the others an --output each")
-    resolved = [file.resolve() for file in files]
-    if len(set(resolved)) < len(files):
+    targets = [None if _is_stdout(file) else file for file in files]
+    regular = [file for file in targets if file is not None and not is_stream(file)]
+    if len(set(map(os.path.realpath, regular))) < len(regular):
         raise UsageError("two reports cannot go to the same file")
-    for file in files:
-        refuse_to_overwrite(file, protected)
+    for file in regular:
+        _refuse_to_overwrite(file, protected)
     names = [
         *formats,
         *(_FORMAT_BY_SUFFIX.get(file.suffix.lower(), "text") for file in files[len(formats) :]),
     ]
     return [
-        Destination(name, files[i] if i < len(files) else None) for i, name in enumerate(names or ["text"])
+        Destination(name, targets[i] if i < len(files) else None) for i, name in enumerate(names or ["text"])
     ]
 
 
-def refuse_to_overwrite(file: Path, protected: Sequence[str | Path]) -> None:
-    """A slip of the hand must not replace a model, its weights or a configuration with a report."""
-    if not file.is_file():
-        return
-    is_input = any(os.path.exists(path) and file.samefile(path) for path in protected)
-    if is_input or file.name.lower().endswith(MODEL_SUFFIXES + _WEIGHT_SUFFIXES) or _is_binary(file):
-        raise UsageError(f"{file} is not an earlier report, so it is not overwritten; choose another name")
+def refuse_protected(file: Path, protected: Sequence[str | Path]) -> None:
+    """They need not exist yet: a baseline is written before the reports are."""
+    if os.path.realpath(file) in map(os.path.realpath, protected):
+        raise UsageError(f"{file} is a model, configuration or baseline of this run; choose another name")
 
 
-def _is_binary(file: Path) -> bool:
+def _is_stdout(file: Path) -> bool:
+    return str(file) == "-" or descriptor_of(file) == 1
+
+
+def _refuse_to_overwrite(file: Path, protected: Sequence[str | Path]) -> None:
+    """A slip of the hand must not replace anything but a report with a report."""
+    from onnxlint.formats.recognition import is_report
+
+    refuse_protected(file, protected)
     try:
-        with file.open("rb") as stream:
-            head = stream.read(4096)
+        is_foreign = file.is_file() and file.stat().st_size and not is_report(file)
     except OSError as error:
         raise UsageError(f"cannot write {file}: {error.strerror}") from error
-    text = head.decode(errors="replace")[:-4]
-    return not head.startswith((b"\xff\xfe", b"\xfe\xff")) and ("\0" in text or "\ufffd" in text)
+    if is_foreign:
+        raise UsageError(
+            f"{file} is not an earlier report, so it is not overwritten; remove it or choose another name"
+        )

@@ -1,13 +1,12 @@
 """`onnxlint diff`."""
 
-import json
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Provider, Request, TextOrJson, emit, size_flags
+from onnxlint.cli.common import Provider, Request, TextOrJson, emit_json, emit_text, size_flags
 from onnxlint.errors import UsageError
 
 
@@ -36,5 +35,8 @@ def diff(
 
     # Only flags narrow what is compared: callers may use sizes that a configuration does not gate on.
     result = diff_models(old, new, request.settings(new), Scenario(**flags))
-    emit(json.dumps(result.to_dict(), indent=2) if format == "json" else str(result))
+    if format == "json":
+        emit_json(result.to_dict())
+    else:
+        emit_text(str(result))
     raise typer.Exit(int(result.breaking) if result.complete else 2)

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Request, emit, size_flags
+from onnxlint.cli.common import Request, emit_text, size_flags
 from onnxlint.config import notation
 from onnxlint.diagnostics.findings import Severity
 
@@ -42,6 +42,6 @@ def fix(
     from onnxlint.workflows.fix import fix_model
 
     result = fix_model(model, output, request.settings(model), unsafe=unsafe)
-    emit(str(result))
+    emit_text(str(result))
     least = request.configuration(model).fail_on or Severity.ERROR
     raise typer.Exit(int(any(finding.severity.at_least(least) for finding in result.report.findings)))

@@ -21,13 +21,15 @@ def shapes(
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Show the type and shape of every tensor."""
-    settings = Request(config, isolated, plugins=plugin, **size_flags(shape, dim, value, assume)).settings(
-        model
-    )
+    flags = size_flags(shape, dim, value, assume)
+    settings = Request(config, isolated, plugins=plugin, **flags).settings(model)
     from onnxlint.api import Shapes, analyse
+    from onnxlint.graph import load
     from onnxlint.inference.requirements import GapKind
 
-    analysis = analyse(model, settings)
+    loaded = load(model)
+    # A configuration may name axes that this model lacks; to judge that is for `check`.
+    analysis = analyse(loaded, settings if any(flags.values()) else settings.fitted(loaded))
     result = Shapes(analysis)
     _show(result, format)
     inference = analysis.inference

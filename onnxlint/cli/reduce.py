@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Request, Target, emit, size_flags
+from onnxlint.cli.common import Request, Target, emit_text, size_flags
 
 
 def reduce(
@@ -30,4 +30,4 @@ def reduce(
     )
     from onnxlint.workflows.reduce import reduce_model
 
-    emit(str(reduce_model(model, output, settings, rule=rule, node=node)))
+    emit_text(str(reduce_model(model, output, settings, rule=rule, node=node)))

@@ -9,14 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from onnxlint.config import lookalikes
 from onnxlint.config.notation import parse_shape, parse_size
 from onnxlint.diagnostics.findings import Severity
 from onnxlint.errors import UsageError
-from onnxlint.text import read_text, unknown_name
+from onnxlint.text import printable, quoted, read_text, unknown_name
 
 Arguments = dict[str, Any]
 
 _FILE_NAMES = ("onnxlint.toml", ".onnxlint.toml", "pyproject.toml")
+_OTHER_PROJECT_FILES = ("setup.cfg", "tox.ini")
+_OWN_KEYS = ("overrides", "exclude", "fail-on", "baseline")
 _EXTENDED = ("assume", "ignore", "ignores", "plugins", "custom_domains")
 _MERGED = ("shapes", "dims", "values", "scenarios", "severities")
 
@@ -34,7 +37,7 @@ class Configuration:
         """The file's arguments, then those of each override that matches the model, then the flags."""
         arguments = self.arguments
         for globs, override in self.overrides:
-            if model is not None and self._matches(model, globs):
+            if model is not None and self.matches(model, globs):
                 arguments = _overlaid(arguments, override)
         if flags.get("shapes") or flags.get("scenarios"):
             # A pasted witness must be checked as it stands.
@@ -52,9 +55,9 @@ class Configuration:
         return _overlaid(arguments, flags)
 
     def excludes(self, model: str) -> bool:
-        return self._matches(model, self.exclude)
+        return self.matches(model, self.exclude)
 
-    def _matches(self, model: str, globs: tuple[str, ...]) -> bool:
+    def matches(self, model: str, globs: tuple[str, ...]) -> bool:
         if self.path is None or not globs:
             return False
         relative = Path(os.path.relpath(os.path.abspath(model), self.path.parent)).as_posix()
@@ -84,12 +87,43 @@ class Finder:
 
     def _above(self, folder: Path) -> Configuration | None:
         if folder not in self._by_folder:
-            candidates = (_read(folder / name) for name in _FILE_NAMES if os.path.isfile(folder / name))
-            found = next(filter(None, candidates), None)
-            self._by_folder[folder] = found or (
+            self._by_folder[folder] = _found_in(folder) or (
                 self._above(folder.parent) if folder.parent != folder else None
             )
         return self._by_folder[folder]
+
+
+def _found_in(folder: Path) -> Configuration | None:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        # A folder may let us open what it does not let us list.
+        names = [name for name in _FILE_NAMES if os.path.lexists(folder / name)]
+    found = next(filter(None, (_read(folder / name) for name in _FILE_NAMES if name in names)), None)
+    for name in sorted(filter(lookalikes.has_a_settings_suffix, set(names).difference(_FILE_NAMES))):
+        # Beside a true configuration, onnxlint.yml is more likely the CI job.
+        if lookalikes.is_like_our_toml(name) or (found is None and _is_meant_for_us(folder / name)):
+            raise UsageError(
+                f"{folder / name} is not read: settings belong in onnxlint.toml, or under [tool.onnxlint] in "
+                "pyproject.toml; to search for neither, pass --config or --isolated"
+            )
+    return found
+
+
+def _is_meant_for_us(path: Path) -> bool:
+    if path.name.lower() in ("pyproject.toml", *_OTHER_PROJECT_FILES):
+        return path.is_file() and lookalikes.has_our_section(_peek(path))
+    return lookalikes.is_ours_in_another_format(path.name) and path.is_file()
+
+
+def _peek(path: Path) -> str:
+    """Another tool's file, which need not be in an encoding that we accept."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    # Without its zeros, UTF-16 spells our name as the others do.
+    return data.replace(b"\0", b"").decode("ascii", "ignore")
 
 
 def read_configuration(path: Path) -> Configuration:
@@ -102,21 +136,39 @@ def read_configuration(path: Path) -> Configuration:
 def _read(path: Path) -> Configuration | None:
     import tomllib
 
-    text = re.sub(r"\r\n?", "\n", read_text(path))
-    if path.name == "pyproject.toml" and "onnxlint" not in text:
+    if path.name == "pyproject.toml" and not lookalikes.mentions_us(_peek(path)):
         return None
+    text = re.sub(r"\r\n?", "\n", read_text(path))
     try:
         table = tomllib.loads(text)
+        for name in lookalikes.tables_like_ours(table):
+            remedy = "write [tool.onnxlint]" if path.name == "pyproject.toml" else "remove that line"
+            raise UsageError(f"the table [{name}] is not read; {remedy}")
         nested = table["tool"].get("onnxlint") if isinstance(table.get("tool"), dict) else None
         if nested is None and path.name == "pyproject.toml":
             return None
+        if nested is not None:
+            _refuse_strays(table, path)
         return _configuration(_table(table if nested is None else nested, "tool.onnxlint"), path)
-    except (tomllib.TOMLDecodeError, UsageError) as error:
+    except tomllib.TOMLDecodeError as error:
+        # Such as a no-break space, which no editor shows.
+        odd = dict.fromkeys(c for c in text if not c.isprintable() and c not in "\n\t")
+        hint = f"; the file holds the invisible {quoted(map(printable, odd))}" if odd else ""
+        raise UsageError(f"{path}: this is not valid TOML: {error}{hint}") from error
+    except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
 
+def _refuse_strays(document: Mapping[str, Any], path: Path) -> None:
+    """As `[[overrides]]` is, when it is copied from an onnxlint.toml."""
+    for key in document:
+        if key in _OWN_KEYS or key in _readers(path.parent):
+            raise UsageError(
+                f"`{key}` stands outside [tool.onnxlint] and is not read; write `tool.onnxlint.{key}`"
+            )
+
+
 def _configuration(table: Mapping[str, Any], path: Path) -> Configuration:
-    own = ("overrides", "exclude", "fail-on", "baseline")
     overrides = []
     for entry in _tables(table.get("overrides", []), "overrides"):
         arguments = _arguments(entry, path.parent, ("models",))
@@ -125,7 +177,7 @@ def _configuration(table: Mapping[str, Any], path: Path) -> Configuration:
         overrides.append((_strings(entry["models"], "models"), arguments))
     return Configuration(
         path,
-        _arguments(table, path.parent, own),
+        _arguments(table, path.parent, _OWN_KEYS),
         tuple(overrides),
         _strings(table.get("exclude", []), "exclude"),
         _severity(table["fail-on"], "fail-on") if "fail-on" in table else None,
@@ -134,7 +186,11 @@ def _configuration(table: Mapping[str, Any], path: Path) -> Configuration:
 
 
 def _arguments(table: Mapping[str, Any], folder: Path, others: tuple[str, ...]) -> Arguments:
-    readers: dict[str, Callable[[Any, str], Any]] = {
+    return _read_keys(table, _readers(folder), others)
+
+
+def _readers(folder: Path) -> dict[str, Callable[[Any, str], Any]]:
+    return {
         **_SIZE_READERS,
         "select": _strings,
         "ignore": _strings,
@@ -150,7 +206,6 @@ def _arguments(table: Mapping[str, Any], folder: Path, others: tuple[str, ...]) 
             _read_keys(item, _IGNORE_READERS) for item in _tables(value, key)
         ),
     }
-    return _read_keys(table, readers, others)
 
 
 def _read_keys(

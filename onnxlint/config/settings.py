@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -80,33 +80,25 @@ class Settings:
             for name, own in (self.scenarios or {"": Scenario()}).items()
         }
 
-    def fitted(
-        self, model: Model, on_name: Callable[[str, str, list[str]], object] | None = None
-    ) -> Settings:
-        """These settings without the sizes of inputs and axes that a model lacks.
-
-        `on_name` is told each name that has a size: what it stands for, itself, and those that the model has.
-        """
+    def fitted(self, model: Model) -> Settings:
+        """These settings without the sizes of inputs and axes that a model lacks."""
         if not self.scenarios and self.sizes == Scenario():
             return self
         inputs = [info.name for info in model.graph.inputs]
         axes = Inputs(model.graph, Scenario()).axes.values()
         spellings = list(dict.fromkeys(name for a in axes for name in (a.declared_name, a.name) if name))
 
-        def kept(sizes: Mapping[str, Any], what: str, known: list[str]) -> dict[str, Any]:
-            if on_name is not None:
-                for name in sizes:
-                    on_name(what, name, known)
+        def kept(sizes: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
             return {name: size for name, size in sizes.items() if name in known}
 
         def applies(premise: Premise) -> bool:
-            return len(kept(dict.fromkeys(premise.names), "dynamic axis", spellings)) == len(premise.names)
+            return len(kept(dict.fromkeys(premise.names), spellings)) == len(premise.names)
 
         def fit(scenario: Scenario) -> Scenario:
             return Scenario(
-                kept(scenario.shapes, "input", inputs),
-                kept(scenario.dims, "dynamic axis", spellings),
-                kept(scenario.values, "input", inputs),
+                kept(scenario.shapes, inputs),
+                kept(scenario.dims, spellings),
+                kept(scenario.values, inputs),
                 [text for text in scenario.assume if applies(Premise(text))],
             )
 

@@ -24,6 +24,8 @@ class Report:
     """What was executed, as JSON data: one entry for each scenario, with a `summary` in lines of text."""
     baselined: int = 0
     """How many findings a baseline took out."""
+    fail_on: Severity | None = None
+    """The least severity that fails the command, where this model's configuration decides that."""
 
     @property
     def complete(self) -> bool:

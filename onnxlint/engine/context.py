@@ -25,6 +25,7 @@ from onnxlint.targets.onnxruntime.placement import Placement
 from onnxlint.text import counted
 
 if TYPE_CHECKING:
+    from onnxlint.engine.absent_names import MissingAxis
     from onnxlint.execution.execution import Execution
 
 T = TypeVar("T")
@@ -47,6 +48,8 @@ class Context(DataFlow):
         self.custom_domains: Sequence[str] = settings.custom_domains
         self.execution = execution
         """What happened when the model was run; None without `--run`."""
+        self.missing_axes: Sequence[MissingAxis] = ()
+        """The axes that were given sizes, and that the model does not have as dynamic ones."""
         self.reported: list[Finding] = []
         """What the rules before this one found. Those of the category `runtime` come last."""
         self.skipped: list[Skipped] = []

@@ -16,6 +16,7 @@ from onnxlint.diagnostics.findings import Finding, Severity, Skipped
 from onnxlint.diagnostics.gaps import contract_gaps, inference_gaps
 from onnxlint.diagnostics.reports import Report
 from onnxlint.diagnostics.witnesses import with_witness_dims
+from onnxlint.engine.absent_names import MISSING_AXIS_RULE, AbsentNames
 from onnxlint.engine.catalog import Catalog, load_catalog
 from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Rule, UnreadableModel
@@ -28,9 +29,16 @@ if TYPE_CHECKING:
 
 
 def lint_model(
-    source: ModelSource, settings: Settings, on_finding: Callable[[Finding], object] | None = None
+    source: ModelSource,
+    settings: Settings,
+    on_finding: Callable[[Finding], object] | None = None,
+    *,
+    refuse_unknown_names: bool = True,
 ) -> Report:
-    """`on_finding` sees each finding before equal ones are merged."""
+    """`on_finding` sees each finding before equal ones are merged.
+
+    Without `refuse_unknown_names`, a size for a misspelt input or axis makes the report incomplete.
+    """
     catalog = load_catalog(settings.plugins)
     rules = catalog.selected(settings)
     path = path_of(source)
@@ -39,7 +47,7 @@ def lint_model(
     except UnreadableModelError as error:
         finding = UnreadableModel().finding(str(error), help=error.remedy)
         return Report(path=path, findings=(finding,), skipped=tuple(catalog.failures))
-    return replace(_lint(model, settings, catalog, rules, on_finding), path=path)
+    return replace(_lint(model, settings, catalog, rules, on_finding, refuse_unknown_names), path=path)
 
 
 def _lint(
@@ -48,16 +56,24 @@ def _lint(
     catalog: Catalog,
     rules: Sequence[Rule],
     on_finding: Callable[[Finding], object] | None,
+    refuse_unknown_names: bool,
 ) -> Report:
     found: dict[tuple[Any, ...], Finding] = {}
     skipped, contracts, runs = list(catalog.failures), {}, []
-    for position, (name, scenario) in enumerate(settings.effective_scenarios().items()):
+    is_rule_on = any(rule.name == MISSING_AXIS_RULE for rule in rules)
+    asked = settings.effective_scenarios()
+    for position, (name, scenario) in enumerate(settings.fitted(model).effective_scenarios().items()):
         try:
+            absent = AbsentNames(model.graph, asked[name], scenario, is_rule_on=is_rule_on)
+            if refuse_unknown_names and (unknown := [item for item in absent.skipped if item.blocking]):
+                raise UsageError(unknown[0].reason)
             analysis = Analysis(model, catalog.registry(settings), ranges_first(model.graph, scenario))
         except UsageError as error:
             raise UsageError(f"scenario `{name}`: {error}" if name else str(error)) from error
         execution = _execute(analysis, settings)
         context = Context(analysis, settings, catalog.wording, execution)
+        context.missing_axes = absent.missing_axes
+        context.skipped += absent.skipped
         context.reported += [finding for finding in found.values() if not finding.scenarios]
         for rule in rules:
             if rule.per_scenario or not position:
@@ -120,14 +136,15 @@ def _reporting_crashes(check: str, context: Context) -> Iterator[None]:
         raise
     except BudgetSpent as error:
         context.skipped.append(Skipped(check, str(error), blocking=True))
-    except Exception as error:
-        import traceback
+    except (Exception, SystemExit) as error:
+        context.skipped.append(Skipped(check, crash_text(error), blocking=True))
 
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
-        context.skipped.append(
-            Skipped(check, f"it raised {type(error).__name__} at {where}: {error}", blocking=True)
-        )
+
+def crash_text(error: BaseException) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"it raised {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}: {error}"
 
 
 def _adjusted(findings: Sequence[Finding], settings: Settings, catalog: Catalog) -> Iterator[Finding]:

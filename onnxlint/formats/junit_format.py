@@ -15,7 +15,7 @@ _COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", 
 
 def render(reports: Sequence[Report], presentation: Presentation) -> str:
     root = Element("testsuites", name="onnxlint")
-    root.extend([_Suite(report, presentation.fail_on).element for report in reports])
+    root.extend([_Suite(report, report.fail_on or presentation.fail_on).element for report in reports])
     _count(root, ("tests", "failures", "errors"))
     indent(root)
     # ASCII is valid UTF-8 whatever the encoding of the stream that it goes to.

@@ -16,7 +16,11 @@ def status(reports: Sequence[Report], fail_on: Severity) -> Status:
     """What exit status 0, 1 or 2 says."""
     if not all(report.complete for report in reports):
         return "incomplete"
-    failed = any(finding.severity.at_least(fail_on) for report in reports for finding in report.findings)
+    failed = any(
+        finding.severity.at_least(report.fail_on or fail_on)
+        for report in reports
+        for finding in report.findings
+    )
     return "failed" if failed else "passed"
 
 

@@ -298,9 +298,13 @@ def fixed_at(scenario: Scenario, axes: Mapping[str, Axis], sizes: Mapping[str, i
     return replace(scenario, dims={**others, **sizes})
 
 
+def is_batch_name(name: str) -> bool:
+    return bool(_BATCH_NAME.search(name))
+
+
 def _batch_axis(declared: Sequence[int | str | None]) -> int | None:
     for axis, dim in enumerate(declared):
-        if isinstance(dim, str) and _BATCH_NAME.search(dim):
+        if isinstance(dim, str) and is_batch_name(dim):
             return axis
     first = declared[0] if declared else None
     if not declared or (isinstance(first, str) and _OTHER_AXIS_NAME.search(first)):

@@ -14,8 +14,10 @@ from onnx.onnx_ml_pb2 import ModelProto, TensorProto
 from onnxlint.errors import UnreadableModelError, UsageError
 from onnxlint.graph import Model, Tensor, load, text_formats
 from onnxlint.graph.protos import is_external, tensors_of
-from onnxlint.graph.storage import ProblemKind, Span, Storage
+from onnxlint.graph.storage import EXTERNAL_KEYS, PREPACKED, ProblemKind, Span, Storage
+from onnxlint.graph.strings import decoded
 from onnxlint.surgery.draft import Draft, remove_where
+from onnxlint.surgery.files import inherit_access, is_stream
 from onnxlint.surgery.stored import BLOCK_BYTES, external_span
 
 # Runtimes map large tensors into memory, which Windows allows only at multiples of this.
@@ -28,7 +30,7 @@ class Output:
     """Where a new model goes. Its external data, if it has any, goes to the same name with `.data` added."""
 
     def __init__(self, path: Path, original: Model) -> None:
-        if not path.name or (path.exists() and not path.is_file()):
+        if not path.name or is_stream(path):
             raise UsageError(f"{path} is not a regular file; name the file to write")
         self.path = path
         self.data_path = path.with_name(f"{path.name}.data")
@@ -69,9 +71,11 @@ class Output:
         """Move a staged model into place, and return the files that it consists of."""
         data = staged.with_name(self.data_path.name)
         with self._reporting_errors():
+            inherit_access(staged, self.path)
             if not data.exists():
                 staged.replace(self.path)
                 return [self.path]
+            inherit_access(data, self.data_path if self.data_path.exists() else self.path)
             # Two files cannot be replaced at once. Better no model for a moment than one with wrong weights.
             self.path.unlink(missing_ok=True)
             data.replace(self.data_path)
@@ -163,14 +167,16 @@ def _copy_external(tensors: list[TensorProto], storage: Storage, target: Path) -
                 offsets[span] = stream.tell()
                 stream.writelines(span.blocks(BLOCK_BYTES))
             entries = {"location": target.name, "offset": str(offsets[span]), "length": str(span.length)}
-            # A checksum covers the whole file, which is another now.
-            remove_where(
-                tensor.external_data, lambda e: e.key in ("location", "offset", "length", "checksum")
-            )
+            # A checksum and prepacked weights speak of the old file.
+            remove_where(tensor.external_data, lambda entry: _describes_file(decoded(entry.key)))
             for key, value in entries.items():
                 tensor.external_data.add(key=key, value=value)
         stream.flush()
         os.fsync(stream.fileno())
+
+
+def _describes_file(key: str) -> bool:
+    return key in EXTERNAL_KEYS or key.startswith(PREPACKED)
 
 
 def _write(path: Path, proto: ModelProto) -> None:

@@ -15,6 +15,7 @@ from onnxlint.diagnostics.reports import Report
 from onnxlint.engine import files
 from onnxlint.engine.rule import UnreadableModel
 from onnxlint.errors import UsageError
+from onnxlint.surgery.files import is_stream
 from onnxlint.text import read_text, unknown_name
 from onnxlint.workflows.fingerprints import Fingerprint, Known, Site, count_findings, unknown_findings
 
@@ -82,6 +83,8 @@ def _entries(known: Known) -> list[dict[str, Any]]:
 
 
 def _earlier_models(path: Path) -> dict[str, Known]:
+    if is_stream(path):
+        raise UsageError(f"{path} is not a regular file; a baseline names models by their paths from itself")
     if not path.is_file() or not path.stat().st_size:
         return {}
     try:

@@ -11,6 +11,7 @@ from onnxlint.config.settings import Settings
 from onnxlint.diagnostics.findings import Finding, Severity, finding_text, location
 from onnxlint.diagnostics.places import node_at
 from onnxlint.diagnostics.reports import Report, tally
+from onnxlint.engine.absent_names import MISSING_AXIS_RULE
 from onnxlint.engine.linter import lint_fully
 from onnxlint.errors import OnnxlintError, UsageError
 from onnxlint.graph import Model, load
@@ -78,6 +79,9 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
         fixed = load(staged)
         after = lint_fully(fixed, static.fitted(fixed))
         _refuse_new_errors(before, after)
+        # Fitting forgets these along with the inputs that were removed, and no fix frees an axis.
+        missing = [finding for finding in before.findings if finding.rule == MISSING_AXIS_RULE]
+        after = replace(after, findings=(*missing, *after.findings))
         # Choosing what to fix must not blind the check of the result.
         if (
             applied

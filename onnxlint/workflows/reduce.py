@@ -11,6 +11,7 @@ from pathlib import Path
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
 from onnxlint.diagnostics.findings import Finding, finding_text, size_flags
+from onnxlint.engine.absent_names import MISSING_AXIS_RULE
 from onnxlint.engine.catalog import load_catalog
 from onnxlint.engine.linter import lint_fully
 from onnxlint.errors import OnnxlintError, UsageError
@@ -67,7 +68,10 @@ def reduce_model(
         names = tuple(item.name for item in catalog.selected(settings))
         settings = replace(settings, select=(*names, rule), ignore=())
     report = lint_fully(model, settings)
+    settings = settings.fitted(model)
     finding = _choose(report.findings, rule, node)
+    if finding.rule == MISSING_AXIS_RULE:
+        raise UsageError(f"there is nothing to cut out, as the inputs alone show it: {finding.message}")
     sizes = settings.effective_scenarios()[finding.scenarios[0] if finding.scenarios else _first(settings)]
     settings = replace(settings, sizes=sizes, scenarios={})
     judge = Judge(finding, report, settings)

@@ -78,6 +78,7 @@ def test_scenarios(project):
         ("[[overrides]]\nselect = []", "needs `models`"),
         ("select = []", "no rule is left"),
         ("select = [", "onnxlint.toml"),
+        ('target =\u00a0"cpu"', "invisible `\\xa0`"),
     ],
 )
 def test_mistakes_are_named(project, text, complaint):
