@@ -167,6 +167,6 @@ def _help(conflict: Conflict) -> str:
     if any(not isinstance(shape[axis], int) for axis in conflict.axes):
         return "declare this axis of the output dynamic; with the dynamo exporter, use example sizes above 1"
     return (
-        "if the declaration is what you meant, look for the node that changes the size, such as a Resize or "
-        "a Conv with too little padding; otherwise declare the output with the shape that it has"
+        "if the declaration is what you meant, look for the node that departs from it, such as a baked "
+        "Resize, too little padding or `keepdims`; otherwise declare the output with the shape that it has"
     )
