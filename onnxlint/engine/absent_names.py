@@ -11,7 +11,7 @@ from typing import NamedTuple
 from onnxlint.diagnostics.findings import Skipped
 from onnxlint.graph import Graph, ValueInfo
 from onnxlint.inference import Scenario
-from onnxlint.inference.inputs import Axis, Inputs, is_batch_name
+from onnxlint.inference.inputs import Axis, Inputs, is_batch_name, is_extent_name
 from onnxlint.inference.premises import Premise
 from onnxlint.inference.scenario import SizeRange, checked_range
 from onnxlint.text import closest, quoted, unknown_name
@@ -106,6 +106,9 @@ class AbsentNames:
         fitting = next((item for item in candidates if sizes == (item.size, item.size)), None)
         if fitting is None and not self._is_rule_on:
             self._pass_over(f"the model has no dynamic axis `{name}`")
+        elif fitting is None and candidates and not (paired or is_batch_name(name) or is_extent_name(name)):
+            # Nothing says that this model ever had such an axis, so the fault may be the request's.
+            self._refuse("dynamic axis", name, spellings)
         elif fitting is None and candidates:
             self.missing_axes.append(MissingAxis(name, sizes, paired))
         elif paired is None and not self._is_all_sized and self._is_rule_on:

@@ -298,6 +298,11 @@ def fixed_at(scenario: Scenario, axes: Mapping[str, Axis], sizes: Mapping[str, i
     return replace(scenario, dims={**others, **sizes})
 
 
+def is_extent_name(name: str) -> bool:
+    """Whether it speaks of a length, a time or the side of an image, other than that of a decoder's cache."""
+    return bool(_OTHER_AXIS_NAME.search(name)) and not re.search("past|cache|total", name, re.IGNORECASE)
+
+
 def is_batch_name(name: str) -> bool:
     return bool(_BATCH_NAME.search(name))
 

@@ -14,7 +14,7 @@ class MissingDynamicAxis(Rule):
     the axis at the size of the example, and onnxruntime refuses any other. Export again with the axis dynamic.
 
     The file does not record what a fixed axis was called. A name for the batch stands for the first axis of
-    the first input that has it fixed, and any other name may stand for any fixed axis. If the name is meant
+    the first input that has it fixed, and one for a length or a side for any fixed axis. If the name is meant
     for other models, give it to those alone with `[[overrides]]`.
     """
 

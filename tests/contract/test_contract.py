@@ -172,7 +172,8 @@ def test_a_count_that_depends_on_data_bounds_the_input_it_comes_from():
         }
     """
     (finding,) = found(build_model(text))
-    assert finding.message == "`n` must be at least 5"
+    assert finding.message.endswith("finds fewer than 5 true elements")
+    assert onnxlint.input_contract(build_model(text)).to_dict()["axes"]["n"]["condition"] == "n >= 5"
     assert errors(build_model(text), dims={"n": 4})
     assert not errors(build_model(text), dims={"n": 5})
 
