@@ -136,6 +136,26 @@ class Solver:
         known.update(dict.fromkeys(passed, source))
         return source
 
+    def backwards(
+        self,
+        facts: Facts,
+        known: dict[Facts, T],
+        operands: Callable[[Facts], Sequence[Facts]],
+        derive: Callable[[Facts, Sequence[T]], T],
+    ) -> T:
+        """A tensor's mark, made of those of its `operands`. Only what it rests on is visited, and kept in `known`."""
+        pending = [facts]
+        while pending:
+            self.spend()
+            current = pending[-1]
+            if current in known:
+                pending.pop()
+            elif waiting := [item for item in operands(current) if item not in known]:
+                pending += waiting
+            else:
+                known[current] = derive(current, [known[item] for item in operands(current)])
+        return known[facts]
+
     def _edges(self, step: Step, reads: Reads) -> list[tuple[Facts, Sequence[Facts]]]:
         """Each tensor that flows into a step, with those that it flows on to."""
         if not step.node.subgraphs:

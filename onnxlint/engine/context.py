@@ -14,6 +14,8 @@ from onnxlint.contract import Analysis, Contract, Fault, Witness
 from onnxlint.contract.counts import Counts
 from onnxlint.dataflow.constants import Constant, Constants
 from onnxlint.dataflow.flow import DataFlow
+from onnxlint.dataflow.intervals import Interval, Intervals
+from onnxlint.dataflow.ordinary import OrdinaryValues, Span
 from onnxlint.dataflow.weights import Summary
 from onnxlint.diagnostics.findings import Finding, Skipped
 from onnxlint.graph import Node, Tensor, dtypes
@@ -59,6 +61,8 @@ class Context(DataFlow):
         self._shared: dict[Callable[[Context], Any], Any] = {}
         self._check = ""
         self._constants = Constants(self, self._may_read, self._skip_large)
+        self._intervals = Intervals(self, self._constants)
+        self._ordinary = OrdinaryValues(self)
 
     def begin(self, check: str) -> None:
         """The linter's: what the questions below cannot answer from now on is listed under this check."""
@@ -129,6 +133,18 @@ class Context(DataFlow):
         if array is None or shape is None or (array.shape != shape and array.size != 1):
             return None
         return np.broadcast_to(array if array.shape == shape else array.reshape(()), shape)
+
+    def interval(self, facts: Facts) -> Interval:
+        """Bounds on a tensor's values, whatever the inputs. Its ends need not occur."""
+        return self._intervals.of(facts)
+
+    def code_interval(self, scale: Facts, zero_point: Facts, dtype: str | None) -> Interval:
+        """What quantized integers of a type can stand for."""
+        return self._intervals.codes(scale, zero_point, dtype)
+
+    def occurring(self, facts: Facts) -> Span | None:
+        """The least and the greatest value that ordinary inputs really bring about, where that is known."""
+        return self._ordinary.of(facts)
 
     def summary(self, tensor: Tensor) -> Summary | None:
         return self._constants.summary(tensor)

@@ -88,6 +88,12 @@ def is_batch(dim: Dim) -> bool:
     return bool(origin and origin.input_axis and origin.input_axis.is_batch)
 
 
+def is_dynamic(size: Dim) -> bool:
+    """Whether this is an axis that the file declares dynamic, even where the user has given it a size."""
+    origin = origin_of(size)
+    return bool(origin and origin.input_axis and origin.input_axis.is_dynamic)
+
+
 def traced(dim: Dim, origin: Origin) -> Dim:
     if isinstance(dim, Expr):
         return dim.with_origin(origin)

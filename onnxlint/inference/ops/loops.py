@@ -11,7 +11,7 @@ from onnxlint.inference.ops._bodies import require_declared_types, stacked
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.ops._unrolling import is_on_inputs, unroll
 from onnxlint.inference.ops.branches import choice_of, subgraph
-from onnxlint.inference.origins import origin_of
+from onnxlint.inference.origins import is_dynamic
 from onnxlint.inference.registry import operator
 
 _MOST_PASSES = 5
@@ -80,15 +80,10 @@ def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, 
     ours = item.shape if item.shape is not None and len(item.shape) == len(sizes) else (0,) * len(sizes)
     # Its optimiser may work out a size that no dynamic axis has a hand in.
     shape = (
-        size if size is not None else 0 if _is_dynamic(dim) else op.unknown_size()
+        size if size is not None else 0 if is_dynamic(dim) else op.unknown_size()
         for size, dim in zip(sizes, ours, strict=True)
     )
     return Facts((0, *shape), item.dtype)
-
-
-def _is_dynamic(size: Dim) -> bool:
-    origin = origin_of(size)
-    return bool(origin and origin.input_axis and origin.input_axis.is_dynamic)
 
 
 def _declared_scalar(body: Graph, index: int) -> tuple[int, ...]:
