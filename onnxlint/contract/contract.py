@@ -9,9 +9,11 @@ from onnxlint.contract.branch_paths import BranchPath, fails_on_every_path, path
 from onnxlint.contract.clauses import Clause, ClauseKind, Proof, Witness
 from onnxlint.contract.constraints import Collected, Constraint
 from onnxlint.contract.derivation import Derivation
+from onnxlint.contract.rewriting import on_inputs
 from onnxlint.contract.sampling import Samples
 from onnxlint.contract.search import Point
 from onnxlint.contract.sizes import Sizes
+from onnxlint.contract.values import position_requirements, value_limits
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition, Predicate
 from onnxlint.inference.evaluation import Evaluator
@@ -54,6 +56,12 @@ class Contract:
             self.clauses += [
                 clause for clause in derivation.clauses if path_of(clause.choices) == path_of(choices)
             ]
+        self.position_requirements = position_requirements(inference) if inference.failure is None else []
+        self._ordinary = self._with_positions()
+        self.position_clauses = [
+            c for c in self._ordinary.clauses if c.requirement in self.position_requirements
+        ]
+        """The further limits that hold for ordinary values, though odd ones escape them."""
         self.unsolved = [
             clause for item in (self._base, *self._branches.values()) for clause in item.unsolved
         ]
@@ -70,7 +78,7 @@ class Contract:
         wanted = dict.fromkeys(self.axes, near) if isinstance(near, int) else self.natural | dict(near or {})
         excluded = {(name, not value) for name, value in switches.items()}
         # Sizes that every branch takes are best; failing that, those of any one.
-        derivations = [self._derive(excluded.isdisjoint)] if self._branches else [self._base]
+        derivations = [self._derive(excluded.isdisjoint)] if self._branches else [self._ordinary, self._base]
         derivations += [
             item for choices, item in self._branches.items() if excluded.isdisjoint(path_of(choices))
         ]
@@ -82,6 +90,13 @@ class Contract:
             if point is not None and (point := self._samples.working_near(point)) is not None:
                 return self.shapes_at(point)
         return None
+
+    def shapes_despite_positions(self, near: Mapping[str, int]) -> Shapes | None:
+        """As `valid_shapes`, but also where ordinary positions pass the end of their table."""
+        if not self.position_clauses or self._branches:
+            return self.valid_shapes(near)
+        point = self._base.solve(wanted=self.natural | dict(near))
+        return None if point is None else self.shapes_at(point)
 
     def find(self, condition: Condition) -> Point | None:
         """Natural sizes that work and also meet a condition on the input sizes."""
@@ -153,7 +168,11 @@ class Contract:
             "inputs": {
                 name: inference.entry(inference.main.facts[name], {}) for name in inference.inputs.infos
             },
-            **self._describe(self._base, ()),
+            **self._describe(self._ordinary, ()),
+            "values": {
+                name: {"below": limit.below, "node": limit.step.node.label}
+                for name, limit in value_limits(inference).items()
+            },
             "branches": branches,
             "always_fails": [_failure(item) for item in failing],
             "unchecked_operators": sorted({gap.step.operator for gap in self._inference.gaps}),
@@ -177,17 +196,25 @@ class Contract:
         return Proof(witness, at_node[0], is_certain) if at_node else None
 
     def _describe(self, derivation: Derivation, path: BranchPath) -> dict[str, Any]:
-        clauses = [clause for clause in self.clauses if path_of(clause.choices) == path]
+        clauses = [
+            clause for clause in (*self.clauses, *self.position_clauses) if path_of(clause.choices) == path
+        ]
         axes = {}
         for name, sizes in derivation.sizes.items():
             nodes = [c.requirement.step.node.label for c in clauses if c.sizes and c.axes == (name,)]
             if nodes or not path:
                 axes[name] = _axis_entry(self.axes[name], sizes, list(dict.fromkeys(nodes)))
+                axes[name]["for_ordinary_values"] = not path and any(
+                    c.axes == (name,) for c in self.position_clauses
+                )
                 if name in self._samples.axes and sizes.mask.all():
                     axes[name]["condition"] = "undecided"
         relations = [
             {"condition": clause.text, "axes": list(clause.axes), "node": clause.requirement.step.node.label}
-            | {"satisfiable": clause.kind != ClauseKind.IMPOSSIBLE}
+            | {
+                "satisfiable": clause.kind != ClauseKind.IMPOSSIBLE,
+                "for_ordinary_values": clause in self.position_clauses,
+            }
             for clause in clauses
             if clause.sizes is None
         ]
@@ -197,6 +224,18 @@ class Contract:
         return next(
             (item for known, item in self._branches.items() if path_of(known) == path_of(choices)), self._base
         )
+
+    def _with_positions(self) -> Derivation:
+        # They come last, so that they hide no limit that holds for all values.
+        added = [
+            Constraint(condition, item, None)
+            for item in self.position_requirements
+            if isinstance(condition := on_inputs(item.guarded), Predicate)
+        ]
+        if not added:
+            return self._base
+        general = [item for item in self._collected.constraints if not item.requirement.choices]
+        return Derivation(self._inference.inputs, [*general, *added], self.natural)
 
     def _along(self, path: BranchPath) -> Derivation:
         return self._derive(lambda other: path[: len(other)] == other)

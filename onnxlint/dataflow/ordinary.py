@@ -27,6 +27,7 @@ Number = Dim | float
 _MASK = re.compile(r"mask", re.IGNORECASE)
 _PADDING = re.compile(r"pad", re.IGNORECASE)
 _POSITION = re.compile(r"position|(^|[\W_])pos([\W_]|$)", re.IGNORECASE)
+_NOT_COUNTING = re.compile(r"rel|bucket|tag|start|end|2d", re.IGNORECASE)
 _CACHE = re.compile(r"past|cache", re.IGNORECASE)
 _ENDLESS = 10**9
 _LOGIC = ("And", "Not", "Or")
@@ -58,7 +59,8 @@ class Span(NamedTuple):
 def role_of(name: str, dtype: str | None) -> Role | None:
     if _MASK.search(name):
         return Role.PADDING_MASK if dtype == "bool" and _PADDING.search(name) else Role.MASK
-    return Role.POSITIONS if _POSITION.search(name) and dtype in dtypes.INTEGERS else None
+    counts_up = _POSITION.search(name) and not _NOT_COUNTING.search(name)
+    return Role.POSITIONS if counts_up and dtype in dtypes.INTEGERS else None
 
 
 def first_position(inputs: Inputs, length: Dim) -> Dim:

@@ -10,6 +10,7 @@ from onnxlint.diagnostics.folding import T, grouped
 from onnxlint.text import format_shape, printable, quoted
 
 _MOST_LINES_ALIKE = 6
+_ORDINARY = ", as positions count up"
 
 
 def contract_text(contract: Mapping[str, Any]) -> str:
@@ -17,6 +18,10 @@ def contract_text(contract: Mapping[str, Any]) -> str:
     lines = [f"{_names([name for name, _ in group])}: {_typed_shape(group[0][1])}" for group in alike]
     lines += [f"  assuming {text}" for text in contract["assumed"]]
     lines += _clauses(contract)
+    values = contract["values"].items()
+    lines += _table(
+        [(f"  {name}", f"values below {item['below']:,}", _set_by([item["node"]])) for name, item in values]
+    )
     for branch in contract["branches"]:
         if branch["axes"] or branch["relations"]:
             lines += [f"when {branch['when']}:", *_clauses(branch)]
@@ -54,6 +59,7 @@ def _clauses(part: Mapping[str, Any]) -> list[str]:
             text = f"{axis['examples']}  ({text})"
         if axis["checked_up_to"]:
             text += f", checked up to {axis['checked_up_to']}"
+        text += _ORDINARY if axis["for_ordinary_values"] else ""
         rows.append((f"  {name}", text, _set_by(axis["nodes"])))
     rows = [
         (f"  {_names([row[0].strip() for row in group])}", *group[0][1:])
@@ -62,6 +68,7 @@ def _clauses(part: Mapping[str, Any]) -> list[str]:
     ]
     for relation, *others in (g for alike in grouped(part["relations"], _form) for g in _folded(alike)):
         never = "" if relation["satisfiable"] else ", which no size meets"
+        never += _ORDINARY if relation["for_ordinary_values"] else ""
         more = f", and {len(others)} like it on other axes" if others else ""
         nodes = [item["node"] for item in (relation, *others)]
         rows.append(("  and", relation["condition"] + never + more, _set_by(nodes)))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from onnxlint.contract import Witness
 from onnxlint.execution import programs
@@ -13,10 +14,27 @@ from onnxlint.execution.comparison.batch_axis import Batch
 from onnxlint.execution.comparison.differences import Tolerance
 from onnxlint.execution.comparison.mismatches import Comparison
 from onnxlint.execution.failures import attempt, explained, load_failure, witness_of
+from onnxlint.execution.inputs.awkward import awkward_inputs
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.observations import BatchDependence, Excuse, Failure, Mismatch, NonFinite, WrongShape
+from onnxlint.execution.observations import (
+    BatchDependence,
+    Excuse,
+    Failure,
+    Mismatch,
+    NonFinite,
+    Overflow,
+    Refusal,
+    WrongShape,
+)
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.outputs import non_finite_outputs, traced_non_finite, wrong_shapes
+from onnxlint.execution.outputs import (
+    nan_on_awkward_inputs,
+    non_finite_outputs,
+    traced_non_finite,
+    wrong_shapes,
+)
+from onnxlint.execution.precision.emulation import has_narrow_floats
+from onnxlint.execution.precision.observing import first_overflow
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
@@ -26,6 +44,8 @@ from onnxlint.text import quoted
 _PROVIDERS = "provider-output-mismatch"
 _EXPECTED = "expected-output-mismatch"
 _BATCH = "batch-dependent-output"
+_OVERFLOW = "observed-float16-overflow"
+_AWKWARD = "non-finite-output"
 
 
 class Record:
@@ -46,6 +66,11 @@ class Record:
         self.failures: list[Failure] = []
         self.wrong_shapes: list[WrongShape] = []
         self.non_finite: list[NonFinite] = []
+        self.true_floats = False
+        """The CPU also ran it with each float16 and bfloat16 tensor rounded."""
+        self.overflow: Overflow | None = None
+        self.awkward: list[str] = []
+        """The unusual inputs that were tried."""
         self.provider_mismatch: Mismatch | None = None
         self.expectation_mismatch: Mismatch | None = None
         self.batch_dependence: BatchDependence | None = None
@@ -67,6 +92,10 @@ class Examination:
     def carry_out(self, trials: Sequence[Trial], expect: Values) -> None:
         record = self._record
         failure = load_failure(self._session, self._provider)
+        if failure is not None and failure.refusal == Refusal.NO_KERNEL and self._stands_in_for_a_gpu():
+            # The CPU has few kernels for bfloat16, and the copy that rounds needs none.
+            self._session = Session(self._session.analysis, self._session.runner, true_floats=True)
+            failure = failure if load_failure(self._session, self._provider) else None
         record.provider, record.runtime_version = self._provider, self._session.runner.version
         if failure is not None:
             record.failures.append(failure)
@@ -80,6 +109,9 @@ class Examination:
         graph = self._session.model.graph
         found = {item.output: item for run in runs[::-1] for item in wrong_shapes(graph, run)}
         record.wrong_shapes = list(found.values())
+        if self._provider == "cpu" and has_narrow_floats(self._session.analysis.inference):
+            with self._step(_OVERFLOW, blocking=True):
+                runs = self._in_true_floats(runs)
         if expect:
             with self._step(_EXPECTED, blocking=True):
                 self._compare_with_expected(runs[0], expect)
@@ -88,6 +120,8 @@ class Examination:
             self._check_batch(steady or runs)
         with self._step("non-finite-output", blocking=True):
             self._check_finite(runs, expect)
+        with self._step(_AWKWARD):
+            self._try_awkward_inputs(runs[0])
 
     @contextmanager
     def _step(self, check: str, *, blocking: bool = False) -> Iterator[None]:
@@ -95,6 +129,33 @@ class Examination:
             yield
         except RuntimeFailure as failure:
             self._record.skip(check, f"a run that this check needs failed: {failure.text}", blocking)
+        except BrokenEnvironment:
+            raise
+        except CannotRun as refusal:
+            self._record.skip(check, str(refusal), blocking)
+
+    def _stands_in_for_a_gpu(self) -> bool:
+        analysis = self._session.analysis
+        is_for_gpu = self._provider == "cpu" and "cuda" in analysis.registry.dialect.providers
+        return is_for_gpu and has_narrow_floats(analysis.inference)
+
+    def _in_true_floats(self, runs: list[Run]) -> list[Run]:
+        """The runs whose values count from here on: where the CPU is the target, it really does hide rounding."""
+        record, session = self._record, self._session
+        record.overflow = first_overflow(session, runs, partial(record.skip, _OVERFLOW))
+        record.true_floats = True
+        if not self._stands_in_for_a_gpu():
+            return runs
+        rounding = Session(session.analysis, session.runner, true_floats=True)
+        runs = [rounding.run(run.trial, "cpu", run.inputs) for run in runs]
+        self._session = rounding
+        return runs
+
+    def _try_awkward_inputs(self, run: Run) -> None:
+        record = self._record
+        if not any(item.value == "NaN" for item in record.non_finite) and record.overflow is None:
+            record.awkward = [str(item) for item in awkward_inputs(run.trial, run.inputs)]
+            record.non_finite += nan_on_awkward_inputs(self._session, run, partial(record.skip, _AWKWARD))
 
     def _run_all(self, trials: Sequence[Trial]) -> list[Run]:
         runs, failures, refusals = [], [], []

@@ -50,11 +50,10 @@ class Execution(Record):
         except (CannotRun, RuntimeFailure) as problem:
             self.skip("witness", f"a witness was not confirmed: {problem}")
             return False
-        return (
-            failure is not None
-            and failure.kind in (FailureKind.ERROR, FailureKind.CRASH)
-            and failure.doubt is None
-        )
+        if failure is None or failure.kind not in (FailureKind.ERROR, FailureKind.CRASH):
+            return False
+        foreseen = {item.step.node for item in analysis.contract.position_requirements}
+        return failure.doubt is None or failure.node in foreseen
 
     def to_dict(self) -> dict[str, Any]:
         runs = [
@@ -74,6 +73,8 @@ class Execution(Record):
             "nodes": self.node_counts,
             "runs": runs,
             "compared": {reference: list(names) for reference, names in self.compared.items()},
+            "true_float16": self.true_floats,
+            "awkward_inputs": self.awkward,
             "summary": self._summary(),
         }
 
@@ -92,6 +93,10 @@ class Execution(Record):
         for label, inputs, completed in self.runs:
             outcome = "" if completed else " (failed)"
             lines.append(f"  {label} sizes{outcome}: {inputs_text(inputs) or 'no tensor inputs'}")
+        if self.true_floats:
+            lines.append("  also with each float16 and bfloat16 tensor stored as a GPU would")
+        if self.awkward:
+            lines.append(f"  also where {'; where '.join(self.awkward)}")
         for reference, names in self.compared.items():
             against = "the CPU, with TF32 off" if reference == "cpu" else "the expected values"
             lines.append(f"  compared {counted(len(names), 'output')} with {against}")

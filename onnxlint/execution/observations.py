@@ -91,6 +91,24 @@ class NonFinite(Observation):
     """Generated values reach `node`."""
     avoided: bool = False
     """Plainer values gave finite outputs."""
+    awkward: str | None = None
+    """The unusual input that it took, as in "`audio` is silent"; ordinary ones gave no NaN."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overflow(Observation):
+    """`node` is the first whose float16 result overflows so that an output changes."""
+
+    tensor: str
+    value: float
+    others: int
+    """How many other tensors overflow."""
+    effects: Mapping[str, str]
+    """For each output that changes, words that complete "`name` ..."."""
+    made_up: bool
+    """Generated floats reach it, and plainer ones do not make it overflow."""
+    is_fused: bool
+    """onnxruntime's optimizer computes it in float32."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
 from typing import Any, Literal
 
 import numpy as np
 
 from onnxlint.execution.comparison.differences import tensors_in
 from onnxlint.execution.comparison.tracing import count_non_finite, source_of_non_finite
-from onnxlint.execution.failures import witness_of
+from onnxlint.execution.failures import gist, witness_of
+from onnxlint.execution.inputs.awkward import Awkward, awkward_inputs
 from onnxlint.execution.inputs.generated_inputs import GeneratedInputs
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.observations import NonFinite, WrongShape
@@ -19,6 +21,8 @@ from onnxlint.execution.session import Run, Session
 from onnxlint.graph import Graph
 
 Expected = tuple[int | str | None, ...]
+
+_MOST_TRIED_SINGLY = 8
 
 
 def wrong_shapes(graph: Graph, run: Run) -> Iterator[WrongShape]:
@@ -83,11 +87,15 @@ def non_finite_outputs(run: Run) -> dict[str, str]:
 
 
 def traced_non_finite(session: Session, run: Run, output: str) -> NonFinite:
+    item = _traced(session, run, output)
+    return replace(item, avoided=item.made_up and _is_finite_on_plain_values(session, run, output))
+
+
+def _traced(session: Session, run: Run, output: str) -> NonFinite:
     value = run.outputs[output]
     kind, count = next(iter(count_non_finite(value).items()))
     source = source_of_non_finite(session, output, run, kind)
     cause = source.overflow or source.node or session.model.graph.producers.get(output)
-    made_up = source.stored_in is None and cause is not None and GeneratedInputs(run.trial).reach(cause)
     return NonFinite(
         provider=run.provider,
         node=source.node,
@@ -98,8 +106,7 @@ def traced_non_finite(session: Session, run: Run, output: str) -> NonFinite:
         size=sum(tensor.size for tensor in tensors_in(value)),
         overflow=source.overflow,
         stored_in=source.stored_in,
-        made_up=made_up,
-        avoided=made_up and _is_finite_on_plain_values(session, run, output),
+        made_up=source.stored_in is None and cause is not None and GeneratedInputs(run.trial).reach(cause),
     )
 
 
@@ -109,3 +116,29 @@ def _is_finite_on_plain_values(session: Session, run: Run, output: str) -> bool:
     except RuntimeFailure:
         return False
     return not count_non_finite(plain.outputs[output])
+
+
+def nan_on_awkward_inputs(session: Session, run: Run, skip: Callable[[str], object]) -> Iterator[NonFinite]:
+    """`run` gave no NaN. Each node that first produces some is reported once."""
+    seen = set()
+    for awkward in awkward_inputs(run.trial, run.inputs):
+        try:
+            found = _with_nan(session, run, awkward)
+            if found is not None and len(awkward.changed) > 1:
+                singles = islice(awkward.singly(), _MOST_TRIED_SINGLY)
+                found = next(filter(None, (_with_nan(session, run, single) for single in singles)), found)
+        except RuntimeFailure as failure:
+            skip(f"the model does not run when {awkward}: {gist(failure.text)}")
+            continue
+        if found is not None:
+            awkward, varied, output = found
+            item = replace(_traced(session, varied, output), awkward=str(awkward))
+            if item.node not in seen:
+                seen.add(item.node)
+                yield item
+
+
+def _with_nan(session: Session, run: Run, awkward: Awkward) -> tuple[Awkward, Run, str] | None:
+    varied = session.run(run.trial, run.provider, {**run.inputs, **awkward.changed})
+    output = next((name for name, kind in non_finite_outputs(varied).items() if kind == "NaN"), None)
+    return None if output is None else (awkward, varied, output)

@@ -31,6 +31,7 @@ class Program:
     files: Mapping[str, bytes] = field(default_factory=dict)
     """External data that exists only in memory."""
     optimize: bool = True
+    """Without it, nodes also run in the order of the file."""
 
 
 def check_external_data(model: Model) -> None:
@@ -50,11 +51,15 @@ def as_written(model: Model) -> Program:
         with model.path.open("rb") as file:
             if not text_formats.text_format_of(file.read(_HEAD_BYTES), model.path.suffix):
                 return Program(str(model.path))
-    return _serialized(model, model.full_proto(), optimize=True)
+    return serialized(model, model.full_proto(), optimize=True)
 
 
 def labelled(model: Model, *, optimize: bool = False, exposing: Sequence[str] = ()) -> Program:
     """A copy whose node names `labelled_node` can read, with more tensors of the main graph as outputs."""
+    return serialized(model, labelled_proto(model, exposing), optimize=optimize)
+
+
+def labelled_proto(model: Model, exposing: Sequence[str] = ()) -> ModelProto:
     proto = model.full_proto()
     for position, node in enumerate(node for body in bodies_of(proto) for node in body.node):
         node.name = f"onnxlint_node_{position}_"
@@ -62,7 +67,7 @@ def labelled(model: Model, *, optimize: bool = False, exposing: Sequence[str] = 
     for name in exposing:
         if name not in outputs:
             proto.graph.output.add().name = name
-    return _serialized(model, proto, optimize=optimize)
+    return proto
 
 
 def labelled_node(model: Model, text: str) -> Node | None:
@@ -71,7 +76,7 @@ def labelled_node(model: Model, text: str) -> Node | None:
     return model.nodes[positions[-1]] if positions and positions[-1] < len(model.nodes) else None
 
 
-def _serialized(model: Model, proto: ModelProto, *, optimize: bool) -> Program:
+def serialized(model: Model, proto: ModelProto, *, optimize: bool) -> Program:
     folder = _resolve_external_data(model, proto)
     inline = sum(tensor.nbytes for tensor in model.graph.tensors if tensor.location is None)
     files = _set_weights_aside(proto) if inline > _INLINE_BYTES and folder is None else {}

@@ -10,6 +10,7 @@ from onnxlint import limits
 from onnxlint.contract import Analysis
 from onnxlint.execution import programs
 from onnxlint.execution.inputs.trials import Trial
+from onnxlint.execution.precision.emulation import as_stored
 from onnxlint.execution.process import CannotRun
 from onnxlint.execution.programs import Program
 from onnxlint.execution.runner import Runner, Values
@@ -30,7 +31,9 @@ class Run:
 
 
 class Session:
-    def __init__(self, analysis: Analysis, runner: Runner) -> None:
+    """With `true_floats`, each float16 and bfloat16 tensor is rounded as storing it on a GPU does."""
+
+    def __init__(self, analysis: Analysis, runner: Runner, *, true_floats: bool = False) -> None:
         programs.check_external_data(analysis.model)
         # Functions that expand without end would do so in the runtime too.
         if gap := next((gap for gap in analysis.inference.gaps if gap.kind == GapKind.LIMIT), None):
@@ -38,12 +41,13 @@ class Session:
         self.analysis = analysis
         self.model = analysis.model
         self.runner = runner
-        self.program = programs.as_written(self.model)
+        self._true_floats = true_floats
+        self.program = self.unoptimized if true_floats else programs.as_written(self.model)
 
     @cached_property
     def unoptimized(self) -> Program:
         """Labelled, and run node by node as the file has it."""
-        return programs.labelled(self.model)
+        return self._labelled()
 
     def run(self, trial: Trial, provider: str, inputs: Values) -> Run:
         return Run(trial, provider, inputs, self.runner.run(self.program, provider, inputs))
@@ -54,8 +58,13 @@ class Session:
         Only the main graph is opened; a function call or a loop counts as one node.
         """
         for nodes, names in self._stretches(output, runs[0].trial):
-            program = programs.labelled(self.model, exposing=names)
+            program = self._labelled(names)
             yield nodes, [self.runner.run(program, run.provider, run.inputs) for run in runs]
+
+    def _labelled(self, exposing: Sequence[str] = ()) -> Program:
+        if self._true_floats:
+            return as_stored(self.analysis, exposing)
+        return programs.labelled(self.model, exposing=exposing)
 
     def _stretches(self, output: str, trial: Trial) -> Iterator[tuple[list[Node], list[str]]]:
         graph = self.model.graph

@@ -77,6 +77,8 @@ class Worker:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            # The default order may put off all readers of a tensor, and so hold every tensor at once.
+            options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         if folder is not None:
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         if files:

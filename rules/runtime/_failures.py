@@ -49,6 +49,11 @@ def _is_foreseen(context: Context, failure: Failure) -> bool:
     """Whether an error that is reported already explains it. One that is ignored does not count."""
     errors = [item for item in context.reported if item.severity == Severity.ERROR]
     node = failure.node
+    if any(item.step.node is node for item in context.contract.position_requirements):
+        return any(
+            item.rule == "positions-pass-table" and item.severity != Severity.INFO
+            for item in context.reported
+        )
     if not errors or node is None or failure.stage == Stage.LOAD:
         return failure.kind == FailureKind.ERROR and bool(errors)
     while node.graph.owner is not None:

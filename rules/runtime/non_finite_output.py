@@ -15,6 +15,9 @@ class NonFiniteOutput(Rule):
     NaN is an error if it comes of your own `--feed`, or of the weights alone. It is a warning if generated
     values reach the node, and an `info` if plainer ones give finite results. Inf is at most a warning, and
     a stored -inf that masks part of an output is left alone, as is whatever `--expect` holds too.
+
+    Generated inputs are also varied: all zeros, masks padded on either side, and one index repeated. NaN on
+    such an input is a warning that names it.
     """
 
     name = "non-finite-output"
@@ -25,6 +28,12 @@ class NonFiniteOutput(Rule):
         inputs = {info.name for info in context.model.graph.required_inputs}
         for item in context.execution.non_finite if context.execution else ():
             if item.value == "Inf" and item.stored_in is not None and item.count < item.size:
+                continue
+            if (
+                context.execution
+                and context.execution.overflow
+                and item.output in context.execution.overflow.effects
+            ):
                 continue
             notes = [f"{item.count:,} of {item.size:,} elements, observed {item.setting}"]
             severity = Severity.ERROR if item.value == "NaN" and not item.made_up else Severity.WARNING
@@ -41,15 +50,19 @@ class NonFiniteOutput(Rule):
                 origin = f", first produced by {item.node.op_type}" if item.node else ""
             if item.overflow is not None:
                 notes.append(f"it is made from the Inf that `{item.overflow.label}` produces")
-            if item.avoided:
+            when = f" when {item.awkward}" if item.awkward else ""
+            if item.awkward:
+                severity = Severity.WARNING
+                notes.append("ordinary values give no NaN")
+            elif item.avoided:
                 severity = Severity.INFO
                 notes.append("the input values were made up, and small positive ones give finite results")
             elif item.made_up:
                 notes.append("the input values were made up and may be the cause; check with `--feed`")
             yield self.finding(
-                f"`{item.output}` holds {item.value}{origin}",
+                f"`{item.output}` holds {item.value}{when}{origin}",
                 place(context, item.node),
-                key=f"`{item.output}` {item.value}",
+                key=f"`{item.output}` {item.value}{when}",
                 tensor=None if item.node else item.output,
                 notes=notes,
                 help=remedy,

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from onnxlint import limits
+from onnxlint.dataflow.ordinary import Role, first_position, role_of
+from onnxlint.dataflow.uses import Use, UseKind, uses_of
 from onnxlint.execution.inputs.arrays import numpy_type
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.inputs.uses import Use, UseKind, uses_of
 from onnxlint.execution.process import CannotRun
 from onnxlint.graph import ValueKind, ValueType, dtypes
 from onnxlint.graph.tensors import Array
@@ -22,9 +23,6 @@ _CONTROL_ELEMENTS = 8
 _CONTAINER_ITEMS = 2
 _CONTAINED_SIZE = 4
 _WORDS = ("1", "2", "3")
-_MASK = re.compile(r"mask", re.IGNORECASE)
-_PADDING = re.compile(r"pad", re.IGNORECASE)
-_POSITION = re.compile(r"position|(^|[\W_])pos([\W_]|$)", re.IGNORECASE)
 _LENGTH = re.compile(r"length|(^|[\W_]|seq)lens?([\W_]|$)", re.IGNORECASE)
 _SAMPLE_RATE = re.compile(r"^(sr|sampl(e|ing)_?rate)$", re.IGNORECASE)
 _IMAGE_SIZE = re.compile(r"(im|img|image|orig|target).*(size|shape)", re.IGNORECASE)
@@ -86,12 +84,14 @@ class _Generator:
         if dtype == "string":
             words = np.array(self._words(), object)
             return np.asarray(words[self._random.integers(len(words), size=shape)], object)
-        if _MASK.search(self._name):
-            # A boolean padding mask marks what to leave out.
-            return np.full(shape, not (dtype == "bool" and _PADDING.search(self._name)))
+        role = role_of(self._name, dtype)
+        if role in (Role.MASK, Role.PADDING_MASK):
+            return np.full(shape, role == Role.MASK)
         if dtype == "bool":
             return np.ones(shape, bool) if self._plain else self._random.integers(2, size=shape, dtype=bool)
-        uses = [use for use in self._uses() if use.kind != UseKind.WORDS]
+        uses = [use for use in self._uses() if use.kind not in (UseKind.WORDS, UseKind.MARKER)]
+        if role == Role.POSITIONS:
+            return self._positions(shape, uses)
         if uses and (dtype in dtypes.INTEGERS or not self._is_control(shape)):
             return self._indices(dtype, shape, uses)
         return self._integers(dtype, shape) if dtype in dtypes.INTEGERS else self._floats(shape)
@@ -117,14 +117,32 @@ class _Generator:
         bound = max(1, min(largest, *(use.bound for use in uses)))
         if any(use.kind == UseKind.SLOT for use in uses):
             return np.arange(math.prod(shape)).reshape(shape) % bound
-        if _POSITION.search(self._name):
-            return _positions(shape) % bound
-        return np.zeros(shape, np.int8) if self._plain else self._random.integers(bound, size=shape)
+        indices = np.zeros(shape, np.int64) if self._plain else self._random.integers(bound, size=shape)
+        if self._counts_positions():
+            # Padding would not count, and so hide a sequence that is too long.
+            markers = {use.bound for use in self._uses() if use.kind == UseKind.MARKER}
+            token = next((token for token in range(bound) if token not in markers), 0)
+            indices = np.where(np.isin(indices, list(markers)), token, indices)
+        return indices
+
+    def _positions(self, shape: tuple[int, ...], uses: list[Use]) -> Array:
+        """They count up as a caller's would, also past the end of a table of positions."""
+        first = first_position(self._trial.inference.inputs, shape[-1]) if shape else 0
+        positions: Array = np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape) + (
+            first if isinstance(first, int) else 0
+        )
+        return (
+            positions
+            if self._counts_positions() or not uses
+            else positions % max(1, min(use.bound for use in uses))
+        )
+
+    def _counts_positions(self) -> bool:
+        requirements = self._trial.analysis.contract.position_requirements
+        return any(self._name in item.operands["inputs"] for item in requirements)
 
     def _integers(self, dtype: str, shape: tuple[int, ...]) -> Array:
         data = [other for other in self._others if len(other) > 1]
-        if _POSITION.search(self._name):
-            return _positions(shape)
         if _SAMPLE_RATE.search(self._name):
             return np.full(shape, 16_000)
         if _LENGTH.search(self._name) and data and not self._plain:
@@ -152,7 +170,3 @@ class _Generator:
 
     def _uses(self) -> list[Use]:
         return uses_of(self._trial.inference, self._name)
-
-
-def _positions(shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape).copy()

@@ -138,7 +138,7 @@ def _largest(analysis: Analysis, axis: Axis, blank: Trial) -> Trial | None:
     }
     size = axis.highest or 0
     while size > axis.lowest:
-        shapes = analysis.contract.valid_shapes(others | {axis.name: size})
+        shapes = analysis.contract.shapes_despite_positions(others | {axis.name: size})
         if shapes is None:
             return None
         trial = replace(blank, shapes=shapes)

@@ -11,6 +11,11 @@ from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Trait
 
+LOOKUPS = (
+    *("Gather", "GatherElements", "RotaryEmbedding", "com.microsoft.RotaryEmbedding"),
+    *("com.microsoft.EmbedLayerNormalization", "com.microsoft.GatherBlockQuantized"),
+)
+
 _VOCABULARIES = ("cats_strings", "keys_strings", "pool_strings", "string_vocabulary")
 
 
@@ -19,6 +24,7 @@ class UseKind(StrEnum):
     SLOT = auto()  # an index that should not repeat
     LENGTH = auto()  # exactly `bound`
     WORDS = auto()
+    MARKER = auto()  # `bound` is a token that the model looks for, such as padding
 
 
 class Use(NamedTuple):
@@ -39,6 +45,21 @@ def uses_of(inference: Inference, name: str) -> list[Use]:
         if item is facts
         for use in _uses_at(step, at)
     ]
+
+
+def table_of(step: Step, position: int) -> Facts:
+    """The input that the indices at a position point into."""
+    if step.node.op_type == "EmbedLayerNormalization":
+        return step.input({0: 2, 1: 4, 8: 3}[position])
+    if step.node.op_type == "RotaryEmbedding":
+        return step.input(2 if step.node.domain else 1)
+    return step.input(0)
+
+
+def rows_at(step: Step, position: int) -> int | None:
+    """How many rows there are to pick from, if an input is an index and that is a number."""
+    uses = list(_uses_at(step, position)) if step.is_a(*LOOKUPS) else []
+    return uses[0].bound if len(uses) == 1 and uses[0].kind == UseKind.INDEX else None
 
 
 def _carriers(facts: Facts, step: Step) -> list[Facts]:
@@ -67,7 +88,11 @@ def _uses_at(step: Step, position: int) -> Iterator[Use]:
         case ("ArrayFeatureExtractor", 1):
             yield from _along(UseKind.INDEX, step.input(0), -1)
         case ("EmbedLayerNormalization", 0 | 1 | 8):
-            yield from _along(UseKind.INDEX, step.input({0: 2, 1: 4, 8: 3}[position]), 0)
+            yield from _along(UseKind.INDEX, table_of(step, position), 0)
+        case ("RotaryEmbedding", _) if position == (1 if step.node.domain else 3):
+            yield from _along(UseKind.INDEX, table_of(step, position), 0)
+        case ("Equal", 0 | 1) if (tokens := step.input(1 - position).values) and isinstance(tokens[0], int):
+            yield Use(UseKind.MARKER, tokens[0])
         case ("OneHot", 0) if (depth_values := step.input(1).values) and isinstance(depth_values[0], int):
             yield Use(UseKind.INDEX, depth_values[0])
         case ("LSTM" | "GRU" | "RNN", 4):

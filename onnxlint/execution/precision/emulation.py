@@ -1,0 +1,129 @@
+"""Copies of a model that compute in float32, and round each narrow tensor as storing it on a GPU does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from onnx.onnx_ml_pb2 import GraphProto, ModelProto, NodeProto
+
+from onnxlint import limits
+from onnxlint.contract import Analysis
+from onnxlint.dataflow.flow import DataFlow
+from onnxlint.dataflow.weights import summarise
+from onnxlint.execution import programs
+from onnxlint.execution.precision.widening import (
+    NARROW_TYPES,
+    WideTensor,
+    make_node,
+    only_moves,
+    replace_nodes,
+    widen,
+)
+from onnxlint.execution.process import CannotRun
+from onnxlint.graph import dtypes, load
+from onnxlint.graph.protos import nested_in
+from onnxlint.inference import Inference, Scenario, infer
+from onnxlint.inference.facts import Facts, Step
+
+LARGEST = 65504.0
+"""Of float16."""
+SMALLEST_NORMAL = 2.0**-14
+_OLDEST_OPSET = 9
+
+
+class Widened(NamedTuple):
+    proto: ModelProto
+    inference: Inference
+    """Of the model before it was widened, but after its functions were inlined."""
+    tensors: list[WideTensor]
+    rounded: list[WideTensor]
+    """Those that storing can change."""
+
+
+def has_narrow_floats(inference: Inference) -> bool:
+    return any(facts.dtype in NARROW_TYPES for step in inference.steps for facts in step.outputs if step.runs)
+
+
+def widened(analysis: Analysis, *, as_if_converted: bool = False, exposing: Sequence[str] = ()) -> Widened:
+    """A labelled copy. `as_if_converted` takes the float32 tensors that a converter would narrow for float16 ones."""
+    model, inference = analysis.model, analysis.unrestricted.inference
+    if model.opsets.get("", _OLDEST_OPSET) < _OLDEST_OPSET:
+        raise CannotRun(f"float16 can be emulated from opset {_OLDEST_OPSET} on")
+    proto = programs.labelled_proto(model, exposing)
+    if model.functions:
+        proto = inlined(proto)
+    if model.functions or exposing:
+        inference = infer(load(proto), analysis.registry, Scenario())
+    if not as_if_converted:
+        tensors = widen(proto, inference, NARROW_TYPES, lambda _: True)
+        return Widened(
+            proto, inference, tensors, [t for t in tensors if not t.is_copy and _computes(t.facts)]
+        )
+    flow = DataFlow(inference)
+
+    def is_converted(step: Step) -> bool:
+        # Converters leave these alone, since rounding a scale or a size would change a shape.
+        is_size = not flow.depends_on_data(step.output()) and step.output().values is not None
+        return not is_size and not step.is_a("NonMaxSuppression", "Range", "Resize", "RoiAlign", "Upsample")
+
+    tensors = widen(proto, inference, {"float32", *NARROW_TYPES}, is_converted)
+    rounded = [t for t in tensors if (_may_not_fit(t.facts) if t.is_copy else _computes(t.facts))]
+    return Widened(proto, inference, tensors, rounded)
+
+
+def inlined(proto: ModelProto) -> ModelProto:
+    from onnx import inliner
+
+    return inliner.inline_local_functions(proto)
+
+
+def as_stored(analysis: Analysis, exposing: Sequence[str] = ()) -> programs.Program:
+    """The model with its own interface, and every narrow tensor rounded."""
+    copy = widened(analysis, exposing=exposing)
+    tensors = {tensor.name: tensor for tensor in copy.rounded}
+    for body in reversed(list(nested_in(copy.proto.graph))):
+        assert isinstance(body, GraphProto)
+        insert_after(body, tensors, lambda tensor, raw: rounding(raw, tensor.name, tensor.facts))
+    return programs.serialized(analysis.model, copy.proto, optimize=False)
+
+
+def insert_after(
+    body: GraphProto, tensors: Mapping[str, WideTensor], make: Callable[[WideTensor, str], list[NodeProto]]
+) -> None:
+    """Each of these tensors now comes from the nodes that `make` gives for it and the name of its raw values."""
+    nodes = []
+    for node in body.node:
+        nodes.append(node)
+        for index, name in enumerate(node.output):
+            if name in tensors:
+                node.output[index] = f"{name}.raw"
+                nodes += make(tensors[name], f"{name}.raw")
+    replace_nodes(body, nodes)
+
+
+def rounding(source: str, result: str, facts: Facts) -> list[NodeProto]:
+    narrow = dtypes.CODES["bfloat16" if facts.dtype == "bfloat16" else "float16"]
+    return [
+        make_node("Cast", [source], f"{result}.narrow", to=narrow),
+        # Without this, onnxruntime cancels the two casts even with optimizations off.
+        make_node("Identity", [f"{result}.narrow"], f"{result}.stored"),
+        make_node("Cast", [f"{result}.stored"], result, to=dtypes.CODES["float32"]),
+    ]
+
+
+def _computes(facts: Facts) -> bool:
+    return facts.step is not None and not only_moves(facts.step)
+
+
+def _may_not_fit(facts: Facts) -> bool:
+    """Rounding a large weight that is within range does next to nothing, and would take most of a run."""
+    stored = facts.stored
+    if facts.dtype != "float32" or stored is None or stored.size <= limits.FOLDED_ELEMENTS:
+        return facts.dtype == "float32"
+    summary = None if stored.problem else summarise(stored.chunks())
+    if summary is None or math.isnan(summary.lowest):
+        return False
+    magnitude = max(-summary.lowest, summary.highest)
+    return magnitude > LARGEST or 0 < magnitude < SMALLEST_NORMAL
