@@ -12,7 +12,6 @@ from onnxlint.plugin import (
     Trait,
     ValueKind,
     dtypes,
-    schema_for,
 )
 
 
@@ -90,7 +89,7 @@ def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
     later, earlier = (step.input(requirement.operands[key]) for key in ("index", "other_index"))
     infos = [step.scope.graph.declared.get(name) for name in step.node.outputs[:1]]
     results = [info.dtype for info in infos if info]
-    schema = schema_for(step.node.domain, step.node.op_type, step.opset)
+    schema = step.schema
     parameter = schema.input(requirement.operands["index"]) if schema else None
 
     def suspicion(facts: Facts, other: Facts) -> tuple[object, ...]:
@@ -133,7 +132,7 @@ def _popularity(context: Context) -> Counter[str | None]:
 def _inherits_from(step: Step, facts: Facts) -> Facts | None:
     if facts.kind != ValueKind.TENSOR or step.node.subgraphs or facts not in step.outputs:
         return None
-    schema = schema_for(step.node.domain, step.node.op_type, step.opset)
+    schema = step.schema
     result = schema.output(step.outputs.index(facts)) if schema else None
     if schema is None or result is None or not result.variable:
         return None

@@ -1,9 +1,9 @@
-"""Write onnxlint/targets/onnxruntime/kernels.json from the registries of onnxruntime's releases.
+"""Write onnxlint/targets/onnxruntime/kernels.json and schemas.json from the registries of onnxruntime's releases.
 
     python scripts/generate_kernel_table.py              add or renew the installed release
     python scripts/generate_kernel_table.py 1.20 1.21    add or renew these, installed into a scratch folder
 
-What the table says of the other releases is kept. No GPU is needed.
+What the tables say of the other releases is kept. No GPU is needed.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from onnxlint.inference.schemas import type_name
-from onnxlint.targets.onnxruntime.releases import TABLE
-from scripts import cuda_stand_in
+from onnxlint.targets.onnxruntime.releases import SCHEMA_TABLE, TABLE
+from scripts import cuda_stand_in, schema_table
 
 PROVIDERS = {"CPUExecutionProvider": "cpu", "CUDAExecutionProvider": "cuda"}
 OPEN_ENDED = 2**31 - 1
@@ -32,7 +32,7 @@ Release = dict[str, Any]
 """`version`, `ir_version`, `opsets` and `operators`, which maps (operator, since) to its kernels."""
 
 
-def read_release(package: Path, stand_in: Path) -> Release:
+def read_release(package: Path, stand_in: Path) -> tuple[Release, schema_table.Signatures]:
     """What the onnxruntime-gpu package in this folder says of itself."""
     environment = {**os.environ, "LD_LIBRARY_PATH": str(stand_in), "PYTHONPATH": str(package.parent)}
     reader = Path(__file__).with_name("read_registry.py")
@@ -41,12 +41,14 @@ def read_release(package: Path, stand_in: Path) -> Release:
     for kernel in registry.pop("kernels"):
         if kernel["provider"] in PROVIDERS:
             by_operator[kernel["domain"], kernel["op_type"]].append(kernel)
-    operators = {}
+    operators, signatures = {}, {}
     for schema in registry.pop("schemas"):
         name = ".".join(filter(None, (schema["domain"], schema["op_type"])))
         kernels = by_operator[schema["domain"], schema["op_type"]]
         operators[name, schema["since"]] = None if schema["deprecated"] else _kernels_of(schema, kernels)
-    return {**registry, "operators": operators}
+        if schema["signature"]:
+            signatures[name, schema["since"]] = schema_table.spelled(schema["signature"])
+    return {**registry, "operators": operators}, signatures
 
 
 def _kernels_of(schema: dict[str, Any], kernels: list[dict[str, Any]]) -> tuple[tuple[Any, ...], ...]:
@@ -151,8 +153,8 @@ def _compact(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def save(releases: dict[int, Release]) -> None:
-    TABLE.write_text("{\n" + ",\n".join(_lines(pack(releases))) + "\n}\n")
+def save(path: Path, table: dict[str, Any]) -> None:
+    path.write_text("{\n" + ",\n".join(_lines(table)) + "\n}\n")
 
 
 def _install(version: str, folder: Path) -> Path:
@@ -166,14 +168,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("versions", nargs="*", metavar="VERSION")
     releases = unpack(json.loads(TABLE.read_text())) if TABLE.exists() else {}
+    schemas = schema_table.unpack(json.loads(SCHEMA_TABLE.read_text())) if SCHEMA_TABLE.exists() else {}
     for version in parser.parse_args().versions or [None]:
         with tempfile.TemporaryDirectory() as scratch:
             package = _install(version, Path(scratch)) if version else cuda_stand_in.installed_package()
             if (reason := cuda_stand_in.obstacle(package)) or package is None:
                 sys.exit(reason)
-            release = read_release(package, cuda_stand_in.build(Path(scratch, "stand-in"), package))
-        releases[minor_of(release["version"])] = release
-        save(releases)
+            release, signatures = read_release(
+                package, cuda_stand_in.build(Path(scratch, "stand-in"), package)
+            )
+        minor = minor_of(release["version"])
+        releases[minor], schemas[minor] = release, signatures
+        save(TABLE, pack(releases))
+        save(SCHEMA_TABLE, schema_table.pack(schemas))
         print(f"read onnxruntime {release['version']}")
 
 

@@ -23,7 +23,7 @@ from onnxlint.inference.registry import Definition, Outputs, Registry, ShapeFunc
 from onnxlint.inference.requirements import Gap, GapKind
 from onnxlint.inference.result import Inference
 from onnxlint.inference.scenario import Scenario
-from onnxlint.inference.schemas import Schema, newest_opset, newest_schema, schema_for
+from onnxlint.inference.schemas import Schema, newest_opset, newest_schema
 
 _MOST_NAMED_GAPS = 16
 
@@ -75,7 +75,12 @@ class _Engine:
         self.inputs = inputs
         dialect = registry.dialect
         self.ledger = Ledger(
-            inputs.taken_names, dialect.departures, dialect.providers, dialect.loader(model), counts
+            inputs.taken_names,
+            dialect.departures,
+            dialect.providers,
+            dialect.loader(model),
+            counts,
+            dialect.release,
         )
         self.declarations = Declarations(inputs, self.ledger)
         self.visits_left = 3 * len(model.nodes) + limits.EXTRA_STEPS
@@ -145,14 +150,14 @@ class _Engine:
         op = Call(step, knowledge.under(doubts), doubts, self.ledger, self._run_subgraph)
         key = node.domain, node.op_type, opset
         if key not in self._definitions:
-            self._definitions[key] = schema_for(*key), self.registry.find(*key)
+            self._definitions[key] = self.registry.dialect.schema(*key), self.registry.find(*key)
         schema, definition = self._definitions[key]
         function = self.model.function_called_by(node)
-        if function is not None and schema is None:
+        if function is not None and (schema is None or schema.definition is None):
             step.function = function
             step.outputs = self._call(function, op, knowledge)
         else:
-            step.traits, step.roles = definition.traits, definition.roles
+            step.traits, step.roles, step.schema = definition.traits, definition.roles, schema
             step.outputs = self._apply(op, schema, definition)
         self.ledger.steps.append(step)
         for name, facts in zip(node.outputs, step.outputs, strict=True):
@@ -164,7 +169,7 @@ class _Engine:
         step = op.step
         bound: dict[str, int] = {}
         flaw = None
-        if schema is not None and not schema.deprecated:
+        if schema is not None:
             flaw = signatures.form_flaw(step, schema)
             if flaw is None:
                 bound, flaw = signatures.bind_types(step, schema)
@@ -296,7 +301,7 @@ class _Engine:
 
 
 def _infer_unregistered(schema: Schema | None, op: Call) -> Outputs:
-    if schema is None:
+    if schema is None or schema.definition is None:
         raise Unknown("no shape function is registered for it")
     return infer_with_onnx(op, schema)
 

@@ -12,6 +12,7 @@ from onnxlint.graph import Function, Graph, Node, Tensor, ValueKind
 from onnxlint.inference.conditions import Condition
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.formulas import Formula
+from onnxlint.inference.schemas import Schema
 from onnxlint.inference.traits import NO_ROLES, Kind, Scale, Trait
 from onnxlint.text import format_shape
 
@@ -226,6 +227,7 @@ class Step:
         "opset",
         "outputs",
         "roles",
+        "schema",
         "scope",
         "traits",
     )
@@ -239,6 +241,8 @@ class Step:
         self.opset = opset
         self.traits = Trait.NONE
         self.roles = NO_ROLES
+        self.schema: Schema | None = None
+        """The signature that the target holds it against."""
         self.attributes = attributes
         """The node's attributes, with references to a calling node's resolved."""
         self.inputs = inputs

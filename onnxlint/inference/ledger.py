@@ -42,7 +42,9 @@ class Ledger:
         providers: tuple[str, ...],
         loader: Loader,
         given_counts: Mapping[Node, int],
+        release: tuple[int, ...] = (),
     ) -> None:
+        self.release = release
         self.providers = providers
         self.departures = departures
         self.loader = loader

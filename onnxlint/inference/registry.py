@@ -13,6 +13,7 @@ from onnxlint.inference.call import Call
 from onnxlint.inference.dialect import Departure, Loader
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.facts import Facts
+from onnxlint.inference.schemas import Schema, schema_for
 from onnxlint.inference.traits import NO_ROLES, Roles, Trait
 
 Outputs: TypeAlias = Facts | Shape | list[Facts | Shape | None] | list[Facts] | list[Shape] | None
@@ -73,6 +74,10 @@ class Dialect(NamedTuple):
     """Functions that run after an operator's shape function, and state what the target needs besides."""
     providers: tuple[str, ...] = ()
     """Those that may take a node, the preferred one first."""
+    schema: Callable[[str, str, int], Schema | None] = schema_for
+    """The signature of an operator, by domain, name and opset. A target may define operators of its own."""
+    release: tuple[int, ...] = ()
+    """The target's version, for the restrictions that came or went with one."""
 
 
 class Definition(NamedTuple):

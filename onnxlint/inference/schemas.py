@@ -1,6 +1,7 @@
-"""The specification's operator signatures, from `onnx.defs`, in a form that is quick to check against."""
+"""Operator signatures in a form that is quick to check against, and the specification's, from `onnx.defs`."""
 
 import re
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -18,22 +19,19 @@ class Parameter(NamedTuple):
     variadic: bool
 
 
+@dataclass(frozen=True, eq=False)
 class Schema:
-    """Wraps an `OpSchema`, whose published types lack half of its members."""
-
-    def __init__(self, definition: Any) -> None:
-        self.definition = definition
-        self.since: int = definition.since_version
-        self.deprecated: bool = definition.deprecated
-        variables = {constraint.type_param_str for constraint in definition.type_constraints}
-        self.inputs = tuple(_parameter(formal, variables) for formal in definition.inputs)
-        self.outputs = tuple(_parameter(formal, variables) for formal in definition.outputs)
-        self.input_count = range(definition.min_input, definition.max_input + 1)
-        self.output_count = range(definition.min_output, definition.max_output + 1)
-        self.attribute_types: dict[str, str] = {
-            name: a.type.name for name, a in definition.attributes.items()
-        }
-        self.required_attributes = tuple(name for name, a in definition.attributes.items() if a.required)
+    since: int
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    input_count: range
+    output_count: range
+    attribute_types: dict[str, str]
+    required_attributes: tuple[str, ...]
+    takes_any_attribute: bool = False
+    deprecated: bool = False
+    definition: Any = None
+    """onnx's `OpSchema`; None for an operator that only a runtime defines."""
 
     def input(self, index: int) -> Parameter | None:
         return _at(self.inputs, index)
@@ -44,7 +42,10 @@ class Schema:
     @cached_property
     def is_function(self) -> bool:
         """Whether the specification also defines it through other operators."""
-        return bool(self.definition.has_function or self.definition.has_context_dependent_function)
+        definition = self.definition
+        return definition is not None and bool(
+            definition.has_function or definition.has_context_dependent_function
+        )
 
 
 @cache
@@ -52,7 +53,7 @@ def schema_for(domain: str, op_type: str, opset: int) -> Schema | None:
     """The signature that holds at this opset, or None if the operator did not exist yet."""
     if not has_schema(domain, op_type, opset):
         return None
-    return Schema(defs.get_schema(op_type, min(opset, LARGEST_OPSET), domain))
+    return _from_definition(defs.get_schema(op_type, min(opset, LARGEST_OPSET), domain))
 
 
 def newest_schema(domain: str, op_type: str) -> Schema | None:
@@ -75,6 +76,24 @@ def type_name(spelling: str) -> str:
     spelling = re.sub(r"(?:sparse_)?tensor\((\w+)\)", r"\1", spelling).replace("seq(", "sequence(")
     spelling = re.sub(r",\s*", ", ", spelling)
     return re.sub(r"\b\w+\b(?!\()", lambda name: dtypes.from_onnx_name(name[0]), spelling)
+
+
+def _from_definition(definition: Any) -> Schema:
+    variables = {constraint.type_param_str for constraint in definition.type_constraints}
+    attributes = definition.attributes
+    return Schema(
+        definition.since_version,
+        tuple(_parameter(formal, variables) for formal in definition.inputs),
+        tuple(_parameter(formal, variables) for formal in definition.outputs),
+        range(definition.min_input, definition.max_input + 1),
+        range(definition.min_output, definition.max_output + 1),
+        {name: attribute.type.name for name, attribute in attributes.items()},
+        tuple(name for name, attribute in attributes.items() if attribute.required),
+        # Its schema allows unchecked attributes, which onnx.defs does not expose.
+        takes_any_attribute=definition.name == "LayerNormalization",
+        deprecated=definition.deprecated,
+        definition=definition,
+    )
 
 
 def _parameter(formal: Any, variables: set[str]) -> Parameter:

@@ -24,7 +24,7 @@ def _form_flaws(step: Step, schema: Schema) -> Iterator[Flaw]:
     for name in step.attributes:
         expected, found = schema.attribute_types.get(name), node.attribute_types[name]
         # By convention, attributes that start with two underscores belong to tools.
-        if expected is None and not name.startswith("__") and not _takes_any_attribute(step):
+        if expected is None and not name.startswith("__") and not schema.takes_any_attribute:
             yield Flaw(
                 "unknown-attribute", "{op} has no attribute `{name}` at opset {opset}", _about(step, name)
             )
@@ -73,11 +73,6 @@ def bind_types(step: Step, schema: Schema) -> tuple[dict[str, int], Flaw | None]
                 "type-not-allowed", "input `{name}` of {op} is {found}, but must be {allowed}", operands
             )
     return ({} if forbidden else bound), forbidden
-
-
-def _takes_any_attribute(step: Step) -> bool:
-    # Its schema allows unchecked attributes, which onnx.defs does not expose.
-    return step.node.op_type == "LayerNormalization"
 
 
 def _about(step: Step, name: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class Target(NamedTuple):
     @property
     def dialect(self) -> Dialect:
         """What its loader knows, and where it departs from the specification."""
-        return dialect_on(*self.providers)
+        return dialect_on(*self.providers, version=self.version)
 
     @property
     def runtime(self) -> Runtime:

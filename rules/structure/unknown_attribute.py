@@ -38,7 +38,7 @@ class UnknownAttribute(_SignatureRule):
     def word(self, context: Context, requirement: Requirement) -> Wording:
         step, name = requirement.step, requirement.operands["name"]
         node = step.node
-        schema = schema_for(node.domain, node.op_type, step.opset)
+        schema = step.schema
         if schema is None:
             return Wording()
 

@@ -57,7 +57,7 @@ class WrongArity(_SignatureRule):
                 other and len(node.inputs) in other.input_count and len(node.outputs) in other.output_count
             )
 
-        schema = schema_for(node.domain, node.op_type, step.opset)
+        schema = step.schema
         parameters = () if schema is None else schema.inputs if side == "input" else schema.outputs
         names = [f"`{item.name}`{' (optional)' if item.optional else ''}" for item in parameters]
         found = requirement.operands.get("found")

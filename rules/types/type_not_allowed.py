@@ -68,7 +68,7 @@ class TypeNotAllowed(_SignatureRule):
         source = type_source(context, facts)
 
         def allowed_at(opset: int) -> frozenset[str]:
-            schema = schema_for(step.node.domain, step.node.op_type, opset)
+            schema = context.deployment.runtime.schema(step.node.domain, step.node.op_type, opset)
             parameter = schema.input(index) if schema else None
             return parameter.allowed if parameter else frozenset()
 

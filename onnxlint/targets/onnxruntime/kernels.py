@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onnxlint.inference import signatures
 from onnxlint.inference.facts import FAILED, Step
-from onnxlint.inference.schemas import Schema, schema_for
+from onnxlint.inference.schemas import Schema, newest_opset, schema_for
 from onnxlint.targets.onnxruntime import inlining, refusals
 from onnxlint.targets.onnxruntime.releases import Constraint, Kernel, Runtime, known_versions, runtime_for
 from onnxlint.text import listed
@@ -82,7 +82,10 @@ _UNKNOWN = Support(is_certain=False)
 def support_of(step: Step, runtime: Runtime) -> Support | None:
     """None for a node that needs no kernel, or that fails for another reason before one is looked up."""
     node = step.node
-    if step.function is not None or step.operator == "Constant" or node.domain not in step.scope.opsets:
+    if step.function is not None or step.operator == "Constant":
+        return None
+    # The runtime's own domains have one version, which it assumes where the model imports none.
+    if node.domain not in step.scope.opsets and newest_opset(node.domain):
         return None
     runtime = runtime_for(runtime.described_by)
     registration = runtime.registration(node.domain, node.op_type, step.opset)
@@ -93,7 +96,7 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
     ):
         return None
     schema = schema_for(node.domain, node.op_type, step.opset)
-    if schema is not None and _is_flawed(step, schema):
+    if step.schema is not None and _is_flawed(step, step.schema):
         return None
     if rejected := refusals.refusal(refusals.BY_BOTH, step):
         obstacle = _refused(step, rejected)

@@ -6,6 +6,9 @@
 - `operators`: rows of [since opset, first release, last release, CPU kernels, CUDA kernels]. The last two
   index `kernels`, and are absent where the operator is deprecated.
 - `kernels`: lists of kernels. Each maps slots (`i0 i1 o0`: inputs and outputs) to an index of `types`.
+
+It also writes schemas.json, the signatures of the operators that onnxruntime defines itself, as rows of
+[since opset, first release, last release, signature]. A parameter is [name, type variable, index of `types`, option].
 """
 
 import json
@@ -15,9 +18,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnxlint.errors import UsageError
-from onnxlint.inference.schemas import newest_opset, schema_for
+from onnxlint.inference.schemas import Parameter, Schema, newest_opset, schema_for
 
 TABLE = Path(__file__).with_name("kernels.json")
+SCHEMA_TABLE = TABLE.with_name("schemas.json")
 
 _UNLIMITED = 2**31 - 1
 # Its wheels cannot list their registry. It has the limits of 1.16, whose kernels stand in for its own.
@@ -46,6 +50,7 @@ class Runtime:
     """One release of onnxruntime. One that is newer than the table is given the benefit of every doubt."""
 
     def __init__(self, release: tuple[int, int], minor: int) -> None:
+        self.release = release
         self.version = "{}.{}".format(*release)
         """Such as "1.20"."""
         self.described_by = f"1.{minor}"
@@ -76,6 +81,17 @@ class Runtime:
     def registration(self, domain: str, op_type: str, opset: int) -> Registration | None:
         """The version of an operator that holds at this opset."""
         return _registration(self._minor, domain, op_type, opset)
+
+    def schema(self, domain: str, op_type: str, opset: int) -> Schema | None:
+        """The signature that it holds a node against: the specification's, or else its own."""
+        return schema_for(domain, op_type, opset) or self.own_schema(domain, op_type, opset)
+
+    def own_schema(self, domain: str, op_type: str, opset: int) -> Schema | None:
+        """The signature of an operator that it defines itself. They change freely from release to release."""
+        registration = self.registration(domain, op_type, opset) if self.is_known else None
+        if registration is None:
+            return None
+        return _own_schema(self._minor, _qualified(domain, op_type), registration.since)
 
 
 @cache
@@ -108,9 +124,42 @@ def _table() -> Any:
 def _registration(minor: int, domain: str, op_type: str, opset: int) -> Registration | None:
     if "." in op_type:
         return None
-    rows = _table()["operators"].get(f"{domain}.{op_type}" if domain else op_type, ())
+    rows = _table()["operators"].get(_qualified(domain, op_type), ())
     row = max((row for row in rows if row[0] <= opset and row[1] <= minor <= row[2]), default=None)
     return None if row is None else Registration(row[0], len(row) == 3, *map(_kernels, row[3:]))
+
+
+def _qualified(domain: str, op_type: str) -> str:
+    return f"{domain}.{op_type}" if domain else op_type
+
+
+@cache
+def _schema_table() -> Any:
+    return json.loads(SCHEMA_TABLE.read_bytes())
+
+
+@cache
+def _own_schema(minor: int, name: str, since: int) -> Schema | None:
+    rows = _schema_table()["operators"].get(name, ())
+    found = next((row[3] for row in rows if row[0] == since and row[1] <= minor <= row[2]), None)
+    if found is None:
+        return None
+    fewest_inputs, most_inputs, fewest_outputs, most_outputs = found["counts"]
+    return Schema(
+        since,
+        tuple(_parameter(*formal) for formal in found["inputs"]),
+        tuple(_parameter(*formal) for formal in found["outputs"]),
+        range(fewest_inputs, most_inputs + 1),
+        range(fewest_outputs, most_outputs + 1),
+        found["attributes"],
+        tuple(found["required"]),
+        found["takes_any_attribute"],
+    )
+
+
+def _parameter(name: str, variable: str, types: int, option: str) -> Parameter:
+    allowed = frozenset(_schema_table()["types"][types].split("|"))
+    return Parameter(name, variable, allowed, option == "optional", option == "variadic")
 
 
 def _kernels(index: int) -> tuple[Kernel, ...]:
