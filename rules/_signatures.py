@@ -50,7 +50,7 @@ class _SignatureRule(RequirementRule):
         finding = super().report(context, fault)
         if finding.severity is Severity.ERROR and _is_overlooked(context, fault.requirement):
             return replace(finding, severity=Severity.WARNING, notes=(*finding.notes, *tolerance(False)))
-        return finding
+        return _with_other_releases(context, fault.requirement.step, finding)
 
 
 def opsets_where(step: Step, holds: Callable[[int], bool]) -> list[int]:
@@ -73,8 +73,23 @@ def other_opset_help(step: Step, fitting: list[int]) -> str | None:
     )
 
 
+def _with_other_releases(context: Context, step: Step, finding: Finding) -> Finding:
+    """The signatures of onnxruntime's own operators change with the release, not with the opset."""
+    if step.schema is None or step.schema.definition is not None:
+        return finding
+    runtime = context.deployment.runtime
+    versions = runtime.releases_taking(step)
+    if not versions or runtime.described_by in versions:
+        return finding
+    span = versions[0] if len(versions) == 1 else f"{versions[0]} to {versions[-1]}"
+    return replace(
+        finding.noting(f"the node has the form of onnxruntime {span}; the target is {runtime.version}"),
+        help="deploy such a release, or optimize and quantize with the one that you deploy",
+    )
+
+
 def _is_echo(context: Context, requirement: Requirement) -> bool:
-    """Whether it is unclear which signature holds, or the attribute is malformed. Other rules report that."""
+    """Whether no signature clearly holds, or the attribute is malformed. Other rules report that."""
     step, node = requirement.step, requirement.step.node
     newest = newest_opset(node.domain)
     name = requirement.operands.get("name") if "attribute" in requirement.kind else None
@@ -82,6 +97,9 @@ def _is_echo(context: Context, requirement: Requirement) -> bool:
         return True
     if newest is None:
         return False
+    registration = context.deployment.runtime.registration(node.domain, node.op_type, step.opset)
+    if step.schema and step.schema.deprecated and (registration is None or registration.deprecated):
+        return True
     is_too_new = schema_for(node.domain, node.op_type, step.opset) is None and newest_schema(
         node.domain, node.op_type
     )

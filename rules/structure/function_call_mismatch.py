@@ -13,7 +13,6 @@ from onnxlint.plugin import (
     counted,
     fold_many,
     grouped,
-    schema_for,
     standing_for,
 )
 
@@ -105,7 +104,7 @@ def _attribute_types(function: Function) -> dict[str, str]:
 
 def _omitted_but_required(step: Step) -> str | None:
     node = step.node
-    schema = schema_for(node.domain, node.op_type, step.opset)
+    schema = step.schema
     for index, name in enumerate(node.inputs):
         parameter = schema.input(index) if schema and name and step.inputs[index] is None else None
         if parameter is not None and not parameter.optional:

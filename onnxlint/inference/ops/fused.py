@@ -1,11 +1,12 @@
 """What onnxruntime's optimizer and quantizer emit in `com.microsoft`, attention aside.
 
-onnx has no schemas for these, so an output has the type of input 0 unless `op.dtypes` says otherwise.
+Without the target's schema for one, an output has the type of input 0 unless `op.dtypes` says otherwise.
 """
 
 from collections.abc import Callable
 
 from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.conditions import equal
 from onnxlint.inference.dims import Shape, ceil_div
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops import convolution, indexing, matrices, quantization, reductions, slicing, vision
@@ -63,6 +64,9 @@ def same_shape(op: Call) -> Shape:
 @operator("BiasGelu", "FastGelu", domain=DOMAIN, roles=Roles(weights=(1,)))
 @operator("BiasAdd", "BiasSplitGelu", domain=DOMAIN)
 def with_bias(op: Call) -> Shape:
+    if op.node.op_type == "FastGelu" and op.input(0).dtype != "float32":
+        # The CPU has no kernel for other types, and runs the function body, whose Add broadcasts.
+        return broadcast(op, op.shape(0), op.shape(1)) if op.has(1) else op.shape(0)
     *leading, width = source = op.shape_of_rank_at_least(0, 1)
     require_shape(op, 1, (width,), "the bias")
     require_shape(op, 2, source, "the skip input", "shape-mismatch")
@@ -190,8 +194,14 @@ def matmul_packed(op: Call) -> Shape:
         weight = (rows, columns) if op.attribute("transB", 1) else (columns, rows)
         return matrices.matrix_product(op, op.shape(0), weight)
     blocks = ceil_div(rows, positive_attribute(op, "block_size"))
-    require_count(op, 2, columns * blocks, "the scale", quantization.KIND)
+    if not omits_projection(op):
+        require_count(op, 2, columns * blocks, "the scale", quantization.KIND)
     return _plus_bias(op, matrices.matrix_product(op, op.shape(0), (rows, columns)), 5)
+
+
+def omits_projection(op: Call) -> bool:
+    """Whether the weight of MatMulNBits may be empty, as an adapter's default is. Its scales are then not read."""
+    return any(op.holds(equal(size, 0)) is not False for size in op.input(1).shape or ())
 
 
 @operator("CDist", domain=DOMAIN)

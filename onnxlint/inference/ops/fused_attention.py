@@ -30,7 +30,7 @@ def attention(op: Call) -> list[Shape]:
     heads = positive_attribute(op, "num_heads")
     batch, length, merged = matrix_product(op, op.shape(0, rank=3), op.shape(1, rank=2))
     require_shape(op, 2, (merged,), "the bias")
-    key_hidden, value_hidden = _hidden_sizes(op, merged)
+    key_hidden, value_hidden = hidden_sizes(op, merged)
     width = share(op, key_hidden, heads, "heads", KIND)
     present = (2, batch, heads, length, width)
     if op.has(past_index):
@@ -66,7 +66,7 @@ def _require_bias(op: Call, scores: Shape) -> None:
         broadcast_to(op, bias, scores, KIND, "the attention bias")
 
 
-def _hidden_sizes(op: Call, merged: Dim) -> tuple[Dim, Dim]:
+def hidden_sizes(op: Call, merged: Dim) -> tuple[Dim, Dim]:
     """The widths of the keys and of the values within a merged projection."""
     sizes = op.ints_attribute("qkv_hidden_sizes", ())
     if not sizes:
@@ -168,7 +168,7 @@ def paged_attention(op: Call) -> list[Facts | Shape | None]:
 @operator("PackedAttention", domain=DOMAIN)
 def packed_attention(op: Call) -> Shape:
     tokens, merged = matrix_product(op, op.shape(0, rank=2), op.shape(1, rank=2))
-    return tokens, _hidden_sizes(op, merged)[1]
+    return tokens, hidden_sizes(op, merged)[1]
 
 
 @operator("PackedMultiHeadAttention", domain=DOMAIN)
@@ -239,7 +239,8 @@ def embed_layer_normalization(op: Call) -> list[Shape]:
     require_in_range(op, op.input(0), words, 0)
     positions = op.shape(3, rank=2)[0]
     if op.has(8) and not is_quantized:
-        require_shape(op, 8, (None, length), "`position_ids`", "shape-mismatch")
+        if len(op.input(8).shape or ()) <= 2:
+            require_shape(op, 8, (None, length), "`position_ids`", "shape-mismatch")
         require_in_range(op, op.input(8), positions, 0)
     else:
         template = "index {index} of {op} is out of range for its {size} positions"

@@ -18,7 +18,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnxlint.errors import UsageError
+from onnxlint.inference.facts import Step
 from onnxlint.inference.schemas import Parameter, Schema, newest_opset, schema_for
+from onnxlint.inference.signatures import bind_types, form_flaw
 
 TABLE = Path(__file__).with_name("kernels.json")
 SCHEMA_TABLE = TABLE.with_name("schemas.json")
@@ -92,6 +94,16 @@ class Runtime:
         if registration is None:
             return None
         return _own_schema(self._minor, _qualified(domain, op_type), registration.since)
+
+    def releases_taking(self, step: Step) -> list[str]:
+        """The known releases, oldest first, whose own signature for its operator a node meets."""
+        key = step.node.domain, step.node.op_type, step.opset
+        return [
+            version
+            for version in known_versions()
+            if (schema := runtime_for(version).own_schema(*key))
+            and not (form_flaw(step, schema) or bind_types(step, schema)[1])
+        ]
 
 
 @cache

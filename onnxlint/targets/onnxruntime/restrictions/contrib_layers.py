@@ -1,0 +1,99 @@
+"""The kernels of the fused normalisations, embeddings and activations."""
+
+from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
+from onnxlint.inference.ops._parameters import share
+from onnxlint.inference.ops.attention import KIND
+from onnxlint.inference.ops.indexing import require_in_range
+from onnxlint.targets.onnxruntime.restrictions._contrib import (
+    has_shape,
+    is_among,
+    kernel_of,
+    require_attribute_among,
+    require_one_of,
+    require_rank,
+    require_together,
+    since,
+)
+from onnxlint.targets.onnxruntime.restrictions._kernels import CUDA, unsupported
+
+_SPLIT_WIDTHS = (2560, 5120, 6144, 10240, 12288)
+
+
+@kernel_of("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+def skip_layer_normalization(op: Call) -> None:
+    require_rank(op, 0, "the input", 2, 3)
+    require_rank(op, 1, "the skip input", *((2,) if len(op.input(0).shape or ()) == 2 else (2, 3)))
+
+
+@kernel_of("EmbedLayerNormalization")
+def embed_layer_normalization(op: Call) -> None:
+    if op.has(1):
+        require_together(op, 1, 4)
+        require_in_range(op, op.input(1), op.shape(4)[0], 0)
+    if len(positions := op.shape(8)) == 2:
+        batch, template = (
+            op.shape(0)[0],
+            "`position_ids` of {op} is for a batch of {left}, but the input has {right}",
+        )
+        op.require(
+            is_among(positions[0], 1, batch), "shape-mismatch", template, left=positions[0], right=batch
+        )
+
+
+@kernel_of("FastGelu")
+def fast_gelu(op: Call) -> None:
+    fits = has_shape(op.shape(1), op.shape(0)[-1:])
+    unsupported(op, CUDA, "with a bias that broadcasts", "add the bias before the node", unless=fits)
+
+
+@kernel_of("BiasAdd", "BiasSplitGelu")
+def bias_of_tokens(op: Call) -> None:
+    require_rank(op, 0, "the input", 3)
+    if op.node.op_type == "BiasSplitGelu":
+        width, feature = op.shape(0)[2], "at a width of {size}, as it has only those of Stable Diffusion"
+        unsupported(op, CUDA, feature, "leave it unfused", unless=is_among(width, *_SPLIT_WIDTHS), size=width)
+
+
+@kernel_of("GroupNorm", "SkipGroupNorm")
+def group_norm(op: Call) -> None:
+    require_attribute_among(op, "activation", 0, 1)
+    if not op.attribute("channels_last", 1):
+        unsupported(op, CUDA, "with the channels first", "transpose to channels-last around the node")
+    if op.input(1).dtype == "float16":
+        unsupported(op, CUDA, "with a float16 scale and bias", "keep `gamma` and `beta` in float32")
+
+
+@kernel_of("RotaryEmbedding")
+def rotary_embedding(op: Call) -> None:
+    heads, rotated = op.int_attribute("num_heads", 0), op.int_attribute("rotary_embedding_dim", 0)
+    if rotated > 0 and heads < 1:
+        op.fail(
+            "invalid-attribute", "{op} needs `num_heads`, since `rotary_embedding_dim` is set", at_load=True
+        )
+    if min(heads, rotated) < 0 and since(op, 26):
+        op.fail("invalid-attribute", "`num_heads` and `rotary_embedding_dim` of {op} must not be negative")
+    require_rank(op, 0, "the input", 3, 4)
+    source, (rows, columns) = op.shape(0), op.shape(2)
+    length = source[-2]
+    if not op.attribute("is_packed_batching"):
+        template = "index {index} of {op} is out of range for its {size} rotary positions"
+        last = op.derived(length - 1, length)
+        op.require(at_most(length, rows), "index-out-of-range", template, index=last, axis=0, size=rows)
+        require_one_of(op, 1, "`position_ids`", (source[0], length), (1,), (), kind=KIND)
+    if not since(op, 26):
+        return
+    width = source[-1]
+    if len(source) == 3:
+        if heads:
+            width = share(op, width, heads, "heads", KIND)
+        else:
+            # The tables then give the head size.
+            template = "{op} cannot divide {left} into heads of {right}, which is twice its tables' columns"
+            op.require(divisible(width, 2 * columns), KIND, template, left=width, right=2 * columns)
+            width = 2 * columns
+    template = "{op} rotates {left} of a head's {right} entries"
+    op.require(at_least(width, rotated), KIND, template, left=rotated, right=width)
+    template = "the rotary tables of {op} have {left} columns, but it rotates {right} pairs"
+    fits = any_of(equal(columns, width // 2), rotated > 0 and equal(columns, rotated // 2))
+    op.require(fits, KIND, template, left=columns, right=(rotated or width) // 2)

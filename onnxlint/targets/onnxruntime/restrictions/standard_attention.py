@@ -1,0 +1,49 @@
+"""The kernels of the standard Attention take less than its function body, which runs where there is none."""
+
+from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import equal
+from onnxlint.inference.registry import operator
+from onnxlint.targets.onnxruntime.kernels import takes
+from onnxlint.targets.onnxruntime.releases import runtime_for
+from onnxlint.targets.onnxruntime.restrictions._contrib import returns
+from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, unsupported
+
+_EXPAND = "expand the mask to [batch, 1, queries, keys] before the node"
+
+
+@operator("Attention", since=23)
+def attention(op: Call) -> None:
+    runtime, dtype = runtime_for("{}.{}".format(*op.ledger.release)), op.input(0).dtype
+    if dtype is None or not runtime.is_known:
+        return
+    kernels = tuple(
+        provider for provider in BOTH if takes(runtime, provider, ("", "Attention"), op.opset, dtype)
+    )
+    if not kernels:
+        return
+    if op.has(4) != op.has(5):
+        unsupported(op, kernels, "with only one of `past_key` and `past_value`", "pass both, or neither")
+    if op.has(4) and not (returns(op, 1) and returns(op, 2)):
+        remedy = "name `present_key` and `present_value`, even if nothing reads them"
+        unsupported(op, kernels, "with a past but no present outputs", remedy)
+    if op.has(4) and op.has(6):
+        unsupported(
+            op, kernels, "with both a past and `nonpad_kv_seqlen`", "pass the whole cache as key and value"
+        )
+    query, key = op.shape(0), op.shape(1)
+    if len(query) == 4:
+        for name, heads in (("q_num_heads", query[1]), ("kv_num_heads", key[1])):
+            if stated := op.attribute(name):
+                feature, fits = "with `{name}` of {stated} on {size} heads", equal(stated, heads)
+                remedy = "leave the attribute out; inputs of rank 4 do not need it"
+                unsupported(op, kernels, feature, remedy, unless=fits, name=name, stated=stated, size=heads)
+    mask = op.shape(3)
+    if len(mask) < 2:
+        unsupported(op, kernels, "with a mask of rank {rank}", _EXPAND, rank=len(mask))
+        return
+    keys = key[-2] + (op.shape(4)[2] if op.has(4) else 0)
+    for what, covered, size in (("queries", mask[-2], query[-2]), ("keys", mask[-1], keys)):
+        feature = "with a mask that covers {left} of {right} {what}"
+        unsupported(
+            op, kernels, feature, _EXPAND, unless=equal(covered, size), left=covered, right=size, what=what
+        )
