@@ -8,11 +8,11 @@ from onnxlint.plugin import (
     Finding,
     Rule,
     Severity,
+    Step,
     ValueKind,
     ValueType,
     fold_many,
     grouped,
-    schema_for,
     standing_for,
 )
 
@@ -139,5 +139,15 @@ def _is_refused(context: Context, claim: Claim) -> bool:
         return False
     if step is not None and step.operator == "Cast":
         return True
-    is_standard = not step or step.function or schema_for(step.node.domain, step.node.op_type, step.opset)
+    is_standard = not step or step.function or _is_typed_by_schema(step, claim.facts)
     return bool(is_standard) and all(doubt.kind == DoubtKind.ASSUMED for doubt in claim.facts.doubts)
+
+
+def _is_typed_by_schema(step: Step, facts: Facts) -> bool:
+    """Of the runtime's own operators, an output's type is certain only where an input or the schema fixes it."""
+    schema = step.schema
+    if schema is None or schema.definition is not None:
+        return schema is not None
+    result = schema.output(step.outputs.index(facts)) if facts in step.outputs else None
+    given = {formal.variable for formal, item in zip(schema.inputs, step.inputs, strict=False) if item}
+    return result is not None and (len(result.allowed) == 1 or result.variable in given - {""})

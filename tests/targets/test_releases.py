@@ -7,9 +7,10 @@ import pytest
 
 from onnxlint.errors import UsageError
 from onnxlint.plugin import runtime_for
-from onnxlint.targets.onnxruntime.releases import TABLE, known_versions
+from onnxlint.targets.onnxruntime.releases import SCHEMA_TABLE, TABLE, known_versions
 from scripts import cuda_stand_in as stand_in
 from scripts import generate_kernel_table as generator
+from scripts import schema_table
 
 
 @pytest.mark.parametrize(
@@ -89,4 +90,5 @@ def test_the_table_is_not_stale(cuda_stand_in):
     recorded = generator.unpack(json.loads(TABLE.read_text())).get(generator.minor_of(version))
     if recorded is None or recorded["version"] != version:
         pytest.skip(f"the table does not describe onnxruntime-gpu {version}")
-    assert generator.read_release(stand_in.installed_package(), cuda_stand_in) == recorded
+    schemas = schema_table.unpack(json.loads(SCHEMA_TABLE.read_text()))[generator.minor_of(version)]
+    assert generator.read_release(stand_in.installed_package(), cuda_stand_in) == (recorded, schemas)

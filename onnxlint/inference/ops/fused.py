@@ -28,7 +28,6 @@ _LIKE_STANDARD = {
     "DequantizeLinear": quantization.dequantize,
     "FusedGemm": matrices.gemm,
     "GatherND": indexing.gather_nd,
-    "GridSample": vision.grid_sample,
     "QuantizeLinear": quantization.quantize,
     "Trilu": matrices.trilu,
 }
@@ -43,9 +42,14 @@ _LIKE_STANDARD = {
 @operator("DequantizeLinear", domain=DOMAIN, traits=Trait.QUANTIZED, roles=Roles(scales=(Scale(1, 0),)))
 @operator("FusedGemm", domain=DOMAIN, traits=Trait.PRODUCT | Trait.LAYER, roles=Roles(weights=(1,)))
 @operator("GatherND", "Trilu", domain=DOMAIN, traits=Trait.PICKS)
-@operator("GridSample", domain=DOMAIN)
 def like_standard(op: Call) -> Outputs:
     return _LIKE_STANDARD[op.node.op_type](op)
+
+
+@operator("GridSample", domain=DOMAIN)
+def grid_sample(op: Call) -> Outputs:
+    op.dtypes[0] = op.input(0).dtype
+    return vision.grid_sample(op)
 
 
 @operator(

@@ -118,7 +118,10 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
         support = support._replace(cuda=_refused(step, declined), neither=support.cpu)
     if support.cpu is None:
         return support
-    if schema is None or schema.since != registration.since:
+    if schema is None and support.cuda is None and _runs_widened(signature, runtime):
+        # Whether the CPU widens the node or its private body, it runs.
+        body = None
+    elif schema is None or schema.since != registration.since:
         may_have_body = step.operator in _PRIVATE_FUNCTIONS or (schema is not None and schema.is_function)
         body = _UNKNOWN if may_have_body else None
     else:

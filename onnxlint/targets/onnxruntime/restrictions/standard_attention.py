@@ -3,7 +3,6 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import equal
 from onnxlint.inference.registry import operator
-from onnxlint.targets.onnxruntime.kernels import takes
 from onnxlint.targets.onnxruntime.releases import runtime_for
 from onnxlint.targets.onnxruntime.restrictions._contrib import returns
 from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, unsupported
@@ -13,12 +12,7 @@ _EXPAND = "expand the mask to [batch, 1, queries, keys] before the node"
 
 @operator("Attention", since=23)
 def attention(op: Call) -> None:
-    runtime, dtype = runtime_for("{}.{}".format(*op.ledger.release)), op.input(0).dtype
-    if dtype is None or not runtime.is_known:
-        return
-    kernels = tuple(
-        provider for provider in BOTH if takes(runtime, provider, ("", "Attention"), op.opset, dtype)
-    )
+    kernels = _providers_with_kernel(op)
     if not kernels:
         return
     if op.has(4) != op.has(5):
@@ -47,3 +41,15 @@ def attention(op: Call) -> None:
         unsupported(
             op, kernels, feature, _EXPAND, unless=equal(covered, size), left=covered, right=size, what=what
         )
+
+
+def _providers_with_kernel(op: Call) -> tuple[str, ...]:
+    runtime, dtype = runtime_for("{}.{}".format(*op.ledger.release)), op.input(0).dtype
+    registration = runtime.registration("", "Attention", op.opset) if runtime.is_known else None
+    if registration is None:
+        return ()
+    return tuple(
+        provider
+        for provider, kernels in zip(BOTH, (registration.cpu, registration.cuda), strict=True)
+        if any((False, 0) in item.slots and dtype in item.types for kernel in kernels for item in kernel)
+    )
