@@ -1,8 +1,6 @@
 """onnxruntime's own operators are held against its schemas and its kernels, and the real runtime agrees."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import onnx.parser
@@ -10,6 +8,7 @@ import onnxruntime
 import pytest
 
 import onnxlint
+from onnxlint.targets.onnxruntime import releases
 from onnxlint.targets.onnxruntime.releases import SCHEMA_TABLE, runtime_for
 from scripts import schema_table
 from scripts.fused_cases import RECIPES, case_for
@@ -218,10 +217,7 @@ def test_renewing_one_release_keeps_the_schemas_of_the_others():
 
 
 def test_a_standard_model_does_not_read_the_schema_table():
-    code = """if True:
-        import onnxlint, onnx.parser
-        from onnxlint.targets.onnxruntime import releases
-        text = '<ir_version: 9, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
-        onnxlint.lint(onnx.parser.parse_model(text))
-        assert releases._schema_table.cache_info().currsize == 0"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+    releases._schema_table.cache_clear()
+    releases._own_schema.cache_clear()
+    assert errors(one_node(TOKENS, "y = Relu (x)")) == []
+    assert releases._schema_table.cache_info().currsize == 0
