@@ -318,6 +318,57 @@ def _group_norm(r: Random) -> Case:
     return Case([_real(2, 32, 3, 32), _real(32), _real(32)], attributes)
 
 
+@_recipe("DynamicQuantizeMatMul")
+def _dynamic_product(r: Random) -> Case:
+    columns = r.choice([(), (1,), (5,)])
+    inputs = [
+        _real(2, 3, 4),
+        _int(4, 5, dtype="int8"),
+        _real(*columns),
+        _maybe(r, _int(*columns, dtype="int8")),
+    ]
+    return Case([*inputs, _maybe(r, _real(5))], {}, 1, r.choice([(), (1, 2, 3, 4)]))
+
+
+@_recipe("MatMulIntegerToFloat")
+def _integer_product(r: Random) -> Case:
+    columns = r.choice([(), (1,), (5,)])
+    inputs = [_int(2, 3, 4, dtype="uint8"), _int(4, 5, dtype="int8"), _real(), _real(*columns)]
+    zeros = _maybe(r, _int(dtype="uint8")), _maybe(r, _int(*columns, dtype="int8"))
+    return Case([*inputs, *zeros, _maybe(r, _real(5))], {}, 1, r.choice([(), (1, 3, 5, 6)]))
+
+
+@_recipe("QGemm")
+def _quantized_gemm(r: Random) -> Case:
+    columns, zero = r.choice([(), (5,)]), _int(dtype="uint8")
+    weight = [_int(4, 5, dtype="int8"), _real(*columns), _int(*columns, dtype="int8"), _maybe(r, _int(5))]
+    inputs: list[Any] = [_int(3, 4, dtype="uint8"), _real(), zero, *weight, *r.choice([[], [_real(), zero]])]
+    return Case(inputs, {}, 1, tuple(range(1, 9)))
+
+
+@_recipe("QLinearSigmoid", "QLinearLeakyRelu", "QLinearGlobalAveragePool")
+def _quantized_unary(r: Random) -> Case:
+    return Case([_int(2, 3, 4, 4, dtype="uint8"), *[_real(), _int(dtype="uint8")] * 2], {}, 1, (1, 2, 3, 4))
+
+
+@_recipe("FusedMatMul")
+def _fused_product(r: Random) -> Case:
+    flags = _rarely(r, transA=1, transB=1, transBatchA=1, transBatchB=1)
+    return Case([_real(4, 4, 4), r.choice([_real(4, 4), _real(4, 4, 4)])], {"transB": 0} | flags)
+
+
+@_recipe("FusedConv", "FusedGemm")
+def _fused_activation(r: Random) -> Case:
+    name = r.choice(
+        ["Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "Clip", "Gelu", "relu", "Softplus"]
+    )
+    forms: list[list[Any]] = [
+        [_real(1, 2, 4, 4), _real(3, 2, 1, 1), _real(3)],
+        [_real(2, 4), _real(4, 3), _real(3)],
+    ]
+    return Case(r.choice(forms), {"activation": name})
+
+
 def case_for(op_type: str, seed: int) -> Case:
     r = Random(f"{op_type} {seed}")
     case = RECIPES[op_type](r)

@@ -93,7 +93,9 @@ def test_operator_cases(cases, with_constants):
         result = inferred(model)
         outputs = [result.main.facts[info.name] for info in model.graph.output]
         verdicts = {verdict(f, as_array(v)) for f, v in zip(outputs, case.data_sets[0][1], strict=True)}
-        problems += [(case.name, v.message) for v in result.violations if not v.advisory]
+        # A valid case may still be beyond onnxruntime's kernel.
+        stopping = [v for v in result.violations if not v.advisory and v.kind != "kernel-limit"]
+        problems += [(case.name, v.message) for v in stopping]
         problems += [(case.name, gap.reason) for gap in result.gaps]
         if "wrong" in verdicts:
             problems.append((case.name, f"inferred {outputs}"))

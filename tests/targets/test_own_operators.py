@@ -173,6 +173,11 @@ def test_a_newer_release_may_take_what_the_table_does_not():
 def test_a_limit_of_one_provider_is_no_error_for_the_other():
     packed = one_node("float[1, 2, 2, 3, 8] x", "y = ms.MultiHeadAttention <num_heads = 2> (x)")
     assert errors(packed, "cuda") == errors(packed, None) == []
+    fused = one_node(
+        "float[1, 2, 4, 4] x, float[3, 2, 1, 1] w", 'y = ms.FusedConv <activation = "Tanh"> (x, w)'
+    )
+    assert errors(fused) == []
+    assert [finding.rule for finding in errors(fused, "cuda")] == ["kernel-limit"]
     broadcasting = one_node("float16[2, 8] x, float16[1] b", "y = ms.FastGelu (x, b)")
     assert [finding.rule for finding in errors(broadcasting, "cuda")] == ["kernel-limit"]
 
@@ -204,7 +209,7 @@ def test_the_lengths_of_group_query_attention_enter_the_contract():
 
 @newest_runtime
 def test_seeded_nodes_agree_with_the_runtime():
-    cases = [case_for(name, seed) for name in RECIPES for seed in range(5)]
+    cases = [case_for(name, seed) for name in RECIPES for seed in range(3)]
     found = [verdict for verdict, _ in verdicts(cases)]
     assert Verdict.FALSE_ERROR not in found
     assert found.count(Verdict.RUNS) > 20

@@ -15,13 +15,16 @@ from onnxlint.targets.onnxruntime.restrictions._contrib import (
     require_together,
     since,
 )
-from onnxlint.targets.onnxruntime.restrictions._kernels import CUDA, unsupported
+from onnxlint.targets.onnxruntime.restrictions._kernels import CPU, CUDA, unsupported
 
 _SPLIT_WIDTHS = (2560, 5120, 6144, 10240, 12288)
 
 
 @kernel_of("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 def skip_layer_normalization(op: Call) -> None:
+    if not op.node.graph.live.isdisjoint(filter(None, op.node.outputs[1:3])):
+        remedy = "compute the statistics in nodes of their own"
+        unsupported(op, CUDA, "when `mean` or `inv_std_var` is used, as it never writes them", remedy)
     require_rank(op, 0, "the input", 2, 3)
     require_rank(op, 1, "the skip input", *((2,) if len(op.input(0).shape or ()) == 2 else (2, 3)))
 
@@ -67,12 +70,17 @@ def group_norm(op: Call) -> None:
 @kernel_of("RotaryEmbedding")
 def rotary_embedding(op: Call) -> None:
     heads, rotated = op.int_attribute("num_heads", 0), op.int_attribute("rotary_embedding_dim", 0)
-    if rotated > 0 and heads < 1:
+    if rotated > 0 and heads == 0:
         op.fail(
             "invalid-attribute", "{op} needs `num_heads`, since `rotary_embedding_dim` is set", at_load=True
         )
-    if min(heads, rotated) < 0 and since(op, 26):
-        op.fail("invalid-attribute", "`num_heads` and `rotary_embedding_dim` of {op} must not be negative")
+    if min(heads, rotated) < 0:
+        if since(op, 26):
+            remedy = "leave it out, or set it to 0"
+            unsupported(
+                op, CPU, "with a negative `num_heads` or `rotary_embedding_dim`", remedy, at_load=True
+            )
+        return
     require_rank(op, 0, "the input", 3, 4)
     source, (rows, columns) = op.shape(0), op.shape(2)
     length = source[-2]

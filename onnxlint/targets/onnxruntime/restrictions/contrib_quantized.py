@@ -55,6 +55,12 @@ def _require_block_layout(op: Call, bits: int, size: int, has_float_zeros: bool)
         zeros = blocks if has_float_zeros else ceil_div(blocks * bits, 8)
         require_one_of(op, 3, "the zero point", (columns, zeros), (columns * zeros,), kind=KIND)
     require_one_of(op, 4, "`g_idx`", *dict.fromkeys([(rows,), (blocks * size,)]))
+    if groups := op.input(4).shape:
+        feature, remedy = (
+            "with a `g_idx` that stops short of whole blocks",
+            f"pad it to {blocks * size} entries",
+        )
+        unsupported(op, CUDA, feature, remedy, unless=at_least(groups[0], blocks * size))
     require_shape(op, 5, (columns,), "the bias")
 
 
