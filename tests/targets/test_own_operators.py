@@ -131,6 +131,12 @@ def test_a_domain_that_is_not_imported_is_still_checked(node, rule):
     assert not runs(model)
 
 
+@newest_runtime
+def test_a_mask_of_a_type_that_no_kernel_takes_goes_to_the_function_body():
+    model = one_node(f"{SCORES}, float16[2, 1, 1, 4] m", "y = Attention (q, q, q, m)", opset=24)
+    assert (not errors(model)) == runs(model)
+
+
 def test_a_deprecated_operator_is_held_against_its_schema():
     model = one_node("float[1, 4, 2] x, float[2] w", "y = GroupNormalization (x, w, w)", opset=18)
     assert [finding.rule for finding in errors(model)] == ["missing-attribute"]

@@ -239,8 +239,8 @@ def embed_layer_normalization(op: Call) -> list[Shape]:
     require_in_range(op, op.input(0), words, 0)
     positions = op.shape(3, rank=2)[0]
     if op.has(8) and not is_quantized:
-        if len(op.input(8).shape or ()) <= 2:
-            require_shape(op, 8, (None, length), "`position_ids`", "shape-mismatch")
+        further = (None for _ in (op.input(8).shape or ())[2:])
+        require_shape(op, 8, (None, length, *further), "`position_ids`", "shape-mismatch")
         require_in_range(op, op.input(8), positions, 0)
     else:
         template = "index {index} of {op} is out of range for its {size} positions"

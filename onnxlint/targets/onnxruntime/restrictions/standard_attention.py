@@ -3,7 +3,7 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import equal
 from onnxlint.inference.registry import operator
-from onnxlint.targets.onnxruntime.releases import runtime_for
+from onnxlint.targets.onnxruntime.releases import Kernel, runtime_for
 from onnxlint.targets.onnxruntime.restrictions._contrib import returns
 from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, unsupported
 
@@ -44,12 +44,21 @@ def attention(op: Call) -> None:
 
 
 def _providers_with_kernel(op: Call) -> tuple[str, ...]:
-    runtime, dtype = runtime_for("{}.{}".format(*op.ledger.release)), op.input(0).dtype
+    runtime = runtime_for("{}.{}".format(*op.ledger.release))
     registration = runtime.registration("", "Attention", op.opset) if runtime.is_known else None
     if registration is None:
         return ()
     return tuple(
         provider
         for provider, kernels in zip(BOTH, (registration.cpu, registration.cuda), strict=True)
-        if any((False, 0) in item.slots and dtype in item.types for kernel in kernels for item in kernel)
+        if any(_takes_inputs(op, kernel) for kernel in kernels)
+    )
+
+
+def _takes_inputs(op: Call, kernel: Kernel) -> bool:
+    return all(
+        op.input(index).dtype in constraint.types
+        for constraint in kernel
+        for is_output, index in constraint.slots
+        if not is_output and op.has(index)
     )
