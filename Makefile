@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 # onnxruntime-gpu runs on the CPU too, but has no wheels for macOS.
 RUNTIME ?= $(if $(filter Darwin,$(shell uname -s)),cpu,gpu)
 READY := $(VENV)/.installed
+OLDEST ?= .venv-oldest
 
-.PHONY: demo test test-gpu lint docs snapshots bench fuzz
+.PHONY: demo test test-oldest test-gpu lint docs snapshots bench fuzz
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -18,6 +19,18 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+
+$(OLDEST)/.installed: pyproject.toml .ci/oldest.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --no-compile --requirement .ci/oldest.txt --editable ".[cpu]"
+	touch $@
+
+# What leans most on onnx, numpy, onnxruntime and typer. `OLDEST_TESTS=tests` runs everything.
+OLDEST_TESTS ?= tests/test_old_stack.py tests/graph tests/cli/test_inspection.py tests/test_journey.py \
+	tests/rules/test_examples.py tests/rules/test_opsets.py tests/surgery tests/execution/test_execution.py
+
+test-oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/pytest --quiet $(OLDEST_TESTS)
 
 test-gpu: $(READY)
 	$(BIN)/python -m pip install --quiet "onnxruntime-gpu[cuda,cudnn]"

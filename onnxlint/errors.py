@@ -17,5 +17,9 @@ class UnreadableModelError(OnnxlintError):
         self.remedy = remedy
 
 
+class NewerFormatError(UnreadableModelError):
+    """The input may be a sound model that the installed onnx is too old to read. `lint` lists it as skipped."""
+
+
 class LintError(OnnxlintError):
     """Raised by `Report.raise_for_errors` when a model has errors or a check could not run."""

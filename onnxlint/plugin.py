@@ -35,6 +35,7 @@ from onnxlint.graph import (
     source_of,
 )
 from onnxlint.graph.exported_ranges import exported_maxima
+from onnxlint.graph.native import is_beyond_onnx
 from onnxlint.graph.storage import ProblemKind
 from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
@@ -141,6 +142,7 @@ __all__ = [
     "has_too_many_axes",
     "input_origin",
     "is_batch",
+    "is_beyond_onnx",
     "is_full_reduction",
     "listed",
     "most_axes",

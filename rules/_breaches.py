@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from onnx.onnx_ml_pb2 import IR_VERSION
-
-from onnxlint.plugin import Context, Graph, GraphRole, Severity
+from onnxlint.plugin import Context, Graph, GraphRole, Severity, dtypes
 
 
 def knows_all_types(context: Context) -> bool:
-    """False for a file of a newer format than the installed onnx, whose element types it may lack."""
-    return context.model.ir_version <= IR_VERSION
+    """False for a file of a newer format than onnxlint and the installed onnx know the types of."""
+    return context.model.ir_version <= dtypes.NEWEST_IR_VERSION
 
 
 def error_if(refused: bool) -> Severity:

@@ -5,7 +5,7 @@ import sys
 
 from onnxlint.cli.signals import Stopped, stopping_cleanly
 from onnxlint.cli.streams import watched_streams
-from onnxlint.errors import OnnxlintError, UnreadableModelError
+from onnxlint.errors import NewerFormatError, OnnxlintError, UnreadableModelError
 
 _INTERRUPTED = 130
 
@@ -40,7 +40,7 @@ def _run(arguments: list[str]) -> int | str | None:
         tell(f"onnxlint: error: {error}")
         if isinstance(error, UnreadableModelError) and error.remedy:
             tell(f"  help: {error.remedy}")
-        return 1 if isinstance(error, UnreadableModelError) else 2
+        return 1 if isinstance(error, UnreadableModelError) and not isinstance(error, NewerFormatError) else 2
     except Exception:
         # Python's own status would be 1, which means findings.
         import traceback

@@ -27,8 +27,12 @@ def prepare() -> None:
     for name in _PARTS:
         spec = importlib.machinery.PathFinder.find_spec(name, package.submodule_search_locations)
         if name not in sys.modules and spec is not None and spec.loader is not None:
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+            try:
+                module = sys.modules[name] = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(module)
+            except ImportError:
+                # It needs its package after all. The ordinary import follows, and reports a real fault.
+                sys.modules.pop(name, None)
     sys.meta_path.insert(0, _Reunion(package))
 
 

@@ -14,6 +14,7 @@ from onnxlint.diagnostics.findings import Finding
 from onnxlint.diagnostics.reports import Report
 from onnxlint.engine.linter import lint_model
 from onnxlint.engine.rule import Example, Rule
+from onnxlint.graph.text_formats import parse_syntax
 
 _OTHER_DOMAINS = {"ai.onnx.ml": 3, "ai.onnx.preview.training": 1, "com.microsoft": 1}
 
@@ -27,7 +28,7 @@ def build_model(example: Example | str, **arguments: Any) -> onnx.ModelProto:
         opsets = {"": example.opset} | {name: v for name, v in _OTHER_DOMAINS.items() if f"{name}." in text}
         imports = ", ".join(f'"{name}": {version}' for name, version in opsets.items())
         text = f"<ir_version: 10, opset_import: [{imports}]>\n{text}"
-    model = onnx.parser.parse_model(text)
+    model = parse_syntax(text)
     generator = np.random.default_rng(0)
     for name, weight in example.weights.items():
         array = generator.uniform(0.1, 1, weight).astype(np.float32) if isinstance(weight, tuple) else weight

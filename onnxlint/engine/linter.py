@@ -20,7 +20,7 @@ from onnxlint.engine.absent_names import MISSING_AXIS_RULE, AbsentNames
 from onnxlint.engine.catalog import Catalog, load_catalog
 from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Rule, UnreadableModel
-from onnxlint.errors import OnnxlintError, UnreadableModelError, UsageError
+from onnxlint.errors import NewerFormatError, OnnxlintError, UnreadableModelError, UsageError
 from onnxlint.graph import Model, ModelSource, load
 from onnxlint.inference.inputs import ranges_first
 
@@ -44,6 +44,8 @@ def lint_model(
     path = path_of(source)
     try:
         model = load(source)
+    except NewerFormatError as error:
+        return Report(path=path, findings=(), skipped=(*catalog.failures, Skipped("model", str(error), True)))
     except UnreadableModelError as error:
         finding = UnreadableModel().finding(str(error), help=error.remedy)
         return Report(path=path, findings=(finding,), skipped=tuple(catalog.failures))
@@ -107,7 +109,7 @@ def _execute(analysis: Analysis, settings: Settings) -> Execution | None:
         return None
     from onnxlint.execution.execution import execute
 
-    return execute(analysis, settings.run)
+    return execute(analysis, replace(settings.run, target_version=settings.runtime_version))
 
 
 def _confirmed(finding: Finding, execution: Execution | None) -> Finding:

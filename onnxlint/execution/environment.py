@@ -46,6 +46,12 @@ def cannot_import(error: str, provider: str) -> str:
     return f"onnxruntime cannot be imported ({error}); run `pip uninstall onnxruntime onnxruntime-gpu`, then {install}"
 
 
+def missing_feature(error: str, version: str | None) -> str | None:
+    """What the worker found the installed onnxruntime too old for, if that is the error."""
+    kind, _, lack = error.partition(": ")
+    return f"the installed onnxruntime {version} {lack}; upgrade it" if kind == "RuntimeTooOld" else None
+
+
 def built_without_cuda(wheels: Sequence[str]) -> str:
     if len(wheels) > 1:
         return f"onnxruntime and onnxruntime-gpu are both installed, and overwrite each other; {_REINSTALL}"

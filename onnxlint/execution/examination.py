@@ -26,6 +26,7 @@ from onnxlint.execution.observations import (
     Refusal,
     WrongShape,
 )
+from onnxlint.execution.old_runtimes import excuse_if_too_new
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.outputs import (
     nan_on_awkward_inputs,
@@ -86,6 +87,7 @@ class Examination:
         self._session = session
         self._provider = provider
         self._record = record
+        self._target_version = options.target_version
         self._tolerance = Tolerance.of(session.analysis.inference, options)
         self._left_out: set[tuple[str, str]] = set()
 
@@ -96,6 +98,8 @@ class Examination:
             # The CPU has few kernels for bfloat16, and the copy that rounds needs none.
             self._session = Session(self._session.analysis, self._session.runner, true_floats=True)
             failure = failure if load_failure(self._session, self._provider) else None
+        if failure is not None:
+            excuse_if_too_new(self._session, self._provider, self._target_version)
         record.provider, record.runtime_version = self._provider, self._session.runner.version
         if failure is not None:
             record.failures.append(failure)

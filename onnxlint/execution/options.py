@@ -19,3 +19,5 @@ class RunOptions:
     """Seconds that one load or one run may take."""
     device_id: int = 0
     custom_op_libraries: tuple[str, ...] = ()
+    target_version: str | None = None
+    """The release that the model is meant for, which need not be the installed one; by default the newest."""

@@ -12,7 +12,7 @@ import numpy as np
 from onnxlint.errors import UsageError
 from onnxlint.execution import environment
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import BrokenEnvironment, Child, FailureKind, RuntimeFailure
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, Child, FailureKind, RuntimeFailure
 from onnxlint.execution.programs import Program
 
 Values = Mapping[str, Any]
@@ -64,6 +64,8 @@ class Runner:
         try:
             return self._child.request(method, *arguments, timeout=self._options.timeout)
         except RuntimeFailure as failure:
+            if reason := environment.missing_feature(failure.text, self.version):
+                raise CannotRun(reason) from failure
             # Some CUDA errors make every later call in the process fail too.
             if failure.kind != FailureKind.ERROR or provider == "cuda":
                 self._stop()

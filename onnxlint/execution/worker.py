@@ -5,6 +5,7 @@ Each request is a pickled (method of `Worker`, arguments); each reply is (succee
 
 import contextlib
 import ctypes
+import math
 import os
 import pickle
 import signal
@@ -17,6 +18,10 @@ _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _PR_SET_PDEATHSIG = 1
 _TYPES_BEYOND_NUMPY = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
+
+
+class RuntimeTooOld(Exception):
+    """`environment.missing_feature` knows it by its name."""
 
 
 class Worker:
@@ -82,12 +87,16 @@ class Worker:
         if folder is not None:
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         if files:
+            if not hasattr(options, "add_external_initializers_from_files_in_memory"):
+                raise RuntimeTooOld("cannot take so large a model from memory")
             blocks = list(files.values())
             options.add_external_initializers_from_files_in_memory(list(files), blocks, [*map(len, blocks)])
         for library in libraries:
             options.register_custom_ops_library(library)
         cuda = [] if device_id is None else [(_CUDA, {"device_id": device_id, "use_tf32": 0})]
-        self._session = onnxruntime.InferenceSession(model, options, [*cuda, _CPU], enable_fallback=0)
+        # Older releases ignore the folder's entry, and look for external data in the working directory.
+        with contextlib.nullcontext() if folder is None else contextlib.chdir(folder):
+            self._session = onnxruntime.InferenceSession(model, options, [*cuda, _CPU], enable_fallback=0)
         self._session.disable_fallback()
         return device_id is None or _CUDA in self._session.get_providers()
 
@@ -128,21 +137,23 @@ def _wrapped(array: Any) -> Any:
 
     if not _is_beyond_numpy(array):
         return OrtValue.ortvalue_from_numpy(array)
-    from onnx import helper
+    if not hasattr(OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        raise RuntimeTooOld(f"cannot be given {array.dtype.name} inputs from Python")
+    from onnxlint.graph import dtypes
 
-    code = helper.np_dtype_to_tensor_dtype(array.dtype)
+    code = dtypes.CODES[array.dtype.name]
     return OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), code)
 
 
 def _unwrapped(value: Any) -> Any:
-    from onnx import TensorProto, numpy_helper
+    from onnxlint.graph import dtypes, narrow_types
 
     if not value.is_tensor():
         return value
-    data = ctypes.string_at(value.data_ptr(), size) if (size := value.tensor_size_in_bytes()) else b""
-    return numpy_helper.to_array(
-        TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
-    )
+    dtype, count = dtypes.NAMES[value.element_type()], math.prod(value.shape())
+    size = (count * (dtypes.bits(dtype) or 0) + 7) // 8
+    data = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return narrow_types.from_raw_data(data, dtype, count).reshape(value.shape())
 
 
 def _leave_nothing_behind(parent: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from onnx.onnx_ml_pb2 import TensorProto
+from onnx.onnx_ml_pb2 import IR_VERSION, TensorProto
 
 _SPECIAL_NAMES = {
     "float": "float32",
@@ -12,6 +12,16 @@ _SPECIAL_NAMES = {
     "float6e3m2": "float6_e3m2fn",
     "float8e8m0": "float8_e8m0fnu",
 }
+# The oldest supported onnx lacks these, and a code never changes its meaning.
+_LATER_TYPES = {
+    "FLOAT4E2M1": 23,
+    "FLOAT8E8M0": 24,
+    "UINT2": 25,
+    "INT2": 26,
+    "FLOAT6E2M3": 27,
+    "FLOAT6E3M2": 28,
+}
+_IR_VERSION_OF_LATER_TYPES = 14
 
 
 def from_onnx_name(name: str) -> str:
@@ -20,7 +30,13 @@ def from_onnx_name(name: str) -> str:
     return _SPECIAL_NAMES.get(name) or name.replace("float8e", "float8_e")
 
 
-NAMES: dict[int, str] = {code: from_onnx_name(name) for name, code in TensorProto.DataType.items() if code}
+NAMES: dict[int, str] = {
+    code: from_onnx_name(name)
+    for name, code in (*TensorProto.DataType.items(), *_LATER_TYPES.items())
+    if code
+}
+NEWEST_IR_VERSION: int = max(IR_VERSION, _IR_VERSION_OF_LATER_TYPES)
+"""A file of a later format may have types that `NAMES` lacks."""
 CODES: dict[str, int] = {name: code for code, name in NAMES.items()}
 FLOATS = frozenset(name for name in CODES if "float" in name)
 INTEGERS = frozenset(name for name in CODES if "int" in name)

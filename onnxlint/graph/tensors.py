@@ -11,7 +11,7 @@ from onnx.onnx_ml_pb2 import SparseTensorProto, TensorProto
 
 from onnxlint import limits
 from onnxlint.errors import OnnxlintError
-from onnxlint.graph import dtypes, wire
+from onnxlint.graph import dtypes, narrow_types, wire
 from onnxlint.graph.storage import ProblemKind, Span, Storage, TensorProblem
 from onnxlint.graph.strings import decoded
 
@@ -30,6 +30,7 @@ _TYPED_FIELDS = {
     "uint64": "uint64_data",
     "string": "string_data",
 }
+_IN_UINT64 = ("uint32", "uint64")
 _PACKED_FIELD_NAMES = {4: "float_data", 10: "double_data"}
 _NUMPY_TYPES = {
     name: np.dtype(name).newbyteorder("<")
@@ -183,7 +184,13 @@ class Tensor:
             return np.array([decoded(item) for item in self._typed_field()], dtype=object)
         if self.dtype in ("float32", "float64", "int32", "int64"):
             return np.array(self._typed_field(), dtype=self.dtype)
-        return _decode_with_onnx(self._proto)
+        dtype = self.dtype or ""
+        if dtype in ("complex64", "complex128"):
+            return np.array(self._typed_field(), f"f{np.dtype(dtype).itemsize // 2}").view(dtype)
+        if dtype in _NUMPY_TYPES and dtype != "float16":
+            return np.array(self._typed_field(), np.uint64 if dtype in _IN_UINT64 else np.int64).astype(dtype)
+        entries = np.array(self._typed_field(), np.int32)
+        return _widened(narrow_types.from_int32_data(entries, dtype, self.size), dtype)
 
     def _from_bytes(self, block: bytes, count: int) -> Array:
         if self.dtype in _NUMPY_TYPES:
@@ -191,7 +198,7 @@ class Tensor:
         if self.dtype == "bfloat16":
             widened: Array = np.left_shift(np.frombuffer(block, "<u2"), 16, dtype=np.uint32)
             return widened.view(np.float32)
-        return _decode_with_onnx(TensorProto(data_type=self._proto.data_type, dims=[count], raw_data=block))
+        return _widened(narrow_types.from_raw_data(block, self.dtype or "", count), self.dtype or "")
 
 
 class SparseTensor(Tensor):
@@ -239,11 +246,7 @@ class SparseTensor(Tensor):
         return None
 
 
-def _decode_with_onnx(proto: TensorProto) -> Array:
-    from onnx import numpy_helper
-
-    values = numpy_helper.to_array(proto).reshape(-1)
-    dtype = dtypes.NAMES[proto.data_type]
+def _widened(values: Array, dtype: str) -> Array:
     if dtype in _NUMPY_TYPES:
         return values
     return values.astype(np.float32 if dtype in dtypes.FLOATS else np.uint8 if dtype[0] == "u" else np.int8)

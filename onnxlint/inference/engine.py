@@ -8,6 +8,7 @@ from typing import Any
 
 from onnxlint import limits
 from onnxlint.graph import AttributeReference, Function, Graph, Model, Node, ValueInfo, ValueKind
+from onnxlint.graph.native import is_beyond_onnx
 from onnxlint.inference import outputs, signatures
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.call import Call, Failed, LimitReached, Unknown
@@ -26,6 +27,9 @@ from onnxlint.inference.scenario import Scenario
 from onnxlint.inference.schemas import Schema, newest_opset, newest_schema
 
 _MOST_NAMED_GAPS = 16
+_STALE_SIGNATURE = (
+    "it does not fit the last signature that the installed onnx has, which is older than its opset"
+)
 
 
 def infer(
@@ -174,7 +178,9 @@ class _Engine:
             if flaw is None:
                 bound, flaw = signatures.bind_types(step, schema)
         result: Outputs = None
-        if flaw is not None:
+        if flaw is not None and is_beyond_onnx(step.node.domain, step.opset):
+            self._give_up(op, GapKind.UNKNOWN_OPERATOR, _STALE_SIGNATURE)
+        elif flaw is not None:
             op.record(False, flaw.kind, flaw.template, flaw.operands, at_load=True)
             op.doubts |= {FAILED}
         elif schema is not None or _could_be_well_formed(step.node):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from onnxlint import limits
-from onnxlint.graph import ValueKind
+from onnxlint.graph import ValueKind, dtypes
+from onnxlint.graph.native import is_beyond_onnx
 from onnxlint.inference.call import Call
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Expr, SymbolKind, depends_on_inputs_only, of_atom
@@ -37,7 +38,7 @@ def imply_type(op: Call, facts: Facts, index: int, schema: Schema | None, bound:
     if index in op.dtypes:
         facts.dtype = op.dtypes[index]
     elif parameter is None:
-        facts.dtype = op.input(0).dtype
+        facts.dtype = _guessed_type(op)
     elif parameter.variable in bound:
         model = op.input(bound[parameter.variable])
         facts.kind, facts.dtype = model.kind, model.dtype
@@ -49,6 +50,15 @@ def imply_type(op: Call, facts: Facts, index: int, schema: Schema | None, bound:
         facts.kind = ValueKind.TENSOR
     elif facts.dtype is None and facts.shape is None and facts.kind == ValueKind.TENSOR:
         facts.kind = None
+
+
+def _guessed_type(op: Call) -> str | None:
+    """Without a signature, that of the first input; for a new standard operator, only if all floats agree."""
+    first = op.input(0).dtype
+    if not is_beyond_onnx(op.node.domain, op.opset):
+        return first
+    floats = {facts.dtype for facts in op.inputs if facts is not None and facts.dtype in dtypes.FLOATS}
+    return first if floats == {first} else None
 
 
 def settle(op: Call, facts: Facts) -> None:

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx.onnx_ml_pb2 import GraphProto, SparseTensorProto, TensorProto, ValueInfoProto
 
 from onnxlint import limits
-from onnxlint.graph import Tensor, dtypes
+from onnxlint.graph import Tensor, dtypes, narrow_types
 from onnxlint.graph.protos import Body, bodies_of, nested_in, tensors_of
 from onnxlint.graph.strings import decoded
 from onnxlint.surgery.draft import Draft, remove_where
@@ -158,8 +158,10 @@ def _blank(name: str, tensor: Tensor) -> SparseTensorProto:
             odd[start + int(index)] = float(chunk[index])
         start += len(chunk)
     odd = odd or {0: 1}
-    dtype = helper.tensor_dtype_to_np_dtype(dtypes.CODES[tensor.dtype or ""])
-    values = numpy_helper.from_array(np.array(list(odd.values())).astype(dtype), name)
+    data = narrow_types.to_raw_data(np.array(list(odd.values())), tensor.dtype or "")
+    values = TensorProto(
+        name=name, data_type=dtypes.CODES[tensor.dtype or ""], dims=[len(odd)], raw_data=data
+    )
     return helper.make_sparse_tensor(
         values, numpy_helper.from_array(np.array(list(odd), np.int64)), tensor.shape
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Node, counted, newest_opset, newest_schema, schema_for
+from onnxlint.plugin import Context, Node, counted, is_beyond_onnx, newest_opset, runtime_for, schema_for
 
 _PYTORCH_DOMAINS = ("org.pytorch.aten", "org.pytorch.prim", "pkg.torch.ops", "aten", "prim")
 
@@ -15,6 +15,7 @@ class Standing(StrEnum):
     DEPRECATED = auto()
     NEWER = auto()
     NONSTANDARD = auto()
+    UNCHECKED = auto()  # the installed onnx is too old to have it
     UNKNOWN = auto()
 
 
@@ -41,6 +42,18 @@ def uses(context: Context, standing: Standing) -> list[Use]:
 
 def domain_label(domain: str) -> str:
     return domain or "ai.onnx"
+
+
+def first_opset(domain: str, op_type: str) -> int | None:
+    """Where a standard operator begins. The kernel table has those that the installed onnx is too old for."""
+    runtime = runtime_for(None)
+    for opset in range(1, max(newest_opset(domain) or 0, runtime.max_opset_of(domain) or 0) + 1):
+        registration = runtime.registration(domain, op_type, opset)
+        if schema_for(domain, op_type, opset) or (
+            registration and is_beyond_onnx(domain, registration.since)
+        ):
+            return opset
+    return None
 
 
 def _by_standing(context: Context) -> dict[Standing, list[Use]]:
@@ -75,6 +88,8 @@ def _standing(context: Context, use: Use) -> Standing | None:
     if (registration and registration.deprecated) or (schema and schema.deprecated):
         return Standing.DEPRECATED
     if runtime.knows(domain, op_type, opset):
+        if schema is None and is_beyond_onnx(domain, registration.since if registration else opset):
+            return Standing.UNCHECKED
         # It knows the signatures of a few TensorRT plugins, but has no kernels for them.
         return None if schema or op_type.endswith("_TRT") else Standing.NONSTANDARD
     if domain in context.custom_domains or domain_label(domain) in context.custom_domains:
@@ -85,10 +100,10 @@ def _standing(context: Context, use: Use) -> Standing | None:
     if limit is not None and not 1 <= opset <= limit:
         # The import itself is at fault, and is reported.
         return None
-    if schema is None and newest_schema(domain, op_type) is not None:
+    if schema is None and (first_opset(domain, op_type) or 0) > opset:
         return Standing.NEWER
     has_functions = any(function.domain == domain for function in context.model.functions)
-    if limit is not None or newest_opset(domain) or has_functions:
+    if limit is not None or newest_opset(domain) or is_beyond_onnx(domain, opset) or has_functions:
         return Standing.UNKNOWN
     return None if _is_vouched_for(context) else Standing.CUSTOM
 

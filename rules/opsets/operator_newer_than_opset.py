@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_many, newest_opset, schema_for
+from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_many
 
 from .._frames import in_branch, in_function
-from ._operators import Standing, uses
+from ._operators import Standing, first_opset, uses
 
 
 class OperatorNewerThanOpset(Rule):
@@ -34,8 +34,7 @@ class OperatorNewerThanOpset(Rule):
     def check(self, context: Context) -> Iterator[Finding]:
         findings = []
         for use in uses(context, Standing.NEWER):
-            opsets = range(1, (newest_opset(use.domain) or 0) + 1)
-            first = next((opset for opset in opsets if schema_for(use.domain, use.op_type, opset)), None)
+            first = first_opset(use.domain, use.op_type)
             findings.append(
                 self.finding(
                     f"`{use.operator}` exists from opset {first} on, but the model has opset {use.opset}",

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
 
-from .._breaches import error_if, graphs_in_file, tolerance
+from .._breaches import error_if, graphs_in_file, knows_all_types, tolerance
 from .._frames import in_branch
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
@@ -41,6 +41,8 @@ class UnsupportedIrVersion(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         version, runtime = context.model.ir_version, context.deployment.runtime
+        if not knows_all_types(context):
+            context.skip("element-types", f"the installed onnx lacks those that IR version {version} may add")
         if not context.model.skeleton.HasField("ir_version"):
             yield self.finding(
                 "the model has no IR version", key="no", help="set `model.ir_version` before saving"

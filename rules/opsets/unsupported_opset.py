@@ -1,10 +1,20 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Fix, Rule, Severity, newest_opset, runtime_for
+from onnxlint.plugin import (
+    Context,
+    Example,
+    Finding,
+    Fix,
+    Rule,
+    Severity,
+    is_beyond_onnx,
+    quoted,
+    runtime_for,
+)
 
 from .._frames import in_function
 from ._imports import imports_of
-from ._operators import domain_label
+from ._operators import Standing, domain_label, uses
 
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
 _OLDEST_SUPPORTED = 7
@@ -44,9 +54,8 @@ class UnsupportedOpset(Rule):
         used = {node.domain for graph in model.graphs if context.loader.loads(graph) for node in graph.nodes}
         for domain, version in dict(sorted(imports_of(model) + in_functions)).items():
             limit = runtime.max_opset_of(domain)
-            if version > (newest_opset(domain) or version):
-                reason = f"the installed onnx lacks the signatures of `{domain_label(domain)}` {version}"
-                context.skip("operator-signatures", reason)
+            if is_beyond_onnx(domain, version):
+                context.skip("operator-signatures", _unchecked(context, domain, version))
             if limit is not None and version > limit:
                 yield self._too_new(context, domain, version, limit)
         void = {domain: version for domain, version in in_functions if version < 1}
@@ -80,3 +89,12 @@ class UnsupportedOpset(Rule):
             help="no node uses this domain, so remove its import" if is_unused else help,
             fix=fix if is_unused else None,
         )
+
+
+def _unchecked(context: Context, domain: str, version: int) -> str:
+    new = dict.fromkeys(use.op_type for use in uses(context, Standing.UNCHECKED) if use.domain == domain)
+    return (
+        f"the installed onnx lacks the signatures of `{domain_label(domain)}` {version}"
+        + (f", and has none at all for {quoted(new)}" if new else "")
+        + "; upgrade onnx to have types, attributes and numbers of inputs checked"
+    )

@@ -1,5 +1,7 @@
 """What the rules about failed loads and runs have in common."""
 
+import re
+
 from onnxlint.plugin import Context, Excuse, Failure, FailureKind, Finding, Node, Rule, Severity, Stage, Step
 
 _DOUBTS = {
@@ -27,6 +29,7 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
         notes.append(_AVOIDED if failure.avoided else _DOUBTS[failure.doubt])
     if failure.only_optimized:
         notes.append(_ONLY_OPTIMIZED)
+    notes += _older_runtime(context)
     if _is_foreseen(context, failure):
         severity, help = Severity.INFO, None
         notes = [notes[0], "this confirms what was found without running the model"]
@@ -43,6 +46,15 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
         severity=severity,
         witness=witness,
     )
+
+
+def _older_runtime(context: Context) -> list[str]:
+    installed, target = context.execution and context.execution.runtime_version, context.deployment.runtime
+    if not installed or tuple(map(int, re.findall(r"\d+", installed)[:2])) >= target.release:
+        return []
+    return [
+        f"this is the installed onnxruntime {installed}; the target, {target.version}, may behave otherwise"
+    ]
 
 
 def _is_foreseen(context: Context, failure: Failure) -> bool:

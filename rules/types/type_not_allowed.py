@@ -9,6 +9,7 @@ from onnxlint.plugin import (
     Trait,
     Wording,
     fold_many,
+    is_beyond_onnx,
     listed,
     schema_for,
 )
@@ -99,7 +100,7 @@ class TypeNotAllowed(_SignatureRule):
         }
         for step in steps.values():
             op, result = step.node.op_type, step.output()
-            schema = schema_for("", op, step.opset)
+            schema = None if is_beyond_onnx("", step.opset) else schema_for("", op, step.opset)
             parameter = schema.output(0) if schema else None
             if parameter and result.dtype and not result.doubts and result.dtype not in parameter.allowed:
                 allowed = listed(sorted(parameter.allowed), limit=6).replace(" and ", " or ")

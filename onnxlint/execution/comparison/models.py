@@ -13,6 +13,7 @@ from onnxlint.execution.failures import attempt, load_failure, witness_of
 from onnxlint.execution.inputs.arrays import checked_feed, numpy_type, type_name
 from onnxlint.execution.inputs.trials import plan
 from onnxlint.execution.observations import inputs_text
+from onnxlint.execution.old_runtimes import excuse_if_too_new
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, RuntimeFailure
 from onnxlint.execution.runner import Runner, Values
@@ -60,6 +61,7 @@ class _Comparer:
         self._old = old
         self._new = new
         self._provider = provider
+        self._target_version = options.target_version
         tolerances = (Tolerance.of(session.analysis.inference, options) for session in (old, new))
         self._tolerance = max(tolerances, key=lambda tolerance: tolerance.relative)
         self._differences: dict[str | None, str] = {}
@@ -88,6 +90,7 @@ class _Comparer:
     def _old_runs(self, feed: Values) -> list[Run]:
         trials = plan(self._old.analysis, feed)
         if failure := load_failure(self._old, self._provider):
+            excuse_if_too_new(self._old, self._provider, self._target_version)
             raise CannotRun(f"the old model does not load: {failure.reason}")
         attempts = [attempt(self._old, trial, self._provider) for trial in trials]
         if runs := [run for run, _ in attempts if run is not None]:
@@ -96,6 +99,7 @@ class _Comparer:
 
     def _new_outputs(self, runs: list[Run]) -> Iterator[tuple[Run, Values]]:
         if failure := load_failure(self._new, self._provider):
+            excuse_if_too_new(self._new, self._provider, self._target_version)
             self._differ(None, f"the new model does not load: {failure.reason}")
             return
         for run in runs:

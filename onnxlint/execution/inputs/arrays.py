@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxlint.errors import UsageError
-from onnxlint.graph import Graph, ValueInfo, ValueKind, dtypes
+from onnxlint.graph import Graph, ValueInfo, ValueKind, dtypes, narrow_types
 from onnxlint.graph.tensors import Array
 from onnxlint.text import format_shape, quoted, unknown_name
 
@@ -50,13 +50,7 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> Array:
 
 
 def numpy_type(dtype: str) -> np.dtype[Any]:
-    if dtype == "string":
-        return np.dtype(object)
-    if dtype in np.sctypeDict:
-        return np.dtype(dtype)
-    from onnx import helper
-
-    return helper.tensor_dtype_to_np_dtype(dtypes.CODES[dtype])
+    return np.dtype(object) if dtype == "string" else narrow_types.numpy_type(dtype)
 
 
 def type_name(array: Array) -> str:

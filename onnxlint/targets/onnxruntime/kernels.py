@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from functools import cache
 from typing import NamedTuple
 
+from onnxlint.graph.native import is_beyond_onnx
 from onnxlint.inference import signatures
 from onnxlint.inference.facts import FAILED, Step
 from onnxlint.inference.schemas import Schema, newest_opset, schema_for
@@ -123,7 +124,7 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
         body = None
     elif schema is None or schema.since != registration.since:
         may_have_body = step.operator in _PRIVATE_FUNCTIONS or (schema is not None and schema.is_function)
-        body = _UNKNOWN if may_have_body else None
+        body = _UNKNOWN if may_have_body or is_beyond_onnx(node.domain, step.opset) else None
     else:
         body = _body_support(step, schema, runtime)
     return _with_detours(support, body, _runs_widened(signature, runtime))
