@@ -29,8 +29,9 @@ $(OLDEST)/.installed: pyproject.toml .ci/oldest.txt
 OLDEST_TESTS ?= tests/test_old_stack.py tests/graph tests/cli/test_inspection.py tests/test_journey.py \
 	tests/rules/test_examples.py tests/rules/test_opsets.py tests/surgery tests/execution/test_execution.py
 
+# Compiling only what is imported is quicker than letting pip compile everything.
 test-oldest: $(OLDEST)/.installed
-	$(OLDEST)/bin/pytest --quiet $(OLDEST_TESTS)
+	PYTHONDONTWRITEBYTECODE= $(OLDEST)/bin/pytest --quiet $(OLDEST_TESTS)
 
 test-gpu: $(READY)
 	$(BIN)/python -m pip install --quiet "onnxruntime-gpu[cuda,cudnn]"
