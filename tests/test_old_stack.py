@@ -12,12 +12,12 @@ import pytest
 import onnxlint
 from onnxlint.engine.examples import build_model
 from onnxlint.graph import dtypes
-from onnxlint.graph.newer_syntax import parse_with_node_names
+from onnxlint.graph.newer_syntax import parse_with_names
 from onnxlint.plugin import is_beyond_onnx, runtime_for
 from tests import command_line
 from tests.command_line import GALLERY, ROOT
 from tests.execution.running import RELU, is_clean, outline, reasons, run
-from tests.versions import ONNX, RUNTIME
+from tests.versions import RUNTIME, needs_onnx
 
 INSTALLED = "{}.{}".format(*RUNTIME)
 ATTENTION = "g (float[1, 2, 3, 4] x) => (float[1, 2, 3, 4] y) { y = Attention(x, x, x) }"
@@ -77,7 +77,7 @@ def test_node_names_in_text_need_no_new_parser():
         ["a/b"] y = If(c) <then_branch = t () => (float[n] a) { [inner] a = Neg(h) },
                            else_branch = e () => (float[n] b) { b = Abs(h) }>
     }"""
-    first, constant, branch = parse_with_node_names(text).graph.node
+    first, constant, branch = parse_with_names(text).graph.node
     inner = branch.attribute[0].g.node[0]
     named = [(node.name, *node.output) for node in (first, constant, branch, inner)]
     assert named == [("first", "h"), ("", "s"), ("a/b", "y"), ("inner", "a")]
@@ -93,12 +93,33 @@ def test_text_of_a_newer_format_neither_passes_nor_fails(tmp_path):
         assert "upgrade onnx" in done.stdout + done.stderr
 
 
-def test_names_in_quotes_are_read_or_skipped():
-    report = onnxlint.lint(
-        b'<ir_version: 10, opset_import: ["": 18]> g (float[2] "a/x") => (float[2] y) { y = Relu("a/x") }'
-    )
-    assert not report.findings
-    assert report.complete == (ONNX >= (1, 18))
+def test_names_in_quotes_need_no_new_parser():
+    text = """<ir_version: 10, opset_import: ["": 18], producer_name: "p">
+    g (float["n + 1"] "a/x") => (float[m] "a/y") <float "t:0" = {1}, string[2] s = {"a", "b"}> {
+        "a/y" = Clip("a/x", "", "t:0")
+        c = Constant<value_strings = ["c", "d"]>()
+    }"""
+    graph = parse_with_names(text).graph
+    assert (*graph.node[0].input, *graph.node[0].output) == ("a/x", "", "t:0", "a/y")
+    assert (graph.input[0].name, graph.input[0].type.tensor_type.shape.dim[0].dim_param) == ("a/x", "n + 1")
+    assert [tensor.name for tensor in graph.initializer] == ["t:0", "s"]
+    assert [*graph.initializer[1].string_data, *graph.node[1].attribute[0].strings] == [
+        b"a",
+        b"b",
+        b"c",
+        b"d",
+    ]
+    with pytest.raises(onnx.parser.ParseError, match='"a/y" = = Clip'):
+        parse_with_names(text.replace("= Clip", "= = Clip"))
+
+
+@needs_onnx("1.18", "its parser is the reference")
+@pytest.mark.parametrize("path", sorted(GALLERY.glob("*/*.onnx")), ids=lambda path: path.stem)
+def test_the_stand_in_for_the_new_parser_agrees_with_it(path):
+    model = onnx.load(path, load_external_data=False)
+    del model.graph.initializer[:]
+    text = onnx.printer.to_text(model)
+    assert parse_with_names(text) == onnx.parser.parse_model(text)
 
 
 @pytest.mark.parametrize("field", ["opset", "IR version"])

@@ -6,7 +6,7 @@ from onnx.onnx_ml_pb2 import IR_VERSION, ModelProto
 
 from onnxlint import limits
 from onnxlint.errors import NewerFormatError, UnreadableModelError
-from onnxlint.graph.newer_syntax import parse_with_node_names, parser_reads_names
+from onnxlint.graph.newer_syntax import parse_with_names, parser_reads_names
 from onnxlint.text import decode_text
 
 SUFFIXES = {
@@ -26,8 +26,6 @@ _OPENINGS = {
 }
 _BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"?|#.*|([{(])|([})])')
 _IR_VERSION = re.compile(rb'\bir_?[vV]ersion"?\s*:\s*"?(\d{1,9})')
-# An input or output in quotes; an attribute's string follows `=`, and a domain precedes `:`.
-_QUOTED_TENSOR = re.compile(rb'[(\]]\s*"|"\s*[)=]')
 
 
 def text_format_of(head: bytes, suffix: str) -> str | None:
@@ -61,9 +59,10 @@ def parse_text(data: bytes, form: str) -> ModelProto:
     ) as error:
         detail = error.args[0] if error.args and isinstance(error.args[0], bytes) else str(error)
         reason = " ".join((detail.decode(errors="replace") if isinstance(detail, bytes) else detail).split())
-        if feature := _newer_feature(data, form):
+        # Unlike the binary form, text cannot be read past a field that a later format added.
+        if (declared := _IR_VERSION.search(data)) and int(declared[1]) > IR_VERSION:
             raise NewerFormatError(
-                f"the installed onnx cannot read this {form}, which has {feature}; "
+                f"the installed onnx cannot read this {form}, which has IR version {int(declared[1])}; "
                 f"upgrade onnx, or check the binary model ({reason[:300]})"
             ) from error
         raise UnreadableModelError(f"the file is not a model in {form} form: {reason[:300]}") from error
@@ -72,16 +71,7 @@ def parse_text(data: bytes, form: str) -> ModelProto:
 def parse_syntax(text: str) -> ModelProto:
     from onnx import parser
 
-    return parser.parse_model(text) if parser_reads_names() else parse_with_node_names(text)
-
-
-def _newer_feature(data: bytes, form: str) -> str | None:
-    """What a newer onnx might read in a text that this one does not. A binary file has no such trouble."""
-    if (declared := _IR_VERSION.search(data)) and int(declared[1]) > IR_VERSION:
-        return f"IR version {int(declared[1])}"
-    if form == "ONNX text" and not parser_reads_names() and _QUOTED_TENSOR.search(data):
-        return "names in quotes"
-    return None
+    return parser.parse_model(text) if parser_reads_names() else parse_with_names(text)
 
 
 def _refuse_deep_nesting(text: str) -> None:
