@@ -38,7 +38,7 @@ def operator_cases(runtime: Runtime) -> list[Case]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = collect_testcases()
+        found = collect_testcases(None)
     cases = [Case(case.name, _copy(case.model)) for case in found]
     for _, model in cases:
         model.ir_version = min(model.ir_version, runtime.max_ir_version)

@@ -17,8 +17,9 @@ from onnxlint.plugin import is_beyond_onnx, runtime_for
 from tests import command_line
 from tests.command_line import GALLERY, ROOT
 from tests.execution.running import RELU, is_clean, outline, reasons, run
-from tests.versions import RUNTIME, needs_onnx
+from tests.versions import installed, needs
 
+RUNTIME = installed("onnxruntime")
 INSTALLED = "{}.{}".format(*RUNTIME)
 ATTENTION = "g (float[1, 2, 3, 4] x) => (float[1, 2, 3, 4] y) { y = Attention(x, x, x) }"
 
@@ -113,7 +114,7 @@ def test_names_in_quotes_need_no_new_parser():
         parse_with_names(text.replace("= Clip", "= = Clip"))
 
 
-@needs_onnx("1.18", "its parser is the reference")
+@needs("onnx", "1.18", "its parser is the reference")
 @pytest.mark.parametrize("path", sorted(GALLERY.glob("*/*.onnx")), ids=lambda path: path.stem)
 def test_the_stand_in_for_the_new_parser_agrees_with_it(path):
     model = onnx.load(path, load_external_data=False)
@@ -124,11 +125,11 @@ def test_the_stand_in_for_the_new_parser_agrees_with_it(path):
 
 @pytest.mark.parametrize("field", ["opset", "IR version"])
 def test_an_installed_runtime_that_is_older_than_the_target_is_no_fault_of_the_model(field):
-    installed = runtime_for(INSTALLED)
-    if not installed.is_known:
+    release = runtime_for(INSTALLED)
+    if not release.is_known:
         pytest.skip("the limits of this onnxruntime are not in the table")
-    model = build_model(RELU, opset=installed.max_opset + (field == "opset"))
-    model.ir_version = installed.max_ir_version + (field == "IR version")
+    model = build_model(RELU, opset=release.max_opset + (field == "opset"))
+    model.ir_version = release.max_ir_version + (field == "IR version")
     report = run(model, runtime_version="9.0")
     assert not report.findings and not report.complete
     assert re.search(f"installed onnxruntime {INSTALLED}.* lacks {field}", reasons(report, "run"))

@@ -1,4 +1,4 @@
-"""Marks for the tests that need more than the oldest supported onnx or onnxruntime."""
+"""Marks for the tests that need more than the oldest supported packages."""
 
 import re
 from importlib import metadata
@@ -10,18 +10,17 @@ def _release(version):
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
-def _installed(*names):
-    found = (item.version for name in names for item in metadata.distributions(name=name))
-    return _release(next(found, "0.0"))
+def installed(package):
+    names = (package, f"{package}-gpu") if package == "onnxruntime" else (package,)
+    return _release(
+        next((item.version for name in names for item in metadata.distributions(name=name)), "0.0")
+    )
 
 
-ONNX = _installed("onnx")
-RUNTIME = _installed("onnxruntime", "onnxruntime-gpu")
+def needs(package, version, why):
+    return pytest.mark.skipif(
+        installed(package) < _release(version), reason=f"needs {package} {version}: {why}"
+    )
 
 
-def needs_onnx(version, why):
-    return pytest.mark.skipif(_release(version) > ONNX, reason=f"needs onnx {version}: {why}")
-
-
-def needs_runtime(version, why):
-    return pytest.mark.skipif(_release(version) > RUNTIME, reason=f"needs onnxruntime {version}: {why}")
+judged_by_the_target = needs("onnxruntime", "1.32", "it is the judge, and older ones accept other models")

@@ -72,4 +72,5 @@ def test_contents_agree_with_the_runtime(body):
     ).run(None, {})
     flow = flow_of(text, weights={"d": TABLE})
     actual = Constants(flow, lambda: True, pytest.fail).array(flow.inference.main.facts["k"])
-    np.testing.assert_allclose(actual, expected, rtol=1e-6, strict=True)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual, expected, rtol=1e-6)

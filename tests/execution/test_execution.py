@@ -12,7 +12,9 @@ from onnxlint.errors import UsageError
 from onnxlint.execution.execution import execute
 from onnxlint.execution.options import RunOptions
 from tests.execution.running import RELU, is_clean, only, outline, reasons, run
+from tests.versions import needs
 
+CASTS_WHEN_RUN = needs("onnxruntime", "1.32", "older ones may fail at the constant Cast while they load")
 # Inference cannot know that a string is no number.
 BAD_CAST = """
 g (float[{size}] x) => (float[{size}] y) {{
@@ -53,6 +55,7 @@ def shapes_run(report, name="x"):
     return [tuple(entry["shapes"][name]) for entry in report.runs[0]["runs"]]
 
 
+@needs("onnxruntime", "1.24", "older ones do not tell where they place nodes")
 def test_the_report_says_what_ran():
     report = run(RELU)
     entry = json.loads(json.dumps(report.to_dict()))["runs"][0]
@@ -84,6 +87,7 @@ def test_each_scenario_is_run():
     assert [entry["runs"][0]["shapes"]["x"] for entry in report.runs] == [[1, 4], [9, 4]]
 
 
+@CASTS_WHEN_RUN
 def test_both_sides_of_a_boolean_input_are_run():
     report = run(SWITCHED)
     assert [(entry["values"], entry["completed"]) for entry in report.runs[0]["runs"]] == [
@@ -95,18 +99,21 @@ def test_both_sides_of_a_boolean_input_are_run():
     assert only(report).confirmed
 
 
+@CASTS_WHEN_RUN
 def test_a_given_value_picks_the_side():
     assert is_clean(run(SWITCHED, values={"flag": False}))
     assert outline(run(SWITCHED, values={"flag": True})) == [("run-failure", "error", "parse")]
 
 
 @pytest.mark.parametrize(("name", "size", "blamed"), [("[parse]", "2", "parse"), ("", "n", "number")])
+@CASTS_WHEN_RUN
 def test_a_failure_is_an_error_at_its_node_named_or_not(name, size, blamed):
     report = run(BAD_CAST.format(name=name, size=size))
     assert outline(report) == [("run-failure", "error", blamed)]
     assert not report.ok and report.complete
 
 
+@CASTS_WHEN_RUN
 def test_a_failure_inside_a_function_is_placed_there():
     report = run("""
         <ir_version: 10, opset_import: ["": 18, "local": 1]>

@@ -6,6 +6,7 @@ from onnxlint.engine.examples import build_model
 from onnxlint.execution import programs, runner
 from onnxlint.graph import load
 from tests.execution.running import is_clean, outline, reasons, run
+from tests.versions import needs
 
 # Tracing its NaN takes a changed copy of the model, which needs the weights as well.
 TEXT = "g (float[2048] x) => (float[2048] y) { t = Mul(x, w) [root] y = Sqrt(t) }"
@@ -40,6 +41,7 @@ def test_a_cache_of_links_into_a_blob_folder_works(tmp_path):
     assert outline(run(path, feed=NEGATIVE)) == TRACED
 
 
+@needs("onnxruntime", "1.32", "older ones may take no external data from memory")
 def test_weights_too_large_for_protobuf_travel_beside_the_graph(monkeypatch):
     monkeypatch.setattr(programs, "_INLINE_BYTES", 0)
     program = programs.as_written(load(weighted()))

@@ -4,7 +4,7 @@ from onnx import TensorProto, numpy_helper
 
 from onnxlint.graph import Tensor, dtypes, narrow_types
 from onnxlint.graph.storage import Storage
-from tests.versions import needs_onnx
+from tests.versions import needs
 
 NAN, INF = float("nan"), float("inf")
 
@@ -43,7 +43,7 @@ def test_the_other_typed_fields():
     assert read("uint32", 1, uint64_data=[2**32 - 1]).tolist() == [2**32 - 1]
 
 
-@needs_onnx("1.24", "it is the reference for every type")
+@needs("onnx", "1.24", "it is the reference for every type")
 @pytest.mark.parametrize("dtype", [name for name in dtypes.CODES if (dtypes.bits(name) or 32) <= 16])
 def test_they_agree_with_onnx(dtype):
     codes = np.arange(255, dtype=np.uint8) % (2 if dtype == "bool" else 1 << min(dtypes.bits(dtype), 7))

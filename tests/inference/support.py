@@ -1,8 +1,7 @@
 """Shared by the inference tests."""
 
-import onnx.parser
-
 from onnxlint.graph import load
+from onnxlint.graph.text_formats import parse_syntax
 from onnxlint.inference import Registry, Scenario, infer
 from onnxlint.inference.ops import builtin_operators
 from onnxlint.targets.onnxruntime.dialect import dialect_on
@@ -14,7 +13,7 @@ REGISTRY = Registry(builtin_operators(), dialect_on("cpu"))
 def inferred(model, **scenario):
     """Infer a model, or a graph in ONNX's text format. No shape function may crash."""
     if isinstance(model, str):
-        model = onnx.parser.parse_model(model if model.lstrip().startswith("<") else HEADER + model)
+        model = parse_syntax(model if model.lstrip().startswith("<") else HEADER + model)
     result = infer(load(model), REGISTRY, Scenario(**scenario))
     assert [gap.reason for gap in result.gaps if gap.kind == "crash"] == []
     return result

@@ -23,7 +23,7 @@ def cases():
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [case for case in collect_testcases() if case.data_sets]
+        return [case for case in collect_testcases(None) if case.data_sets]
 
 
 def as_array(value):

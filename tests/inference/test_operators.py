@@ -6,6 +6,7 @@ import pytest
 
 from tests.inference.sketches import Runtime, disagreements
 from tests.inference.support import HEADER, faults, inferred
+from tests.versions import judged_by_the_target
 
 CONSTANTS = """
     float[1, 1, 2, 2] w = {1, 1, 1, 1}, float[2] pair = {1, 2}, float[4] twice = {1, 1, 2, 2}, float[0] none = {},
@@ -52,6 +53,7 @@ def runtime():
         ("unused = Add(x, pair) y = Relu(x)", ["broadcast-mismatch"]),
     ],
 )
+@judged_by_the_target
 def test_verdict_is_that_of_onnxruntime(runtime, body, expected):
     model, feed = onnx.parser.parse_model(HEADER + graph(body)), {"x": np.ones((1, 1, 4, 4), "float32")}
     model.graph.output[0].ClearField("type")

@@ -10,6 +10,7 @@ import pytest
 from tests.inference import layer_recipes, recipes
 from tests.inference.sketches import Runtime, Sketch, disagreements
 from tests.inference.support import REGISTRY, inferred
+from tests.versions import judged_by_the_target
 
 SEEDS = int(os.environ.get("ONNXLINT_SEEDS", 40))
 RECIPES = {
@@ -36,6 +37,7 @@ def findings():
     return found
 
 
+@judged_by_the_target
 def test_what_runs_meets_every_requirement(findings):
     errors = [
         (name, seed, found["false-error"]) for name, seed, _, found in findings if "false-error" in found
@@ -45,10 +47,12 @@ def test_what_runs_meets_every_requirement(findings):
     assert {name for name, _, failed, _ in findings if not failed} == set(RECIPES)
 
 
+@judged_by_the_target
 def test_no_shape_type_or_value_is_wrong(findings):
     assert [(name, seed, found["wrong"]) for name, seed, _, found in findings if "wrong" in found] == []
 
 
+@judged_by_the_target
 def test_failures_are_foreseen(findings):
     failures = sum(failed for _, _, failed, _ in findings)
     missed = [(name, seed, found["missed"]) for name, seed, _, found in findings if "missed" in found]

@@ -10,6 +10,7 @@ import pytest
 import onnxlint
 from tests.inference.sketches import Runtime
 from tests.rules.mutants import ORIGINALS, Mutant
+from tests.versions import judged_by_the_target
 
 SEEDS = range(int(os.environ.get("ONNXLINT_PARITY_SEEDS", 600)))
 CATEGORIES = ["structure", "files", "opsets", "types", "interface", "shapes", "kernels"]
@@ -63,6 +64,7 @@ def test_the_originals_are_sound(index):
     assert rules_of_original(index) <= {"nonstandard-operator"}
 
 
+@judged_by_the_target
 def test_findings_agree_with_the_checker_and_the_runtime(runtime):
     results = [compare(seed, runtime) for seed in SEEDS]
     wrong = [

@@ -55,7 +55,9 @@ def test_bypassing_the_flattens_keeps_the_result():
     for node in model.graph.node[:2]:
         node.op_type = "Identity"
         del node.input[1]
-    np.testing.assert_allclose(result(), before, rtol=1e-5, strict=True)
+    after = result()
+    assert (after.shape, after.dtype) == (before.shape, before.dtype)
+    np.testing.assert_allclose(after, before, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

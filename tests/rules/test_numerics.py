@@ -13,6 +13,7 @@ from onnxlint.engine.examples import build_model
 from onnxlint.graph import Tensor
 from onnxlint_rules.numerics.nan_weight import NanWeight
 from onnxlint_rules.numerics.negative_variance import NegativeVariance
+from tests.versions import needs
 
 PRODUCT = "g ({0}[N, 600] x) => ({0}[N, 600] y) {{ y = MatMul(x, w) }}"
 WITH_NAN = np.array([[1, 2], [3, np.nan]], np.float32)
@@ -58,7 +59,7 @@ def test_a_summary_agrees_with_numpy(dtype, shift, planted):
         ("float", np.float32),
         ("double", np.float64),
         ("float16", np.float16),
-        ("bfloat16", ml_dtypes.bfloat16),
+        pytest.param("bfloat16", ml_dtypes.bfloat16, marks=needs("onnx", "1.19", "it stores such arrays")),
     ],
 )
 def test_a_nan_is_located_in_a_late_chunk_of_external_data(tmp_path, name, dtype):

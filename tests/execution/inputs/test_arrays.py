@@ -7,6 +7,7 @@ import pytest
 from onnxlint.errors import UsageError
 from onnxlint.execution.inputs.arrays import read_arrays
 from tests.execution.running import RELU, is_clean, only, outline, reasons, run
+from tests.versions import needs
 
 SUM = "g (float[batch, 4] left, float[batch, 4] right) => (float[batch, 4] total) { [add] total = Add(left, right) }"
 ONES = np.ones((5, 4), np.float32)
@@ -131,6 +132,7 @@ def test_mild_noise_widens_the_tolerance_but_hides_no_real_error():
     assert only(run(text, feed={"x": x}, expect={"y": exact + 0.3})).rule == "expected-output-mismatch"
 
 
+@needs("onnxruntime", "1.20", "older ones take no bfloat16 input")
 def test_bfloat16_survives_an_npz_file(tmp_path):
     values = np.array([1.5, -3], ml_dtypes.bfloat16)
     np.savez(tmp_path / "x.npz", x=values)

@@ -7,6 +7,7 @@ from onnxlint.engine.examples import build_model
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import plan
 from tests.execution.running import is_clean, run
+from tests.versions import needs
 
 
 def generated(text, **arguments):
@@ -82,7 +83,10 @@ def test_inputs_are_seeded_and_differ_from_each_other():
 @pytest.mark.parametrize(
     "text",
     [
-        "g (bfloat16[n, 2] x) => (bfloat16[n, 2] y, float[n, 2] z) { y = Identity(x) z = Cast<to = 1>(x) }",
+        pytest.param(
+            "g (bfloat16[n, 2] x) => (bfloat16[n, 2] y, float[n, 2] z) { y = Identity(x) z = Cast<to = 1>(x) }",
+            marks=needs("onnxruntime", "1.20", "older ones take no bfloat16 input"),
+        ),
         "g (seq(float[2]) x) => (float[m] y) { y = ConcatFromSequence<axis = 0>(x) }",
         "g (optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }",
         """g (map(string, float) x) => (float[1, 2] y) {
