@@ -14,7 +14,8 @@ def numpy_type(dtype: str) -> np.dtype[Any]:
         return np.dtype(dtype)
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, dtype))
+    scalar: type[np.generic] = getattr(ml_dtypes, dtype)
+    return np.dtype(scalar)
 
 
 def from_raw_data(data: bytes, dtype: str, count: int) -> NDArray[Any]:

@@ -9,7 +9,6 @@ import time
 import pytest
 
 from tests.command_line import GALLERY, onnxlint
-from tests.versions import needs
 
 HEALTHY = GALLERY / "healthy" / "classifier.onnx"
 BAKED = GALLERY / "faulty" / "baked_batch.onnx"
@@ -124,12 +123,7 @@ def test_help_imports_neither_onnx_nor_numpy(arguments):
 
 
 def test_a_plain_check_imports_nothing_heavy():
-    assert not imported_by(UNET) & {"onnx", "ml_dtypes", "onnxruntime", "onnx_graphsurgeon"}
-
-
-@needs("typer", "0.19", "older ones import rich themselves")
-def test_a_plain_check_does_not_import_rich():
-    assert "rich" not in imported_by(UNET)
+    assert not imported_by(UNET) & {"onnx", "ml_dtypes", "onnxruntime", "onnx_graphsurgeon", "rich"}
 
 
 def test_onnx_is_whole_when_it_is_imported_after_its_parts():

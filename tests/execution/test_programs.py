@@ -41,7 +41,7 @@ def test_a_cache_of_links_into_a_blob_folder_works(tmp_path):
     assert outline(run(path, feed=NEGATIVE)) == TRACED
 
 
-@needs("onnxruntime", "1.32", "older ones may take no external data from memory")
+@needs("onnxruntime", "1.24", "older ones take no external data from memory")
 def test_weights_too_large_for_protobuf_travel_beside_the_graph(monkeypatch):
     monkeypatch.setattr(programs, "_INLINE_BYTES", 0)
     program = programs.as_written(load(weighted()))
