@@ -49,6 +49,13 @@ def test_a_new_operator_or_attribute_is_skipped_and_never_a_finding(opset, text)
     assert bool(reasons(report, "operator-signatures")) == is_beyond_onnx("", opset)
 
 
+def test_a_version_that_onnx_added_to_a_released_opset():
+    text = ATTENTION.replace("Attention", "Attention<left_window_size = 1>")
+    report = onnxlint.lint(build_model(text, opset=25), target="cpu")
+    assert report.ok and not report.findings, str(report)
+    assert report.skipped or not is_beyond_onnx("", 25, "Attention")
+
+
 def test_faults_are_still_found_behind_a_new_operator():
     text = "g (float[2, 4] x, float[4] w) => (float[2, 4] y) { h = RMSNormalization(x, w) y = MatMul(h, x) }"
     report = onnxlint.lint(build_model(text, opset=23))
@@ -114,7 +121,7 @@ def test_names_in_quotes_need_no_new_parser():
         parse_with_names(text.replace("= Clip", "= = Clip"))
 
 
-@needs("onnx", "1.18", "its parser is the reference")
+@needs("onnx", "1.24", "its printer and parser are the reference")
 @pytest.mark.parametrize("path", sorted(GALLERY.glob("*/*.onnx")), ids=lambda path: path.stem)
 def test_the_stand_in_for_the_new_parser_agrees_with_it(path):
     model = onnx.load(path, load_external_data=False)

@@ -30,6 +30,8 @@ __all__ = ["InferenceError", "defs", "has_schema", "is_beyond_onnx"]
 LARGEST_OPSET = 2**31 - 1
 # The oldest supported onnx lacks this domain of the standard.
 _LATER_DOMAINS = ("ai.onnx.preview",)
+# Versions that onnx added to an opset which it had already released: 1.20 to 1.22 lack this one.
+_LATE_VERSIONS = {("", "Attention"): 25}
 
 
 def has_schema(domain: str, op_type: str, opset: int) -> bool:
@@ -38,7 +40,12 @@ def has_schema(domain: str, op_type: str, opset: int) -> bool:
 
 
 @cache
-def is_beyond_onnx(domain: str, opset: int) -> bool:
+def is_beyond_onnx(domain: str, opset: int, op_type: str = "") -> bool:
     """Whether the installed onnx is too old for this opset, so that its signatures may be missing or stale."""
     versions = defs.schema_version_map().get(domain)
-    return opset > versions[1] if versions else domain in _LATER_DOMAINS
+    if versions is None:
+        return domain in _LATER_DOMAINS
+    late = _LATE_VERSIONS.get((domain, op_type))
+    if late is not None and late <= opset <= versions[1]:
+        return bool(defs.get_schema(op_type, opset, domain).since_version < late)
+    return bool(opset > versions[1])

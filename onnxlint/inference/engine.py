@@ -178,7 +178,7 @@ class _Engine:
             if flaw is None:
                 bound, flaw = signatures.bind_types(step, schema)
         result: Outputs = None
-        if flaw is not None and is_beyond_onnx(step.node.domain, step.opset):
+        if flaw is not None and is_beyond_onnx(step.node.domain, step.opset, step.node.op_type):
             self._give_up(op, GapKind.UNKNOWN_OPERATOR, _STALE_SIGNATURE)
         elif flaw is not None:
             op.record(False, flaw.kind, flaw.template, flaw.operands, at_load=True)

@@ -79,7 +79,7 @@ def type_name(spelling: str) -> str:
 
 
 def _from_definition(definition: Any) -> Schema:
-    variables = {constraint.type_param_str for constraint in definition.type_constraints}
+    variables = {item.type_param_str: item.allowed_type_strs for item in definition.type_constraints}
     attributes = definition.attributes
     return Schema(
         definition.since_version,
@@ -96,10 +96,11 @@ def _from_definition(definition: Any) -> Schema:
     )
 
 
-def _parameter(formal: Any, variables: set[str]) -> Parameter:
+def _parameter(formal: Any, variables: dict[str, list[str]]) -> Parameter:
     variadic = formal.option.name == "Variadic"
     shared = formal.type_str in variables and (formal.is_homogeneous or not variadic)
-    allowed = frozenset(map(type_name, formal.types))
+    # `formal.types` says the same, but raises in onnx 1.20.0.
+    allowed = frozenset(map(type_name, variables.get(formal.type_str, [formal.type_str])))
     return Parameter(
         formal.name, formal.type_str if shared else "", allowed, formal.option.name == "Optional", variadic
     )

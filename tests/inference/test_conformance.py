@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 from onnxlint.graph import dtypes
 from tests.inference.support import REGISTRY, faults, inferred
+from tests.versions import needs
 
 NETWORKS = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 DEPENDS_ON_DATA = {
@@ -86,6 +87,7 @@ def verdict(facts, value):
 
 
 @pytest.mark.parametrize("with_constants", [True, False])
+@needs("onnx", "1.19", "older ones give the expected values of narrow types as integers")
 def test_operator_cases(cases, with_constants):
     problems, exact, incomplete = [], [], []
     for case in cases:

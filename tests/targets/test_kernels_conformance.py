@@ -5,6 +5,7 @@ import pytest
 from onnxlint.targets.onnxruntime.releases import runtime_for
 from scripts.compare_with_runtime import kernel_verdicts, placements
 from scripts.operator_cases import operator_cases, variants
+from tests.versions import installed as installed_release
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,8 @@ def cases(runtime):
 
 def assert_agreement(verdicts):
     assert verdicts.false_errors == []
-    assert len(verdicts.loaded) > 500
+    # An older onnx brings fewer cases along.
+    assert len(verdicts.loaded) > (500 if installed_release("onnx") >= (1, 24) else 400)
     assert len(verdicts.found) > 50
     assert len(verdicts.missed) <= len(verdicts.found) // 50
 
