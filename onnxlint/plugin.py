@@ -12,6 +12,7 @@ from onnxlint.dataflow.axes import (
     without_ones,
 )
 from onnxlint.dataflow.constants import Constant
+from onnxlint.dataflow.norms import norm_squaring
 from onnxlint.dataflow.weights import Summary, bits_of, summarise
 from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
 from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped, standing_for
@@ -51,6 +52,7 @@ from onnxlint.inference.conditions import (
     unequal,
 )
 from onnxlint.inference.dims import Dim, Shape, SymbolKind, depends_on_inputs_only, product, symbols_of
+from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import DoubtKind, Facts, Step
 from onnxlint.inference.inputs import Axis
 from onnxlint.inference.origins import Origin, OriginKind, is_batch, origin_of
@@ -79,6 +81,7 @@ __all__ = [
     "CountFault",
     "Dim",
     "DoubtKind",
+    "Evaluator",
     "Example",
     "Excuse",
     "Facts",
@@ -148,6 +151,7 @@ __all__ = [
     "most_axes",
     "newest_opset",
     "newest_schema",
+    "norm_squaring",
     "normalised_axes",
     "operator",
     "origin_of",

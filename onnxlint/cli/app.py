@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onnxlint import __version__
-from onnxlint.cli import catalog, check, diff, fix, inspection, reduce
+from onnxlint.cli import catalog, check, diff, fix, inspection, precision, reduce
 
 app = typer.Typer(
     help="Says where an ONNX model will fail, at which input sizes, and why. `onnxlint PATH` runs `check`.",
@@ -23,6 +23,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "contract": inspection.contract,
     "diff": diff.diff,
     "fix": fix.fix,
+    "precision": precision.precision,
     "reduce": reduce.reduce,
     "rules": catalog.rules,
     "explain": catalog.explain,

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Provider, Request, Target, emit, size_flags, tell
+from onnxlint.cli.common import Provider, Request, Target, size_flags, tell
 from onnxlint.cli.destinations import Destination, destinations, refuse_protected
 from onnxlint.config import notation
 from onnxlint.diagnostics.findings import Severity
@@ -102,8 +102,8 @@ def check(
         weights=False if no_weights else None,
         plugins=plugin,
         run=run and run.value,
-        feed=_arrays(feed),
-        expect=_arrays(expect),
+        feed=common.arrays(feed),
+        expect=common.arrays(expect),
         atol=atol,
         rtol=rtol,
         timeout=timeout,
@@ -146,14 +146,6 @@ def _refuse_without_run(**flags: object) -> None:
     for name, value in flags.items():
         if value is not None:
             raise UsageError(f"--{name.replace('_', '-')} has no effect without --run")
-
-
-def _arrays(file: Path | None) -> object:
-    if file is None:
-        return None
-    from onnxlint.execution.inputs.arrays import read_arrays
-
-    return read_arrays(file)
 
 
 def _lint(work: Sequence[Job], jobs: int) -> list[Report]:
@@ -227,12 +219,7 @@ def _presentation(
 def _write(destination: Destination, reports: Sequence[Report], presentation: Presentation) -> None:
     from onnxlint.formats import render
 
-    text = render(destination.format, reports, presentation)
-    if destination.file is None:
-        emit(text)
-    else:
-        with files.replacing(destination.file) as stream:
-            stream.write(text.encode(errors="backslashreplace"))
+    destination.write(render(destination.format, reports, presentation))
 
 
 def _summarise_on_stderr(reports: Sequence[Report], targets: Sequence[Destination]) -> None:

@@ -120,3 +120,11 @@ def tell(message: str) -> None:
     from onnxlint.formats.escaping import log_text
 
     print(log_text(printable(message)), file=sys.stderr)
+
+
+def arrays(file: Path | None) -> object:
+    if file is None:
+        return None
+    from onnxlint.execution.inputs.arrays import read_arrays
+
+    return read_arrays(file)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from onnxlint.cli.common import emit
+from onnxlint.engine.files import replacing
 from onnxlint.errors import UsageError
 from onnxlint.surgery.files import descriptor_of, is_stream
 
@@ -24,6 +26,13 @@ class Destination(NamedTuple):
         return bool(os.environ.get("FORCE_COLOR")) or (
             sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         )
+
+    def write(self, text: str) -> None:
+        if self.file is None:
+            emit(text)
+        else:
+            with replacing(self.file) as stream:
+                stream.write(text.encode(errors="backslashreplace"))
 
 
 def destinations(

@@ -20,6 +20,9 @@ def fix(
     unsafe: Annotated[
         bool, Option("--unsafe", help="Also make fixes that change interface or results.")
     ] = False,
+    feed: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Real inputs; also mend what a run on them shows.")
+    ] = None,
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
@@ -38,10 +41,13 @@ def fix(
         select=notation.parse_names(select) if select else None,
         ignore=notation.parse_names(ignore or ()),
         plugins=plugin,
+        run=feed and "cpu",
+        feed=common.arrays(feed),
     )
     from onnxlint.workflows.fix import fix_model
 
     result = fix_model(model, output, request.settings(model), unsafe=unsafe)
     emit_text(str(result))
     least = request.configuration(model).fail_on or Severity.ERROR
-    raise typer.Exit(int(any(finding.severity.at_least(least) for finding in result.report.findings)))
+    remains = any(finding.severity.at_least(least) for finding in result.report.findings)
+    raise typer.Exit(int(remains or result.observed.overflow_remains))

@@ -19,7 +19,7 @@ def contract_text(contract: Mapping[str, Any]) -> str:
     lines += [f"  assuming {text}" for text in contract["assumed"]]
     lines += _clauses(contract)
     values = contract["values"].items()
-    lines += _table(
+    lines += table(
         [(f"  {name}", f"values below {item['below']:,}", _set_by([item["node"]])) for name, item in values]
     )
     for branch in contract["branches"]:
@@ -40,7 +40,7 @@ def contract_text(contract: Mapping[str, Any]) -> str:
 
 def shapes_text(shapes: Mapping[str, Any]) -> str:
     rows = [(name, entry["dtype"] or "?", _shape(entry)) for name, entry in shapes["tensors"].items()]
-    lines = _table([("tensor", "type", "shape"), *rows])
+    lines = table([("tensor", "type", "shape"), *rows])
     for name, size in shapes["data_sizes"].items():
         origin = f"the data at `{size['node']}`" if size["node"] else "the value of an input"
         limit = "" if size["at_most"] is None else f", at most {size['at_most']}"
@@ -72,7 +72,7 @@ def _clauses(part: Mapping[str, Any]) -> list[str]:
         more = f", and {len(others)} like it on other axes" if others else ""
         nodes = [item["node"] for item in (relation, *others)]
         rows.append(("  and", relation["condition"] + never + more, _set_by(nodes)))
-    return _table(rows)
+    return table(rows)
 
 
 def _folded(alike: list[T]) -> list[list[T]]:
@@ -113,7 +113,7 @@ def _typed_shape(entry: Mapping[str, Any]) -> str:
     return f"{entry['dtype'] or '?'}{_shape(entry)}"
 
 
-def _table(rows: Sequence[tuple[str, str, str]]) -> list[str]:
+def table(rows: Sequence[tuple[str, str, str]]) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [min(max((len(row[column]) for row in cells), default=0), 64) for column in (0, 1)]
     return [f"{a:<{widths[0]}}   {b:<{widths[1]}}   {c}".rstrip() for a, b, c in cells]

@@ -46,6 +46,19 @@ def render(reports: Sequence[Report], presentation: Presentation) -> str:
         documentation="\n".join(_documentation(rules, presentation)),
         version=__version__,
     )
+    return _ascii(page)
+
+
+def plain_page(title: str, body: str) -> str:
+    """A page in the report's style, without a script. Both arguments are HTML."""
+    style = _asset("page.css")
+    page = Template(_asset("plain_page.html"))
+    return _ascii(
+        page.substitute(style=style, style_hash=_hash(style), title=title, body=body, version=__version__)
+    )
+
+
+def _ascii(page: str) -> str:
     # Like the other formats it is ASCII, so the encoding of stdout cannot contradict the page's own.
     return defused(page, "&#91;").encode("ascii", "xmlcharrefreplace").decode()
 

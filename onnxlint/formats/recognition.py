@@ -14,6 +14,10 @@ _OPENINGS = (
     r'<\?xml[^>]*>\s*<testsuites name="onnxlint"',
     rf"<!doctype html>(?s:.*?)<title>onnxlint {_STATUS}: ",
     rf"## onnxlint: {_STATUS}\s",
+    # Those of `precision`.
+    r'\{\s*"schema_version": ?\d+,\s*"keep_in_float32": ?\[',
+    r"<!doctype html>(?s:.*?)<title>onnxlint precision: ",
+    r"float16 for [^\n]*\n(?:node +largest|of [\d,]+ tensor)",
 )
 # Text and GitHub's commands have no header. Both ends must fit, or it may be a log with a report in it.
 _FIRST_LINE = (

@@ -21,6 +21,7 @@ from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits, check_edit
 from onnxlint.surgery.saving import Output
 from onnxlint.text import counted, listed, printable
 from onnxlint.workflows.equivalence import compare_fixed
+from onnxlint.workflows.mixed_precision import Mending, mend_overflow
 
 # One fix can uncover the next: each layer of a transformer may have baked Reshapes of its own.
 _MOST_ROUNDS = 1000
@@ -36,6 +37,8 @@ class FixResult:
     """How it compared with the original, or why it was not compared."""
     files: tuple[Path, ...]
     unsafe: bool
+    observed: Mending
+    """What came of running it on a feed."""
 
     def __str__(self) -> str:
         blocks = [
@@ -54,6 +57,7 @@ class FixResult:
         for (label, description), (first, *others) in alike.items():
             where = location(replace(first, source=None)) + (f" and {len(others)} more" if others else "")
             yield f"{label}: {description}" + (f"; at {where}" if where else "")
+        yield from self.observed.lines
         offered = [finding for finding in self.report.findings if finding.fix]
         withheld = [finding for finding in offered if not (self.unsafe or _is_safe(finding))]
         for rule in dict.fromkeys(finding.rule for finding in offered if self.unsafe or _is_safe(finding)):
@@ -63,7 +67,8 @@ class FixResult:
             yield f"--unsafe would fix {counted(len(withheld), 'more finding')}: {rules}"
         yield from self.comparison
         yield from (f"skipped[{item.check}]: {item.reason}" for item in self.report.skipped)
-        fixes = counted(len(self.applied), "fix", "fixes") if self.applied else "nothing to fix"
+        count = len(self.applied) + self.observed.is_changed
+        fixes = counted(count, "fix", "fixes") if count else "nothing to fix"
         yield f"wrote {listed([str(file) for file in self.files])}: {fixes}; {tally([self.report])} left"
 
 
@@ -75,7 +80,10 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
     before = lint_fully(original, static)
     draft = Draft.of(original)
     applied = _fix_until_settled(draft, before, static, unsafe)
-    with output.staged(draft) as staged:
+    observed = Mending(draft)
+    if settings.run is not None and settings.run.feed:
+        observed = mend_overflow(draft, static, settings.run, unsafe=unsafe)
+    with output.staged(observed.draft) as staged:
         fixed = load(staged)
         after = lint_fully(fixed, static.fitted(fixed))
         _refuse_new_errors(before, after)
@@ -89,9 +97,13 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
         ):
             _refuse_new_errors(lint_fully(original, usual), lint_fully(fixed, usual.fitted(fixed)))
         changing = list(filter(_may_change_results, applied))
-        comparison = compare_fixed(original, fixed, settings, changing) if applied else ()
+        # Widening is meant to change the results, and has been checked by itself.
+        compared = draft.view() if observed.is_changed else fixed
+        comparison = compare_fixed(original, compared, settings, changing) if applied else ()
         files = output.publish(staged)
-    return FixResult(tuple(applied), replace(after, path=str(destination)), comparison, tuple(files), unsafe)
+    return FixResult(
+        tuple(applied), replace(after, path=str(destination)), comparison, tuple(files), unsafe, observed
+    )
 
 
 def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe: bool) -> list[Finding]:

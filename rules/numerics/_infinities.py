@@ -95,7 +95,7 @@ def harmful_infinities(context: Context) -> list[Harm]:
             and facts.step
             and found.state == State.ADDED
             and 1 in found.signs
-            and found.source.summary.is_varied
+            and (found.source.summary.is_varied or found.source.computed_by)
         ):
             record(found, facts.step, f"passes it on to the output `{facts.name}`")
     for step, source in context.shared(nonfinite_attributes):

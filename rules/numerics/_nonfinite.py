@@ -7,6 +7,14 @@ import numpy as np
 
 from onnxlint.plugin import Context, Facts, Step, Summary, dtypes, format_shape, summarise
 
+# `negative-variance` speaks for Sqrt, and `division-by-zero` for a divisor of 0.
+_MAY_LEAVE_THE_FINITE = ("Add", "Div", "Exp", "Log", "Mul", "Pow", "Reciprocal", "Sub")
+_LARGEST = {"float16": 65504.0, "float32": 3.4e38, "float64": 1.7e308}
+
+FOLDED_HELP = (
+    "mend the expression that computes this constant in the source model, or compute it in a wider type"
+)
+
 
 class Source(NamedTuple):
     facts: Facts
@@ -16,6 +24,17 @@ class Source(NamedTuple):
     def tensor(self) -> str | None:
         """Its name in the graph; None for an attribute."""
         return self.facts.name if self.facts.step or self.facts.stored else None
+
+    @property
+    def computed_by(self) -> Step | None:
+        """The step that makes it of finite constants, unless it is stored."""
+        return self.facts.step if self.facts.made_by(*_MAY_LEAVE_THE_FINITE) else None
+
+    def origin(self) -> list[str]:
+        step = self.computed_by
+        return (
+            [f"`{step.node.label}` ({step.node.op_type}) computes it from finite constants"] if step else []
+        )
 
     def key(self, count: int) -> str:
         name = f"`{self.facts.name}`"
@@ -41,6 +60,7 @@ def nonfinite_sources(context: Context) -> Iterator[Source]:
         constant = context.constant(facts)
         if constant is not None and (constant.stored.nans or constant.stored.infinities):
             yield Source(facts, constant.stored)
+    yield from context.shared(_folded)
 
 
 def nonfinite_attributes(context: Context) -> list[tuple[Step, Source]]:
@@ -60,6 +80,33 @@ def nonfinite_attributes(context: Context) -> list[tuple[Step, Source]]:
                 facts.name = name
                 found.append((step, Source(facts, summary)))
     return found
+
+
+def _folded(context: Context) -> list[Source]:
+    found = []
+    for step in context.running(*_MAY_LEAVE_THE_FINITE):
+        result = step.output()
+        if (
+            result.dtype not in _LARGEST
+            or context.depends_on_data(result)
+            or _is_surely_finite(context, step)
+        ):
+            continue
+        operands = [context.constant(facts) for facts in step.value_inputs]
+        held = [operand.values for operand in operands if operand is not None]
+        if len(held) < len(operands) or any(item.nans or item.infinities for item in held):
+            continue
+        if not (step.is_a("Div", "Reciprocal") and held[-1].nearest_zero == 0):
+            constant = context.constant(result)
+            if constant is not None and (constant.stored.nans or constant.stored.infinities):
+                found.append(Source(result, constant.stored))
+    return found
+
+
+def _is_surely_finite(context: Context, step: Step) -> bool:
+    """Bounds spare most constants from being worked out."""
+    is_defined = not step.is_a("Log") or context.interval(step.input(0)).lowest > 0
+    return is_defined and context.interval(step.output()).magnitude <= _LARGEST[str(step.output().dtype)]
 
 
 def _stored_floats(context: Context) -> list[Facts]:

@@ -55,6 +55,7 @@ class Float16Overflow(Rule):
                 key=harm.key,
                 tensor=harm.infinity.source.facts.name,
                 notes=[
+                    *harm.infinity.source.origin(),
                     harm.note,
                     "float16 ends at 65,504; converting anything larger gives infinity",
                     *others_note(harms),

@@ -5,6 +5,7 @@ import numpy as np
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity
 
 from ._infinities import harmful_infinities, others_note
+from ._nonfinite import FOLDED_HELP
 
 
 def _weight(values: object, body: str) -> Example:
@@ -15,8 +16,9 @@ def _weight(values: object, body: str) -> Example:
 class InfiniteWeight(Rule):
     """An infinite weight or constant is used in a way that gives NaN or infinity.
 
-    Infinity in a layer's weights spoils all of its results. The other common case is an attention mask
-    built as `(1 - mask) * -inf`: wherever the mask lets a position through, 0 times infinity is NaN.
+    Infinity in a layer's weights spoils all of its results, and so does a constant that folds to it.
+    The other common case is an attention mask built as `(1 - mask) * -inf`: wherever the mask lets a
+    position through, 0 times infinity is NaN.
 
     For weights, go back to a checkpoint from before training diverged. For a mask, use
     `scores.masked_fill(mask == 0, -inf)` or `torch.where`, or multiply by a large finite number.
@@ -43,8 +45,12 @@ class InfiniteWeight(Rule):
             }""",
             at="y",
         ),
+        Example("g (float[N] x) => (float[N] y) <float c = {100}> { w = Exp(c) y = Add(x, w) }", at="w"),
     )
     passing = (
+        Example(
+            "g (float[N, 2] x) => (float[N, 2] y) <float[2] c = {1, 0}> { w = Log(c) s = Add(x, w) y = Softmax(s) }"
+        ),
         _weight(-np.inf, "s = Where(mask, x, w) y = Softmax(s)"),
         _weight(
             [0, -np.inf], "s = Add(x, w) t = Constant <value_float = 0.5> () u = Mul(s, t) y = Softmax(u)"
@@ -64,8 +70,10 @@ class InfiniteWeight(Rule):
                 harm.step,
                 key=harm.key,
                 tensor=source.tensor,
-                notes=[harm.note, *others_note(harms)],
-                help="export a checkpoint from before training diverged"
+                notes=[*source.origin(), harm.note, *others_note(harms)],
+                help=FOLDED_HELP
+                if source.computed_by
+                else "export a checkpoint from before training diverged"
                 if source.summary.is_varied or harm.step.operator != "Mul"
                 else "apply a mask with `masked_fill` or `where`, or multiply it by a large finite number",
             )

@@ -18,7 +18,7 @@ from onnxlint.plugin import (
     quoted,
 )
 
-from ._nonfinite import Source, nonfinite_attributes, nonfinite_sources
+from ._nonfinite import FOLDED_HELP, Source, nonfinite_attributes, nonfinite_sources
 
 _MIXES = (Trait.LAYER, Trait.REDUCES, "LogSoftmax", "Softmax")
 # Runtimes differ in what Max and Min make of a NaN.
@@ -46,7 +46,8 @@ class NanWeight(Rule):
 
     NaN spreads to everything computed from it. It gets into weights when training diverges, or when the
     exporter folds a broken BatchNormalization into the convolution before it. The coefficients of
-    classical models, which are attributes, are checked too.
+    classical models, which are attributes, are checked too, and so are constants that fold to NaN, such as the
+    logarithm of a negative one.
 
     Find it in the source model (`[n for n, t in model.state_dict().items() if t.isnan().any()]`) and go
     back to a checkpoint without it.
@@ -86,6 +87,9 @@ class NanWeight(Rule):
         Example(
             "g (float[N, 2] x) => (float[N, 1] y) { y = ai.onnx.ml.LinearRegressor <coefficients = [1.0, nan]> (x) }",
             at="y",
+        ),
+        Example(
+            "g (float[N, 2] x) => (float[N, 2] y) <float[2] c = {1, -2}> { w = Log(c) y = Mul(x, w) }", at="w"
         ),
     )
     passing = (
@@ -128,7 +132,7 @@ class NanWeight(Rule):
         reach = f"it reaches the {'output' if len(reached) == 1 else 'outputs'} {quoted(reached)}"
         if not worst.is_certain:
             reach += ", unless the model skips or replaces those values on the way"
-        notes: list[str | Repeats] = [reach]
+        notes: list[str | Repeats] = [*source.origin(), reach]
         others = list(
             dict.fromkeys(item.facts.name for item in sources if item is not source and item.summary.size > 1)
         )
@@ -144,7 +148,9 @@ class NanWeight(Rule):
             key=source.key(source.summary.nans),
             tensor=source.tensor,
             notes=notes,
-            help="look for NaN in the source model's parameters and BatchNorm statistics, "
+            help=FOLDED_HELP
+            if source.computed_by
+            else "look for NaN in the source model's parameters and BatchNorm statistics, "
             "and export a checkpoint from before training diverged",
             severity=Severity.ERROR if worst.is_certain else Severity.WARNING,
         )

@@ -29,7 +29,7 @@ _IMAGE_SIZE = re.compile(r"(im|img|image|orig|target).*(size|shape)", re.IGNOREC
 
 
 def inputs_for(trial: Trial, *, plain: bool = False, seed: int = 0) -> dict[str, Any]:
-    """A value for every input. `plain` keeps to the tamest: positive floats, the first index."""
+    """A value for every input. `plain` keeps to the tamest: positive floats, the first index, low positions."""
     infos = trial.analysis.inference.inputs.infos
     wanted = {name: info.type for name, info in infos.items() if name not in trial.supplied}
     size = sum(_bytes_needed(kind, trial.shapes.get(name)) for name, kind in wanted.items())
@@ -86,7 +86,10 @@ class _Generator:
             return np.asarray(words[self._random.integers(len(words), size=shape)], object)
         role = role_of(self._name, dtype)
         if role in (Role.MASK, Role.PADDING_MASK):
-            return np.full(shape, role == Role.MASK)
+            mask = np.full(shape, role == Role.MASK)
+            if self._plain and self._counts_positions():
+                mask[..., 1:] = role != Role.MASK
+            return mask
         if dtype == "bool":
             return np.ones(shape, bool) if self._plain else self._random.integers(2, size=shape, dtype=bool)
         uses = [use for use in self._uses() if use.kind not in (UseKind.WORDS, UseKind.MARKER)]
@@ -121,21 +124,20 @@ class _Generator:
         if self._counts_positions():
             # Padding would not count, and so hide a sequence that is too long.
             markers = {use.bound for use in self._uses() if use.kind == UseKind.MARKER}
+            if self._plain and markers:
+                return np.where(np.arange(shape[-1]) > 0, min(markers), indices)
             token = next((token for token in range(bound) if token not in markers), 0)
             indices = np.where(np.isin(indices, list(markers)), token, indices)
         return indices
 
     def _positions(self, shape: tuple[int, ...], uses: list[Use]) -> Array:
-        """They count up as a caller's would, also past the end of a table of positions."""
+        """They count up as a caller's would, also past the end of a table of positions; plain ones stay inside."""
         first = first_position(self._trial.inference.inputs, shape[-1]) if shape else 0
         positions: Array = np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape) + (
             first if isinstance(first, int) else 0
         )
-        return (
-            positions
-            if self._counts_positions() or not uses
-            else positions % max(1, min(use.bound for use in uses))
-        )
+        is_true = self._counts_positions() and not self._plain
+        return positions if is_true or not uses else positions % max(1, min(use.bound for use in uses))
 
     def _counts_positions(self) -> bool:
         requirements = self._trial.analysis.contract.position_requirements

@@ -132,9 +132,9 @@ def _trials(analysis: Analysis, switches: Mapping[str, bool], supplied: Mapping[
 
 
 def _largest(analysis: Analysis, axis: Axis, blank: Trial) -> Trial | None:
-    """One axis at the top of its named range, or as near as memory allows, and the other named ones at the bottom."""
+    """One axis as near the top of its named range as memory allows; the batch and other named ones are small."""
     others = _wanted(analysis, "typical") | {
-        a.name: a.lowest for a in analysis.contract.axes.values() if a.named_by_user
+        a.name: a.lowest for a in analysis.contract.axes.values() if a.named_by_user or a.is_batch
     }
     size = axis.highest or 0
     while size > axis.lowest:
