@@ -16,6 +16,7 @@ from onnxlint.execution.comparison.mismatches import Comparison
 from onnxlint.execution.failures import attempt, explained, load_failure, witness_of
 from onnxlint.execution.inputs.awkward import awkward_inputs
 from onnxlint.execution.inputs.trials import Trial
+from onnxlint.execution.narrow.emulation import has_narrow_floats
 from onnxlint.execution.observations import (
     BatchDependence,
     Excuse,
@@ -34,7 +35,6 @@ from onnxlint.execution.outputs import (
     traced_non_finite,
     wrong_shapes,
 )
-from onnxlint.execution.precision.emulation import has_narrow_floats
 from onnxlint.execution.precision.observing import first_overflow
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
 from onnxlint.execution.runner import Values

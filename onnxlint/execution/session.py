@@ -10,7 +10,7 @@ from onnxlint import limits
 from onnxlint.contract import Analysis
 from onnxlint.execution import programs
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.precision.emulation import as_stored
+from onnxlint.execution.narrow.emulation import as_stored
 from onnxlint.execution.process import CannotRun
 from onnxlint.execution.programs import Program
 from onnxlint.execution.runner import Runner, Values

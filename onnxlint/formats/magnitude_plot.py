@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from onnxlint.execution.precision.emulation import LARGEST, SMALLEST_NORMAL
+from onnxlint.execution.narrow.emulation import LARGEST, SMALLEST_NORMAL
 from onnxlint.text import printable
 from onnxlint.workflows.precision import Layer
 

@@ -8,12 +8,12 @@ from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
 from onnxlint.engine.catalog import load_catalog
 from onnxlint.errors import OnnxlintError
+from onnxlint.execution.narrow.emulation import has_narrow_floats, inlined
+from onnxlint.execution.narrow.widening import NARROW_TYPES, widen
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.precision.advice import advise
 from onnxlint.execution.precision.bench import bench_for
-from onnxlint.execution.precision.emulation import has_narrow_floats, inlined
 from onnxlint.execution.precision.overflow import Culprit, harmful_overflow
-from onnxlint.execution.precision.widening import NARROW_TYPES, widen
 from onnxlint.graph import Model
 from onnxlint.inference import Scenario
 from onnxlint.surgery.draft import Draft

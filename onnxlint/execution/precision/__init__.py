@@ -1,1 +1,1 @@
-"""What float16 does to a model, worked out on a CPU, whose own kernels compute it in float32."""
+"""What float16 does to a model: which tensors overflow or vanish, and which nodes to keep in float32."""

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import StrEnum, auto
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from onnxlint.execution.comparison.differences import is_float, tensors_in
-from onnxlint.execution.precision.emulation import LARGEST, SMALLEST_NORMAL
-from onnxlint.execution.precision.probe import ALWAYS, NEVER, Probe, Reading
-from onnxlint.execution.precision.widening import can_widen, only_moves
+from onnxlint.execution.narrow.emulation import LARGEST, SMALLEST_NORMAL
+from onnxlint.execution.narrow.widening import can_widen, only_moves
+from onnxlint.execution.precision.probe import ALWAYS, NEVER, UNLESS_OVERFLOWING, Probe, Reading
 from onnxlint.execution.runner import Values
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Trait
@@ -55,12 +56,17 @@ def advise(probe: Probe, feeds: Sequence[Values], progress: Progress) -> Advice:
     troubles = [_trouble(float(magnitude)) for magnitude in magnitudes]
     # What is large only below zero may be a mask, and what vanishes may not matter.
     sure = [i for i, trouble in enumerate(troubles) if trouble and highest[i] * HEADROOM >= LARGEST]
-    suspects = [i for i, trouble in enumerate(troubles) if trouble and highest[i] * HEADROOM < LARGEST]
+    # Sparing only the elements that overflow keeps rounding out of the comparison.
+    suspects = {
+        index: NEVER if trouble == Trouble.VANISHES else UNLESS_OVERFLOWING
+        for index, trouble in enumerate(troubles)
+        if trouble and highest[index] * HEADROOM < LARGEST
+    }
     kept = {*sure, *_harmful(probe, feeds, sure, suspects, progress)}
     progress("comparing with float32")
     all_narrow = _cosines([probe.run(inputs, ALWAYS) for inputs in feeds], exact)
     with_kept = (
-        _cosines([probe.run(inputs, ALWAYS, {NEVER: kept}) for inputs in feeds], exact)
+        _cosines([probe.run(inputs, ALWAYS, dict.fromkeys(kept, NEVER)) for inputs in feeds], exact)
         if kept
         else all_narrow
     )
@@ -80,24 +86,25 @@ def _trouble(magnitude: float) -> Trouble | None:
 
 
 def _harmful(
-    probe: Probe, feeds: Sequence[Values], sure: list[int], suspects: list[int], progress: Progress
+    probe: Probe, feeds: Sequence[Values], sure: list[int], suspects: dict[int, float], progress: Progress
 ) -> list[int]:
     """Narrows as many suspects at once as leaves the outputs alone, and halves the groups that do not."""
     if not suspects or (probe.inference.steps_of(Trait.RANDOM) and _is_random(probe, feeds[0])):
-        return suspects
-    wide = {*sure, *suspects}
-    references = [probe.run(inputs, ALWAYS, {NEVER: wide}) for inputs in feeds]
-    groups = [suspects]
-    for number, group in enumerate(groups):
-        if number == _MOST_EXPERIMENTS:
-            break
+        return list(suspects)
+
+    def sparing(indices: Collection[int]) -> Iterator[Reading]:
+        limits = dict.fromkeys(sure, NEVER) | {index: suspects[index] for index in indices}
+        return (probe.run(inputs, ALWAYS, limits) for inputs in feeds)
+
+    spared, groups = {*suspects}, [list(suspects)]
+    references = list(sparing(spared))
+    for group in islice(groups, _MOST_EXPERIMENTS):
         progress(f"trying whether {len(group):,} of {len(suspects):,} doubtful tensors matter")
-        readings = (probe.run(inputs, ALWAYS, {NEVER: wide - {*group}}) for inputs in feeds)
-        if not any(_is_spoilt(*pair) for pair in zip(readings, references, strict=True)):
-            wide -= {*group}
+        if not any(map(_is_spoilt, sparing(spared - {*group}), references)):
+            spared -= {*group}
         elif len(group) > 1:
             groups += [group[: len(group) // 2], group[len(group) // 2 :]]
-    return [index for index in suspects if index in wide]
+    return sorted(spared)
 
 
 def _is_random(probe: Probe, inputs: Values) -> bool:

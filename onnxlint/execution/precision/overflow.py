@@ -78,4 +78,4 @@ def _first_harmful(probe: Probe, inputs: Values, suspects: Sequence[int], spared
 
 
 def _with(probe: Probe, inputs: Values, overflowing: Sequence[int]) -> Reading:
-    return probe.run(inputs, UNLESS_OVERFLOWING, {ALWAYS: overflowing})
+    return probe.run(inputs, UNLESS_OVERFLOWING, dict.fromkeys(overflowing, ALWAYS))

@@ -13,8 +13,8 @@ from onnx.onnx_ml_pb2 import AttributeProto, GraphProto, NodeProto, TensorProto,
 
 from onnxlint.execution import programs
 from onnxlint.execution.comparison.differences import Difference, Tolerance, difference, is_float
-from onnxlint.execution.precision.emulation import LARGEST, insert_after, rounding, widened
-from onnxlint.execution.precision.widening import WideTensor, make_node
+from onnxlint.execution.narrow.emulation import LARGEST, insert_after, rounding, widened
+from onnxlint.execution.narrow.widening import WideTensor, make_node
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Session
 from onnxlint.graph import Node
@@ -77,13 +77,11 @@ class Probe:
         graph.output.extend(map(_float_info, sorted(added)))
         self._program = programs.serialized(session.model, copy.proto, optimize=False)
 
-    def run(
-        self, inputs: Values, default: float, limits: Mapping[float, Iterable[int]] | None = None
-    ) -> Reading:
+    def run(self, inputs: Values, default: float, limits: Mapping[int, float] | None = None) -> Reading:
         """`limits` gives the tensors that are rounded otherwise than by `default`."""
         vector = np.full(len(self.tensors), default, np.float32)
-        for limit, indices in (limits or {}).items():
-            vector[list(indices)] = limit
+        for index, limit in (limits or {}).items():
+            vector[index] = limit
         values = self._session.runner.run(self._program, "cpu", {**inputs, _LIMITS: vector})
         extremes = np.zeros((len(self.tensors), 2), np.float32)
         np.maximum.at(extremes, tuple(np.array(self._slots, int).reshape(-1, 2).T), values[self._vector][1:])

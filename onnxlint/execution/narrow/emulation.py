@@ -13,7 +13,7 @@ from onnxlint.contract import Analysis
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.weights import summarise
 from onnxlint.execution import programs
-from onnxlint.execution.precision.widening import (
+from onnxlint.execution.narrow.widening import (
     NARROW_TYPES,
     WideTensor,
     make_node,
@@ -107,9 +107,7 @@ def rounding(source: str, result: str, facts: Facts) -> list[NodeProto]:
     narrow = dtypes.CODES["bfloat16" if facts.dtype == "bfloat16" else "float16"]
     return [
         make_node("Cast", [source], f"{result}.narrow", to=narrow),
-        # Without this, onnxruntime cancels the two casts even with optimizations off.
-        make_node("Identity", [f"{result}.narrow"], f"{result}.stored"),
-        make_node("Cast", [f"{result}.stored"], result, to=dtypes.CODES["float32"]),
+        make_node("Cast", [f"{result}.narrow"], result, to=dtypes.CODES["float32"]),
     ]
 
 
