@@ -3,7 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import ModelProto, TensorProto
@@ -33,13 +33,16 @@ class Case(NamedTuple):
     model: ModelProto
 
 
-def operator_cases(runtime: Runtime) -> list[Case]:
+def collected_cases() -> list[Any]:
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = collect_testcases(None)
-    cases = [Case(case.name, _copy(case.model)) for case in found]
+        return list(collect_testcases(None))
+
+
+def operator_cases(runtime: Runtime) -> list[Case]:
+    cases = [Case(case.name, _copy(case.model)) for case in collected_cases()]
     for _, model in cases:
         model.ir_version = min(model.ir_version, runtime.max_ir_version)
         for opset in model.opset_import:
