@@ -47,7 +47,9 @@ class Sample:
         for name, array in zip(inputs, self.inputs, strict=True):
             if array is not None and name in feed:
                 dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
-                graph.input.append(helper.make_tensor_value_info(name, dtype, array.shape if declared else None))
+                graph.input.append(
+                    helper.make_tensor_value_info(name, dtype, array.shape if declared else None)
+                )
             elif array is not None:
                 graph.initializer.append(numpy_helper.from_array(array, name))
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name)
@@ -60,10 +62,18 @@ def samples(runtime: Runtime) -> Iterator[Sample]:
         node, *others = case.model.graph.node
         if others or node.domain or any(item.HasField("g") for item in node.attribute):
             continue
-        arrays = [np.asarray(item) for item in case.data_sets[0][0] if isinstance(item, np.ndarray | np.generic)]
+        arrays = [
+            np.asarray(item) for item in case.data_sets[0][0] if isinstance(item, np.ndarray | np.generic)
+        ]
         given = dict(zip((item.name for item in case.model.graph.input), arrays, strict=False))
-        is_plain = all(a.dtype.isbuiltin == 1 and a.dtype.kind in "biuf" and a.size <= _LARGEST for a in arrays)
-        if is_plain and len(arrays) == len(case.model.graph.input) and onnx.defs.has(node.op_type, runtime.max_opset):
+        is_plain = all(
+            a.dtype.isbuiltin == 1 and a.dtype.kind in "biuf" and a.size <= _LARGEST for a in arrays
+        )
+        if (
+            is_plain
+            and len(arrays) == len(case.model.graph.input)
+            and onnx.defs.has(node.op_type, runtime.max_opset)
+        ):
             yield Sample(
                 case.name,
                 node.op_type,
@@ -142,7 +152,9 @@ def _shapes(sample: Sample) -> Iterator[Sample]:
 
 def _arities(sample: Sample) -> Iterator[Sample]:
     for index in range(1, len(sample.inputs)):
-        yield sample.but(f"no input {index}", inputs=(*sample.inputs[:index], None, *sample.inputs[index + 1 :]))
+        yield sample.but(
+            f"no input {index}", inputs=(*sample.inputs[:index], None, *sample.inputs[index + 1 :])
+        )
     most = min(onnx.defs.get_schema(sample.op_type, sample.opset).max_output, 4)
     for count in range(1, most + 1) if most > 1 else ():
         for outputs in {(True,) * count, (True, *[False] * (count - 1)), (*[False] * (count - 1), True)}:
@@ -151,6 +163,8 @@ def _arities(sample: Sample) -> Iterator[Sample]:
 
 def _opsets(sample: Sample, runtime: Runtime) -> Iterator[Sample]:
     opsets = [opset for opset in range(7, runtime.max_opset + 1) if onnx.defs.has(sample.op_type, opset)]
-    for opset in {onnx.defs.get_schema(sample.op_type, opset).since_version: opset for opset in opsets}.values():
+    for opset in {
+        onnx.defs.get_schema(sample.op_type, opset).since_version: opset for opset in opsets
+    }.values():
         if _fits(sample, opset):
             yield sample.but(f"opset {opset}", opset=opset)

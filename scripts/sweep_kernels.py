@@ -27,7 +27,9 @@ from scripts.node_variants import Sample, samples, varied
 
 _SECONDS = 10
 _MEMORY = 4 << 30
-_NOISE = re.compile(r"^.*(Status Message|initialization): |/\S+/|\S+ onnxruntime::.*?\)( const)?( \[with .*?\])?")
+_NOISE = re.compile(
+    r"^.*(Status Message|initialization): |/\S+/|\S+ onnxruntime::.*?\)( const)?( \[with .*?\])?"
+)
 
 
 def failure_of(sample: Sample, provider: str, stored: bool, declared: bool) -> str | None:

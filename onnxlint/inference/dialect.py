@@ -18,11 +18,14 @@ class Departure(Enum):
     GATHER_ND_SHARES_EVENLY = auto()  # the batch axes need only divide the index tuples
     GROUP_NORM_BROADCASTS = auto()  # one scale or bias serves all channels
     KEEPDIMS_ONLY_ONE = auto()  # every value but 1 is false
+    KERNEL_CHECKS_LESS = auto()  # some breaches are refused only where the loader sees them
     LINEAR_MODEL_TAKES_FEWER = auto()  # with fewer features, part of the coefficients go unread
     LOSS_TAKES_SHORT_TARGET = auto()  # it gathers from as much as the target covers
+    MEAN_VARIANCE_SKIPS_MISSING_AXES = auto()
     NONZERO_OF_SCALAR = auto()  # one row, where the specification has none
     PRELU_BROADCASTS_BOTH_WAYS = auto()
     RESIZE_IGNORES_NEGATIVE_AXES = auto()  # when it keeps the aspect ratio
+    REVERSE_SEQUENCE_READS_ONE_AXIS = auto()  # it only asks whether time comes first
     SAME_POOL_IGNORES_DILATION = auto()
     SAME_PADS_NEVER_NEGATIVE = auto()  # so ConvTranspose falls short with a kernel narrower than its stride
     SCAN_NEEDS_AN_ITERATION = auto()

@@ -11,6 +11,7 @@ from onnxlint.plugin import (
     Severity,
     Wording,
     fold_identical,
+    runtime_for,
 )
 
 from .._breaches import error_if
@@ -50,23 +51,36 @@ class KernelLimit(RequirementRule):
         return fold_identical(filter(None, (self._weighed(context, fault) for fault in faults)))
 
     def _weighed(self, context: Context, fault: Fault) -> Finding | None:
-        finding, step, operands = (
-            self.report(context, fault),
-            fault.requirement.step,
-            fault.requirement.operands,
-        )
-        if "provider" not in operands:
-            return finding
-        placement = context.placement
-        is_proven = (
-            operands["refused_at_load"] or step.always_runs
-        ) and not fault.requirement.rests_on_declared
-        if operands["provider"] == "cuda":
-            severity = severity_on_cuda(context, is_proven)
-            return replace(finding, severity=severity) if is_on_cuda(context, step) else None
-        if is_on_cuda(context, step):
-            return replace(finding, severity=Severity.INFO).noting(
-                "CUDA takes the node, so the model needs a GPU"
-            )
-        is_proven = is_proven and placement.provider_of(step) == "cpu" and not placement.is_gone(step)
-        return replace(finding, severity=error_if(is_proven))
+        requirement = fault.requirement
+        finding, step, operands = self.report(context, fault), requirement.step, requirement.operands
+        if provider := operands.get("provider"):
+            if provider == "cpu" and is_on_cuda(context, step):
+                note = "CUDA takes the node, so the model needs a GPU"
+                return replace(finding, severity=Severity.INFO).noting(note)
+            if provider == "cuda" and not is_on_cuda(context, step):
+                return None
+            finding = replace(finding, severity=_severity_where_placed(context, requirement))
+        if escape := _escape(context, requirement):
+            lowered = Severity.WARNING if finding.severity is Severity.ERROR else finding.severity
+            return replace(finding, severity=lowered).noting(escape)
+        return finding
+
+
+def _severity_where_placed(context: Context, requirement: Requirement) -> Severity:
+    """For a limit of one provider, where the target has two."""
+    step, operands = requirement.step, requirement.operands
+    is_proven = (operands["refused_at_load"] or step.always_runs) and not requirement.rests_on_declared
+    if operands["provider"] == "cuda":
+        return severity_on_cuda(context, is_proven)
+    return error_if(is_proven and context.placement.provider_of(step) == "cpu")
+
+
+def _escape(context: Context, requirement: Requirement) -> str | None:
+    """How the model may come to run all the same."""
+    step, operands = requirement.step, requirement.operands
+    optimiser, runtime, newest = context.placement.optimiser, context.deployment.runtime, runtime_for()
+    if step in optimiser.dropped or optimiser.may_rewrite(step, context.deployment.providers):
+        return "graph optimizations may remove the node; with them off, the model fails"
+    if not runtime.is_known or (operands["is_recent"] and runtime.version != newest.version):
+        return f"this was seen in onnxruntime {newest.version}; {runtime.version} may differ"
+    return operands["escape"] or None

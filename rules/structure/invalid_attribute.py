@@ -11,10 +11,13 @@ _HELP = "correct the attribute where the node is made, or in the layer that it w
 # Attributes that shape functions have no use for, with the words that onnxruntime understands.
 _CHOICES = {
     "BitShift": ("direction", ("LEFT", "RIGHT")),
+    "CausalConvWithState": ("activation", ("none", "silu", "swish")),
     "DepthToSpace": ("mode", ("DCR", "CRD")),
     "Gelu": ("approximate", ("none", "tanh")),
     "ScatterElements": ("reduction", ("none", "add", "mul", "max", "min")),
     "ScatterND": ("reduction", ("none", "add", "mul", "max", "min")),
+    "SpaceToDepth": ("mode", ("DCR", "CRD")),
+    "TensorScatter": ("mode", ("linear", "circular")),
 }
 _LAST_OPSET_OF_CHOICES = 28
 _FIRST_FLOAT_FLOOR_MOD = 28

@@ -1,8 +1,9 @@
 """Requirements on an operator's secondary inputs. One that is omitted or unknown meets them all."""
 
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from onnxlint.inference.call import Call
+from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, divisible, equal
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, product
@@ -52,10 +53,26 @@ def require_scalar(op: Call, index: int, what: str, kind: str = MISMATCH) -> Non
         require_shape(op, index, (1,) if op.departs(Departure.VECTOR_AS_SCALAR) else (), what, kind)
 
 
-def distinct_axes(op: Call, axes: Sequence[int], rank: int) -> list[int]:
+def loader_overlooks(op: Call) -> bool:
+    """Whether a node with a breach that its kernel takes gets past the loader too."""
+    return op.departs(Departure.KERNEL_CHECKS_LESS) and not op.ledger.loader.refuses(op.node)
+
+
+def fail_unless_overlooked(op: Call, kind: str, template: str, **operands: Any) -> NoReturn:
+    """Report a breach that only the loader refuses. Where it runs, its result is anyone's guess."""
+    op.require(False, kind, template, advisory=loader_overlooks(op), **operands)
+    raise Unknown
+
+
+def distinct_axes(
+    op: Call, axes: Sequence[int], rank: int, *, kernel_takes_repeats: bool = False
+) -> list[int]:
     positions = [op.axis(axis, rank) for axis in axes]
     if len(set(positions)) < len(positions):
-        op.fail("invalid-argument", "the axes {axes} of {op} name one axis twice", axes=tuple(axes))
+        template = "the axes {axes} of {op} name one axis twice"
+        if kernel_takes_repeats:
+            fail_unless_overlooked(op, "invalid-argument", template, axes=tuple(axes))
+        op.fail("invalid-argument", template, axes=tuple(axes))
     return positions
 
 

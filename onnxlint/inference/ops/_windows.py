@@ -6,6 +6,7 @@ from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, ceil_div
+from onnxlint.inference.ops._parameters import loader_overlooks
 
 
 class Window(NamedTuple):
@@ -41,7 +42,9 @@ def read_windows(op: Call, kernel: Shape) -> list[Window]:
 
 def _escapes_loader(op: Call) -> bool:
     """Whether a convolution may go unchecked. Its kernel takes negative and surplus entries."""
-    return "Conv" in op.node.op_type and not (op.loader_knows_value(1) and op.loader_knows_rank(0))
+    if "Conv" not in op.node.op_type or (op.loader_knows_value(1) and op.loader_knows_rank(0)):
+        return False
+    return loader_overlooks(op)
 
 
 def per_axis(op: Call, name: str, count: int, least: int) -> tuple[int, ...]:

@@ -34,4 +34,7 @@ def loss(op: Call) -> Outputs:
         op.require(
             equal(weights[0], classes), MISMATCH, template, advisory=True, left=weights[0], right=classes
         )
+    if weights is not None and len(weights) != 1 and not is_reduced:
+        # The function body broadcasts the target's weights against the losses.
+        return [Facts(), Facts(scores)]
     return [() if is_reduced else target, scores]

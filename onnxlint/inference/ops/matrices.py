@@ -3,7 +3,7 @@
 from onnxlint.inference.call import Call
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.ops._broadcasting import broadcast, broadcast_to
-from onnxlint.inference.ops._parameters import require_shape
+from onnxlint.inference.ops._parameters import require_count, require_shape
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Roles, Trait
@@ -71,6 +71,7 @@ def grouped_matmul(op: Call) -> Shape:
 
 @operator("Trilu", traits=Trait.PICKS)
 def trilu(op: Call) -> Shape:
+    require_count(op, 1, 1, "`k`", "invalid-argument")
     return op.shape_of_rank_at_least(0, 2)
 
 

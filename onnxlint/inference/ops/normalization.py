@@ -55,7 +55,8 @@ def group_normalization(op: Call) -> Shape:
 )
 def layer_normalization(op: Call) -> list[Shape]:
     op.dtypes[0] = op.input(1).dtype
-    op.dtypes[1] = op.dtypes[2] = dtype_attribute(op, "stash_type", "float32")
+    if len(op.node.outputs) > 1:
+        op.dtypes[1] = op.dtypes[2] = dtype_attribute(op, "stash_type", "float32")
     source = op.shape(0)
     axis = op.axis(op.int_attribute("axis", -1), len(source))
     for index, what in ((1, "the scale"), (2, "the bias")):
@@ -81,6 +82,10 @@ def local_response_normalization(op: Call) -> Shape:
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(op: Call) -> Shape:
     source = op.shape(0)
-    for axis in op.ints_attribute("axes", ()):
-        op.axis(axis, len(source))
+    axes = op.ints_attribute("axes", ())
+    missing = [axis for axis in axes if not -len(source) <= axis < len(source)]
+    if missing:
+        may_run = len(missing) < len(axes) and op.departs(Departure.MEAN_VARIANCE_SKIPS_MISSING_AXES)
+        template = "axis {axis} of {op} does not exist at rank {rank}"
+        op.require(False, "axis-out-of-range", template, advisory=may_run, axis=missing[0], rank=len(source))
     return source

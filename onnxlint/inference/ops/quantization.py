@@ -23,7 +23,10 @@ KIND = "quantization-axis-mismatch"
 
 @operator("QuantizeLinear", traits=Trait.QUANTIZED | Trait.DISCRETE, roles=Roles(scales=(Scale(1, None),)))
 def quantize(op: Call) -> Shape:
-    op.dtypes[0] = op.input(2).dtype if op.has(2) else _output_dtype(op, "uint8")
+    op.dtypes[0] = found = op.input(2).dtype if op.has(2) else _output_dtype(op, "uint8")
+    if found and (wanted := _output_dtype(op, found)) not in (None, found):
+        template = "`output_dtype` of {op} is {wanted}, but its zero point is {found}"
+        op.fail("invalid-attribute", template, at_load=True, wanted=wanted, found=found)
     return _scaled(op)
 
 

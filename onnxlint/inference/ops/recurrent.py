@@ -2,6 +2,7 @@
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import all_of, at_least, at_most
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._contents import whole_range
 from onnxlint.inference.ops._parameters import positive_attribute, require_shape
@@ -57,7 +58,11 @@ def reverse_sequence(op: Call) -> Shape:
     batch, time = op.int_attribute("batch_axis", 1), op.int_attribute("time_axis", 0)
     if {batch, time} != {0, 1}:
         template = "the batch and time axes of {op} are {batch} and {time}, but must be 0 and 1"
-        op.fail("invalid-attribute", template, batch=batch, time=time)
+        may_run = (
+            batch != time and max(batch, time) < 2 and op.departs(Departure.REVERSE_SEQUENCE_READS_ONE_AXIS)
+        )
+        op.require(False, "invalid-attribute", template, advisory=may_run, batch=batch, time=time)
+        return source
     require_shape(op, 1, (source[batch],), "`sequence_lens`")
     _require_lengths(op, 1, source[time])
     return source

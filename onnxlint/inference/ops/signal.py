@@ -4,6 +4,7 @@ from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most, equal
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.ops._parameters import require_count
 from onnxlint.inference.ops.elementwise import dtype_attribute
 from onnxlint.inference.ops.generators import nonnegative
 from onnxlint.inference.registry import operator
@@ -13,12 +14,14 @@ from onnxlint.inference.traits import Trait
 @operator("HannWindow", "HammingWindow", "BlackmanWindow")
 def window(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "output_datatype", "float32")
+    _require_numbers(op, 0)
     return nonnegative(op, (op.scalar(0),))
 
 
 @operator("MelWeightMatrix", traits=Trait.STEERED)
 def mel_weight_matrix(op: Call) -> Shape:
     op.dtypes[0] = dtype_attribute(op, "output_datatype", "float32")
+    _require_numbers(op, *range(5))
     return nonnegative(op, (op.scalar(1) // 2 + 1, op.scalar(0)))
 
 
@@ -52,6 +55,7 @@ def stft(op: Call) -> Shape:
     is_real = signal is not None and len(signal) == 2 and op.departs(Departure.DFT_OF_REAL_MATRIX)
     batch, samples, components = (*op.shape(0), 1) if is_real else op.shape(0, rank=3)
     _require_components(op, components)
+    _require_numbers(op, 1, 3)
     step, frame = op.scalar(1), op.scalar(3) if op.has(3) else samples
     if op.has(2):
         width = op.shape_of_rank_at_least(2, 1)[0]
@@ -62,6 +66,11 @@ def stft(op: Call) -> Shape:
     op.require(at_most(frame, samples), "shape-mismatch", template, left=frame, right=samples)
     bins = frame // 2 + 1 if op.int_attribute("onesided", 1) else frame
     return batch, op.resized(samples, (samples - frame) // step + 1), op.derived(bins, frame), 2
+
+
+def _require_numbers(op: Call, *indices: int) -> None:
+    for index in indices:
+        require_count(op, index, 1, f"input {index}", "invalid-argument")
 
 
 def _require_components(op: Call, size: Dim) -> None:

@@ -2,7 +2,7 @@
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.dims import Shape
-from onnxlint.inference.ops._parameters import require_shape
+from onnxlint.inference.ops._parameters import positive_attribute, require_choice, require_shape
 from onnxlint.inference.registry import operator
 
 
@@ -25,6 +25,11 @@ def string_split(op: Call) -> list[Shape]:
 
 @operator("TfIdfVectorizer")
 def tfidf_vectorizer(op: Call) -> Shape:
+    require_choice(op, "mode", "TF", "IDF", "TFIDF")
+    shortest, longest = positive_attribute(op, "min_gram_length"), op.int_attribute("max_gram_length")
+    if not shortest <= longest <= (count := len(op.ints_attribute("ngram_counts"))):
+        template = "{op} counts n-grams of lengths {shortest} to {longest}, but its pool has {count} lengths"
+        op.fail("invalid-attribute", template, at_load=True, shortest=shortest, longest=longest, count=count)
     source = op.shape(0)
     if len(source) > 2:
         op.shape(0, rank=2)

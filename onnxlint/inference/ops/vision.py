@@ -4,6 +4,8 @@ from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import at_least
 from onnxlint.inference.dims import Shape, product
 from onnxlint.inference.ops._parameters import (
+    distinct_axes,
+    fail_unless_overlooked,
     positive_attribute,
     require_choice,
     require_count,
@@ -32,12 +34,16 @@ def non_max_suppression(op: Call) -> Shape:
 
 @operator("RoiAlign", traits=Trait.STEERED)
 def roi_align(op: Call) -> Shape:
+    if (found := len(op.input(0).shape or ())) > 4:
+        template = "input {index} of {op} has rank {found}, but must have rank {expected}"
+        fail_unless_overlooked(op, "rank-mismatch", template, index=0, found=found, expected=4)
     batch, channels, _, _ = op.shape(0, rank=4)
     require_shape(op, 1, (None, 4), "`rois`", _KIND)
     count = op.shape(1, rank=2)[0]
     require_shape(op, 2, (count,), "`batch_indices`", _KIND)
     require_in_range(op, op.input(2), batch, 0)
-    return count, channels, *(positive_attribute(op, name, 1) for name in ("output_height", "output_width"))
+    names = ("output_height", "output_width")
+    return count, channels, *(op.int_attribute(name, 1) and positive_attribute(op, name, 1) for name in names)
 
 
 @operator("MaxRoiPool", traits=Trait.STEERED)
@@ -81,12 +87,13 @@ def max_unpool(op: Call) -> Shape:
     per_axis(op, "kernel_shape", len(kernel), 1)
     source = op.shape(0, rank=len(kernel) + 2)
     require_shape(op, 1, source, "the indices", "index-shape-mismatch")
+    windows = read_windows(op, kernel)
     if op.has(2):
         require_count(op, 2, len(source), "the output shape", "invalid-argument")
         return shape_input(op, 2)
     sizes = (
         op.resized(size, (size - 1) * window.stride + window.extent - window.before - window.after)
-        for size, window in zip(source[2:], read_windows(op, kernel), strict=True)
+        for size, window in zip(source[2:], windows, strict=True)
     )
     return nonnegative(op, (*source[:2], *sizes))
 
@@ -108,8 +115,16 @@ def col2im(op: Call) -> Shape:
 @operator("CenterCropPad")
 def center_crop_pad(op: Call) -> Shape:
     shape = list(op.shape(0))
-    axes = [op.axis(axis, len(shape)) for axis in op.ints_attribute("axes", ())]
-    axes = axes or list(range(len(shape)))
+    named = op.ints_attribute("axes", ()) or range(len(shape))
+    axes = distinct_axes(op, named, len(shape), kernel_takes_repeats=True)
+    if len(axes) > 1 and op.input(1).static_size == 1:
+        # The function body broadcasts it.
+        template = "{what} of {op} has {left} elements, but needs {right}"
+        fail_unless_overlooked(
+            op, "invalid-argument", template, what="the shape", index=1, left=1, right=len(axes)
+        )
+    if len(op.input(1).shape or ()) > 1:
+        op.shape(1, rank=1)
     require_count(op, 1, len(axes), "the shape", "invalid-argument")
     for axis, size in zip(axes, op.sizes(1), strict=True):
         shape[axis] = op.resized(shape[axis], size, size)

@@ -41,6 +41,7 @@ _FUSIONS = {
         frozenset({"Add", "Cast", "Div", "Mul", "Pow", "ReduceMean", "Sqrt", "Sub"}),
     ),
 }
+_FIRST_FUSED_OPSET = 7
 _FEWEST_FUSED = 4
 _LONGEST_FUSED = 6
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
@@ -81,6 +82,8 @@ class Optimiser:
     def may_rewrite(self, step: Step, providers: tuple[str, ...]) -> bool:
         """Whether a node may vanish as a no-op or in a fusion. Errs on the side of yes."""
         op_type = step.node.op_type
+        if step.opset < _FIRST_FUSED_OPSET and step.is_a(Trait.BROADCASTS, "BatchNormalization"):
+            return self._may_do_nothing(step)
         return (
             self._may_do_nothing(step)
             or any(
