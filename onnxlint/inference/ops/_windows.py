@@ -53,7 +53,8 @@ def per_axis(op: Call, name: str, count: int, least: int) -> tuple[int, ...]:
     if len(values) != count or any(value < least for value in values):
         template = "`{name}` of {op} is {values}, but needs {count} entries of at least {least}"
         operands: dict[str, Any] = {"name": name, "values": values, "count": count, "least": least}
-        may_run = len(values) > count and name != "kernel_shape" and _escapes_loader(op)
+        takes_surplus = name != "kernel_shape" and op.node.op_type not in ("ConvTranspose", "DeformConv")
+        may_run = len(values) > count and takes_surplus and _escapes_loader(op)
         op.require(False, "invalid-attribute", template, advisory=may_run, **operands)
         raise Unknown
     return values

@@ -34,8 +34,8 @@ def reduce(op: Call) -> Facts:
     if not axes and op.attribute("noop_with_empty_axes"):
         return Facts(op.shape(0))
     source = op.shape(0) if axes or keep else op.input(0).shape or ()
-    if not source and axes and set(axes) <= {0, -1} and not op.loader_knows_rank(0):
-        # The kernel reduces a scalar as if it had one axis.
+    if not source and axes and not op.loader_knows_rank(0):
+        # The kernel reduces a scalar whatever the axes.
         axes = ()
     reduced = {op.axis(axis, len(source)) for axis in axes} if axes else set(range(len(source)))
     facts = Facts(reduced_shape(source, reduced, keep))

@@ -116,7 +116,7 @@ def col2im(op: Call) -> Shape:
 def center_crop_pad(op: Call) -> Shape:
     shape = list(op.shape(0))
     named = op.ints_attribute("axes", ()) or range(len(shape))
-    axes = distinct_axes(op, named, len(shape), kernel_takes_repeats=True)
+    axes = distinct_axes(op, named, len(shape))
     if len(axes) > 1 and op.input(1).static_size == 1:
         # The function body broadcasts it.
         template = "{what} of {op} has {left} elements, but needs {right}"

@@ -117,6 +117,8 @@ class Optimiser:
 
     def _may_do_nothing(self, step: Step) -> bool:
         op_type, before, after = step.node.op_type, step.input(0), step.output()
+        if op_type in ("Cast", "CastLike", "Dropout") and self._inference.is_output(after):
+            return False
         if op_type in ("Identity", "Dropout"):
             return True
         if op_type in ("Cast", "CastLike"):

@@ -24,8 +24,8 @@ def unsupported(
     """`feature` is a template that completes "cannot run Resize ...". `unless` holds the sizes that do work.
 
     Where the target leaves no other provider, it is a requirement like any other. Else it is only advisory, since
-    placement decides whether it bites, and the rule `kernel-limit` asks that. A limit `is_recent` if some older
-    release lacks it. `escape` says how the node may come to run all the same, which makes it a warning.
+    placement decides whether it bites, and the rule `kernel-limit` asks that. A limit `is_recent` if an older
+    release may lack it. `escape` says how the node may come to run all the same, which makes it a warning.
     """
     own = [provider for provider in op.providers if provider in providers]
     if not own:

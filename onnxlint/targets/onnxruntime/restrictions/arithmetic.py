@@ -24,12 +24,13 @@ def cast(op: Call) -> None:
         feature = "from {source} to {to} with `saturate` = 0"
         if not to.startswith(_SMALL_FLOATS):
             remedy = "leave `saturate` out; it is only for casts to float8"
-            escape = _CANCELLED if "float16" in (source, to) else None
+            has_neighbours = op.input(0).step or op.node.outputs[0] in op.node.graph.consumers
+            escape = _CANCELLED if "float16" in (source, to) and has_neighbours else None
             unsupported(op, BOTH, feature, remedy, at_load=True, escape=escape, source=source or "?", to=to)
-        elif to == "float8e4m3fn" and source in ("float64", "int32", "int64"):
+        elif to == "float8_e4m3fn" and source in ("float64", "int32", "int64"):
             unsupported(op, CUDA, feature, "cast to float32 first", source=source, to=to)
-    if (mode := op.attribute("round_mode", "up")) != "up" and to not in (None, "float8e8m0"):
-        feature, remedy = "to {to} with `round_mode` `{mode}`", "leave it out; it is only for float8e8m0"
+    if (mode := op.attribute("round_mode", "up")) != "up" and to not in (None, "float8_e8m0fnu"):
+        feature, remedy = "to {to} with `round_mode` `{mode}`", "leave it out; it is only for float8_e8m0fnu"
         unsupported(op, CPU, feature, remedy, at_load=True, is_recent=True, to=to, mode=mode)
 
 
@@ -54,8 +55,8 @@ def mod(op: Call) -> None:
 
 @operator("CumSum", "CumProd")
 def cumulative(op: Call) -> None:
-    require_flag(op, CPU, "exclusive")
-    require_flag(op, CPU, "reverse")
+    require_flag(op, CPU, "exclusive", is_recent=True)
+    require_flag(op, CPU, "reverse", is_recent=True)
 
 
 @operator("Gelu")
@@ -83,9 +84,11 @@ def empty_reduction(op: Call) -> None:
     if 0 not in (source := op.shape(0)):
         return
     axes = op.optional_ints("axes", 1) or (() if op.attribute("noop_with_empty_axes") else range(len(source)))
+    if all(source[axis] != 0 for axis in axes):
+        return
     if op.input(0).dtype == "bool":
-        unsupported(op, BOTH, "on an empty tensor of bool", "cast to int32 first", is_recent=True)
-    elif op.attribute("keepdims", 1) != 1 and any(source[axis] == 0 for axis in axes):
+        unsupported(op, BOTH, "over an empty axis of bool", "cast to int32 first", is_recent=True)
+    elif op.attribute("keepdims", 1) != 1:
         unsupported(
             op, CUDA, "over an empty axis without `keepdims`", "keep the axis, and squeeze it afterwards"
         )

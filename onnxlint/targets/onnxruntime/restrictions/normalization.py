@@ -48,7 +48,9 @@ def stash_type(op: Call) -> None:
     elif name == "GroupNormalization" and stash not in dtypes.FLOATS:
         unsupported(op, BOTH, feature, remedy, at_load=True, code=code)
     elif name == "LayerNormalization" and op.opset >= 17 and stash != "bfloat16" and any(op.node.outputs[1:]):
-        unsupported(op, CPU, feature + " and its statistics", remedy, at_load=True, is_recent=True, code=code)
+        unsupported(
+            op, BOTH, feature + " and its statistics", remedy, at_load=True, is_recent=True, code=code
+        )
 
 
 @operator("LpNormalization")

@@ -50,7 +50,7 @@ def _require_per_tensor(op: Call, providers: tuple[str, ...], index: int, what: 
 
 def _require_per_column(op: Call, weight_index: int, index: int, what: str) -> None:
     found, weight = op.input(index).shape, op.input(weight_index).shape
-    if not found or weight is None or len(weight) < 2 or (len(found), len(weight)) == (1, 2):
+    if not found or weight is None or not weight or (len(found) == 1 and len(weight) <= 2):
         return
     expected = (*weight[:-2], 1, weight[-1])
     fits = all_of(*map(equal, found, expected)) if len(found) == len(weight) else _is_single(found)
