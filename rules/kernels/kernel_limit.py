@@ -22,6 +22,14 @@ _SCATTER = """
     g (int64[N, 4] x, int64[2, 1] rows, int64[2, 4] more) => (int64[N, 4] y) {
         y = ScatterND <reduction = "add"> (x, rows, more)
     }"""
+_RESIZE = """
+    g (float[N, 4, 8, 8] x) => (float[N, C, H, W] y) <float[4] scales = {%s}> {
+        y = Resize <mode = "linear"> (x, , scales)
+    }"""
+_SAME_POOL = """
+    g (float[N, 3, 6] x) => (float[N, 3, 2] y) {
+        y = MaxPool <auto_pad = "SAME_UPPER", kernel_shape = [2], strides = [3]> (x)
+    }"""
 
 
 class KernelLimit(RequirementRule):
@@ -31,7 +39,8 @@ class KernelLimit(RequirementRule):
     model fails when it loads or runs. The help names a form that the kernel takes.
 
     It is an error where the target leaves no way round. By default a limit of CUDA alone is a warning, since the
-    model works on the CPU, and one of the CPU alone is an `info` if CUDA takes the node.
+    model works on the CPU, and one of the CPU alone is an `info` if CUDA takes the node. A node that graph
+    optimizations may remove gets a warning, as does a limit that the release in use may not have.
     """
 
     name = "kernel-limit"
@@ -40,8 +49,12 @@ class KernelLimit(RequirementRule):
     failing = (
         Example(_SCATTER, at="y", lint={"target": "cuda"}),
         Example(_SCATTER, at="y", severity="warning"),
+        Example(_RESIZE % "1, 2, 2, 2", at="y"),
+        Example(_SAME_POOL, at="y", lint={"target": "cpu"}),
+        Example(_SAME_POOL, at="y", severity="info"),
+        Example(_SAME_POOL, at="y", severity="warning", lint={"target": "cpu", "runtime_version": "1.18"}),
     )
-    passing = (Example(_SCATTER, lint={"target": "cpu"}),)
+    passing = (Example(_SCATTER, lint={"target": "cpu"}), Example(_RESIZE % "1, 1, 2, 2"))
 
     def word(self, context: Context, requirement: Requirement) -> Wording:
         return Wording(notes=[describe_inputs(requirement.step)], help=requirement.operands["remedy"])

@@ -69,6 +69,12 @@ class MissingKernel(Rule):
             at="y",
             weights={"w": (1, 8, 4), "r": (1, 8, 2)},
         ),
+        Example(
+            "g (float[N, 2] x) => (float[N, 2] y) { m = MatMul(x, w) y = Add <broadcast = 1> (m, b) }",
+            at="y",
+            opset=6,
+            weights={"w": (2, 2), "b": (2,)},
+        ),
     )
     passing = (
         Example("g (bool[N] mask, float[N] a, float[N] b) => (float[N] y) { y = Where(mask, a, b) }"),

@@ -312,7 +312,7 @@ def pads_of(op: Call) -> list[tuple[int, Dim, Dim]]:
     """Each axis that a Pad names, with what it adds before and after."""
     rank = len(op.shape(0))
     pads = op.ints_attribute("pads" if op.opset > 1 else "paddings") if op.opset < 11 else op.sizes(1)
-    axes = distinct_axes(op, op.ints(3), rank) if op.has(3) else list(range(rank))
+    axes = distinct_axes(op, op.ints(3), rank, kernel_takes_repeats=True) if op.has(3) else list(range(rank))
     if len(pads) != 2 * len(axes):
         template = "{op} has {count} pads for {axes} axes, but needs two each"
         op.fail("invalid-pads", template, count=len(pads), axes=len(axes))

@@ -138,4 +138,6 @@ def loss(op: Call) -> None:
 
 
 def _loader_knows_size(op: Call, index: int, axis: int) -> bool:
-    return isinstance(op.shape(index)[axis], int) and op.ledger.loader.knows_size(op.step, index, axis)
+    size = op.shape(index)[axis]
+    known = op.ledger.loader.sizes(op.node.graph, op.node.inputs[index]) or ()
+    return known[axis : axis + 1] == (size,)

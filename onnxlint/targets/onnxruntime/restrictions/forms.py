@@ -45,9 +45,9 @@ def ranks_at_load(op: Call) -> None:
 
 @operator("ArgMax", "ArgMin", "Compress", "OneHot", "TfIdfVectorizer")
 def scalar_at_load(op: Call) -> None:
-    if op.input(0).shape == ():
+    if op.input(0).shape == () and op.loader_knows_rank(0):
         template = "input {index} of {op} has rank {found}, but must have at least rank {expected}"
-        refused_by_loader(op, "rank-mismatch", template, index=0, found=0, expected=1)
+        op.fail("rank-mismatch", template, at_load=True, index=0, found=0, expected=1)
 
 
 @operator(*_AT_MOST_A_VECTOR)
@@ -97,18 +97,6 @@ def split(op: Call) -> None:
         )
     if not all(op.node.outputs):
         unsupported(op, BOTH, "with an unnamed output", "name every output, even one that nothing reads")
-
-
-@operator("Scan")
-def scan(op: Call) -> None:
-    scanned = op.int_attribute("num_scan_inputs")
-    gathered = len(op.node.outputs) - (len(op.inputs) - scanned)
-    counts = {"directions": scanned, "scan_input_directions": scanned, "scan_output_directions": gathered}
-    for name, count in counts.items():
-        values = op.ints_attribute(name, ())
-        if values and (len(values) != count or not set(values) <= {0, 1}):
-            template = "`{name}` of {op} is {values}, but needs {count} entries that are 0 or 1"
-            op.fail("invalid-attribute", template, at_load=True, name=name, values=values, count=count)
 
 
 @operator("DFT")

@@ -8,6 +8,18 @@ from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, unsupported
 
 
 @operator("Scan")
+def directions(op: Call) -> None:
+    scanned = op.int_attribute("num_scan_inputs")
+    gathered = len(op.node.outputs) - (len(op.inputs) - scanned)
+    counts = {"directions": scanned, "scan_input_directions": scanned, "scan_output_directions": gathered}
+    for name, count in counts.items():
+        values = op.ints_attribute(name, ())
+        if values and (len(values) != count or not set(values) <= {0, 1}):
+            template = "`{name}` of {op} is {values}, but needs {count} entries that are 0 or 1"
+            op.fail("invalid-attribute", template, at_load=True, name=name, values=values, count=count)
+
+
+@operator("Scan")
 def outputs_need_shapes(op: Call) -> None:
     """It allocates the outputs before the first iteration, from what its loader worked out."""
     body = op.attribute("body")
