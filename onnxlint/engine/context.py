@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +12,7 @@ from onnxlint import limits
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis, Contract, Fault, Witness
 from onnxlint.contract.counts import Counts
+from onnxlint.contract.faults import Certainty
 from onnxlint.dataflow.constants import Constant, Constants
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.intervals import Interval, Intervals
@@ -21,6 +22,7 @@ from onnxlint.diagnostics.findings import Finding, Skipped
 from onnxlint.graph import Node, Tensor, dtypes
 from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
+from onnxlint.inference.conditions import negate
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.requirements import Requirement
 from onnxlint.targets.onnxruntime.placement import Placement
@@ -151,6 +153,22 @@ class Context(DataFlow):
 
     def infer_at(self, witness: Witness) -> Inference:
         return self._analysis.infer_at(witness)
+
+    def advice_broken(self, *kinds: str) -> Iterator[tuple[Fault, bool]]:
+        """Advisory requirements that only some sizes break, and whether the user named all of those axes."""
+        contract, seen = self.contract, set()
+        for item in self._analysis.inference.requirements:
+            if not item.advisory or item.kind not in kinds or isinstance(item.condition, bool):
+                continue
+            point = (
+                None if (key := (item.kind, item.step.node)) in seen else contract.find(negate(item.guarded))
+            )
+            if point is not None:
+                seen.add(key)
+                witness = contract.witness_at(point, item.choices)
+                is_asked = all(contract.axes[symbol.text].named_by_user for symbol in item.condition.symbols)
+                note = f"it needs {item.condition}"
+                yield Fault(item, Certainty.LIKELY, (note,), witness), is_asked
 
     def may_read_weights(self, check: str) -> bool:
         """False under `--no-weights`, in which case the check is listed as skipped."""

@@ -60,10 +60,12 @@ class KernelLimit(RequirementRule):
         return Wording(notes=[describe_inputs(requirement.step)], help=requirement.operands["remedy"])
 
     def check(self, context: Context) -> Iterator[Finding]:
-        faults = (fault for fault in context.faults if self.accepts(context, fault.requirement))
-        return fold_identical(filter(None, (self._weighed(context, fault) for fault in faults)))
+        faults = [(fault, True) for fault in context.faults if self.accepts(context, fault.requirement)]
+        # The contract holds only what every provider needs.
+        faults += context.advice_broken("cpu-kernel-limit", "cuda-kernel-limit")
+        return fold_identical(filter(None, (self._weighed(context, *pair) for pair in faults)))
 
-    def _weighed(self, context: Context, fault: Fault) -> Finding | None:
+    def _weighed(self, context: Context, fault: Fault, is_asked: bool) -> Finding | None:
         requirement = fault.requirement
         finding, step, operands = self.report(context, fault), requirement.step, requirement.operands
         if provider := operands.get("provider"):
@@ -72,7 +74,8 @@ class KernelLimit(RequirementRule):
                 return replace(finding, severity=Severity.INFO).noting(note)
             if provider == "cuda" and not is_on_cuda(context, step):
                 return None
-            finding = replace(finding, severity=_severity_where_placed(context, requirement))
+            severity = _severity_where_placed(context, requirement) if is_asked else Severity.WARNING
+            finding = replace(finding, severity=severity)
         if escape := _escape(context, requirement):
             lowered = Severity.WARNING if finding.severity is Severity.ERROR else finding.severity
             return replace(finding, severity=lowered).noting(escape)

@@ -74,7 +74,10 @@ class InvalidAttribute(_SignatureRule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
-        reported = {fault.requirement.step.node for fault in context.faults}
+        requirements = (fault.requirement for fault in context.faults)
+        reported = {
+            item.step.node for item in requirements if not item.advisory or self.accepts(context, item)
+        }
         steps = context.steps(*_CHOICES, "Cast", "Mod")
         found = {
             step.node: item for step in steps if step.node not in reported for item in self._at(context, step)

@@ -180,6 +180,25 @@ def test_a_baked_batch_size_of_a_linear_resize_enters_the_contract():
     assert ("kernel-limit", "error") in limits(text, dims={"N": 2})
 
 
+@pytest.mark.parametrize(
+    ("opset", "dims", "severities"),
+    [
+        (22, {"T": "1..9"}, ["error"]),
+        (22, {}, ["warning"]),
+        (22, {"T": 9}, []),
+        (21, {"T": "1..9"}, ["info"]),
+    ],
+)
+def test_a_limit_of_one_provider_at_some_sizes_follows_the_placement(opset, dims, severities):
+    text = """g (float[1, 3, T] x) => (y)
+        { y = MaxPool <auto_pad = "SAME_UPPER", kernel_shape = [1], strides = [2]> (x) }"""
+    findings = onnxlint.lint(build_model(text, opset=opset), dims=dims, select=["kernel-limit"]).to_dict()[
+        "findings"
+    ]
+    assert [item["severity"] for item in findings] == severities
+    assert all(item["witness"]["x"][2] in (2, 4, 6, 8) for item in findings)
+
+
 def test_what_follows_a_limit_is_still_checked():
     text = "(float[2, 3] x) => (y) { a = LpNormalization <p = 3> (x) y = MatMul(a, a) }"
     assert {"kernel-limit", "matmul-inner-mismatch"} <= dict(limits(text)).keys()

@@ -27,7 +27,8 @@ def string_split(op: Call) -> list[Shape]:
 def tfidf_vectorizer(op: Call) -> Shape:
     require_choice(op, "mode", "TF", "IDF", "TFIDF")
     shortest, longest = positive_attribute(op, "min_gram_length"), op.int_attribute("max_gram_length")
-    if not shortest <= longest <= (count := len(op.ints_attribute("ngram_counts"))):
+    count = len(op.ints_attribute("ngram_counts"))
+    if not shortest <= longest <= count:
         template = "{op} counts n-grams of lengths {shortest} to {longest}, but its pool has {count} lengths"
         op.fail("invalid-attribute", template, at_load=True, shortest=shortest, longest=longest, count=count)
     source = op.shape(0)

@@ -106,10 +106,11 @@ def einsum(op: Call) -> None:
         }
     )
     template = "the ellipses of {op} `{equation}` stand for different numbers of axes: {counts}"
+    remedy = "unsqueeze the shorter operand, so that every `...` stands for as many axes"
     if len(counts) > 1:
-        refused_by_loader(op, "einsum-mismatch", template, equation=equation, counts=counts)
+        refused_by_loader(op, "einsum-mismatch", template, equation=equation, counts=counts, remedy=remedy)
     if sum(map(bool, counts)) > 1:
-        op.fail("einsum-mismatch", template, equation=equation, counts=counts)
+        op.fail("einsum-mismatch", template, equation=equation, counts=counts, remedy=remedy)
     if any(counts) and arrow and "..." not in output:
         remedy = "keep `...` in the output, and sum over those axes afterwards"
         unsupported(op, BOTH, "`{equation}`, which sums over an ellipsis", remedy, equation=equation)

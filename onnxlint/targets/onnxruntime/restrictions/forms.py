@@ -70,7 +70,8 @@ def trailing_empty_name(op: Call) -> None:
 def constant_of_shape(op: Call) -> None:
     if isinstance(fill := op.attribute("value"), Tensor) and len(fill.shape) != 1:
         template = "the value of {op} has shape {found}, but must have shape [1]"
-        op.fail("invalid-attribute", template, at_load=True, found=tuple(fill.shape))
+        remedy = "store the value as a vector of one element"
+        op.fail("invalid-attribute", template, at_load=True, found=tuple(fill.shape), remedy=remedy)
 
 
 @operator("Flatten")
@@ -92,9 +93,9 @@ def pad(op: Call) -> None:
 def split(op: Call) -> None:
     if op.opset >= 18 and op.has(1) == ("num_outputs" in op.step.attributes):
         template = "{op} has {which} `num_outputs`, but needs exactly one from opset 18"
-        refused_by_loader(
-            op, "split-mismatch", template, which="sizes and" if op.has(1) else "neither sizes nor"
-        )
+        which = "sizes and" if op.has(1) else "neither sizes nor"
+        remedy = "keep one of the two" if op.has(1) else f"set `num_outputs` to {len(op.node.outputs)}"
+        refused_by_loader(op, "split-mismatch", template, which=which, remedy=remedy)
     if not all(op.node.outputs):
         unsupported(op, BOTH, "with an unnamed output", "name every output, even one that nothing reads")
 

@@ -22,7 +22,8 @@ def batch_normalization(op: Call) -> None:
     outputs = op.node.outputs
     if op.opset >= 14 and len(outputs) != (needed := 3 if op.attribute("training_mode") else 1):
         template = "{op} has {count} outputs, empty names included, but this `training_mode` needs {needed}"
-        refused_by_loader(op, "invalid-attribute", template, count=len(outputs), needed=needed)
+        remedy = "for inference, give it one output and leave `training_mode` out"
+        refused_by_loader(op, "invalid-attribute", template, count=len(outputs), needed=needed, remedy=remedy)
     elif not all(outputs[1:3]):
         remedy = "give it one output; further ones mean training, and then need names"
         unsupported(op, CPU, "with unnamed running statistics", remedy)

@@ -31,7 +31,10 @@ def _check_activations(op: Call, activations: tuple[str, ...], is_gated: bool) -
     needed = directions * _ACTIVATIONS_PER_DIRECTION[op.node.op_type]
     # RNN's default names two, whatever the direction.
     if len(activations) != needed and (is_gated or len(activations) != 2):
-        feature, remedy = "with the activations {given}", f"name {needed}, or leave `activations` out"
+        feature, remedy = (
+            "with the activations {given}",
+            f"name exactly {needed} functions, or leave `activations` out",
+        )
         unsupported(op, CPU, feature, remedy, at_load=True, given=activations)
     known = [name.lower() for name in _ACTIVATIONS] if is_gated else _ACTIVATIONS
     for name in map(str, activations[:needed]):
