@@ -183,10 +183,10 @@ def test_a_baked_batch_size_of_a_linear_resize_enters_the_contract():
 @pytest.mark.parametrize(
     ("opset", "dims", "severities"),
     [
-        (22, {"T": "1..9"}, ["error"]),
+        (22, {"T": (1, 9)}, ["error"]),
         (22, {}, ["warning"]),
         (22, {"T": 9}, []),
-        (21, {"T": "1..9"}, ["info"]),
+        (21, {"T": (1, 9)}, ["info"]),
     ],
 )
 def test_a_limit_of_one_provider_at_some_sizes_follows_the_placement(opset, dims, severities):
