@@ -113,6 +113,11 @@ EVERYWHERE = [
     *(same_pool("MaxPool", size) for size in (5, 6)),
     *(same_pool("AveragePool", 6, opset=opset) for opset in (17, 19)),
     same_pool("MaxPool", 6, outputs=(True, True)),
+    *(
+        node("MaxPool", ones(1, 1, size), kernel_shape=[3], dilations=[3], auto_pad="SAME_UPPER")
+        for size in (3, 5)
+    ),
+    *(node("Resize", ones(2, 0), None, None, ints(2, size)) for size in (0, 3)),
     node("GlobalMaxPool", ones(1, 1, 2, 2, 2, 2)),
     *(node("Cast", ints(1), to=1, saturate=saturate) for saturate in (0, 1)),
     *(node("Sum", ROW, VECTOR, opset=opset) for opset in (7, 8)),
@@ -133,6 +138,7 @@ EVERYWHERE = [
 # The kernels take these, so they fail only where the loader knows the shapes.
 ONLY_AT_LOAD = [
     node("Pad", ROW, ints(1, 2, 1, 2), None, ints(0, 0)),
+    node("Pad", ROW, ints(1, 1), None, ones(1, dtype="int32")),
     node("RoiAlign", ones(1, 2, 3, 3, 3), ones(1, 4), ints(0)),
     node("CenterCropPad", ones(3, 3), ints(2)),
     node("NegativeLogLikelihoodLoss", ones(3, 5), ints(0, 0, 0), ones(5, 1), reduction="none"),

@@ -85,8 +85,8 @@ def pad(op: Call) -> None:
     if found := op.input(2).shape:
         remedy = "give one number to pad with, or leave the input out"
         unsupported(op, BOTH, _SHAPED, remedy, unless=equal(product(found), 1), index=2, found=found)
-    if op.input(3).dtype == "int32":
-        refused_by_loader(op, "invalid-pads", "onnxruntime reads constant `axes` of {op} only in int64")
+    if op.input(3).dtype == "int32" and op.ledger.loader.refuses(op.node):
+        unsupported(op, BOTH, "with constant `axes` in int32", "store them in int64", at_load=True)
 
 
 @operator("Split")

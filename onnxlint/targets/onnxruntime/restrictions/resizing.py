@@ -115,6 +115,17 @@ def resize_options(op: Call) -> None:
 
 
 @operator("Resize", since=11)
+def empty_axes(op: Call) -> None:
+    if sizes := op.values(_SIZES):
+        source = op.shape(0)
+        for axis, size in zip(op.ints_attribute("axes", ()) or range(len(source)), sizes, strict=False):
+            if isinstance(size, int | Expr) and not op.bounds.is_at_least(source[axis], 1):
+                fits = any_of(at_least(source[axis], 1), equal(size, 0))
+                feature, remedy = "from an empty axis {axis} to size {size}", "resize only what is not empty"
+                unsupported(op, BOTH, feature, remedy, unless=fits, axis=axis, size=size, before=source[axis])
+
+
+@operator("Resize", since=11)
 def crop(op: Call) -> None:
     if op.attribute("coordinate_transformation_mode") != "tf_crop_and_resize":
         return

@@ -71,6 +71,28 @@ def same_padding(op: Call) -> None:
         )
 
 
+@operator("MaxPool", "AveragePool", "LpPool")
+def dilated_same_padding(op: Call) -> None:
+    """The pads ignore the dilation, so the output falls short, and may come out negative."""
+    dilations = op.ints_attribute("dilations", ())
+    if op.attribute("auto_pad") not in ("SAME_UPPER", "SAME_LOWER") or not dilations:
+        return
+    strides = op.ints_attribute("strides", ()) or (1,) * len(dilations)
+    axes = zip(op.shape(0)[2:], op.ints_attribute("kernel_shape"), strides, dilations, strict=False)
+    for size, kernel, stride, dilation in axes:
+        shortfall = (kernel - 1) * (dilation - 1) // stride
+        unsupported(
+            op,
+            BOTH,
+            "with SAME padding and a dilation of {dilation} on an axis of size {size}",
+            "give explicit `pads` in place of `auto_pad`",
+            unless=at_most(shortfall, ceil_div(size, stride)),
+            is_recent=True,
+            dilation=dilation,
+            size=size,
+        )
+
+
 def _takes_fast_path(op: Call) -> bool:
     """A pool between a DequantizeLinear and a QuantizeLinear is replaced by one on integers."""
     if op.input(0).dtype not in ("float32", "float16") or op.input(0).made_by("DequantizeLinear"):
