@@ -1,19 +1,14 @@
 """Each limit of a kernel, and its near miss, is held against the real provider."""
 
-from importlib import metadata
-
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
 import onnxlint
 from onnxlint.engine.examples import build_model
-from onnxlint.targets.onnxruntime.releases import runtime_for
 from scripts.node_variants import Sample
 from scripts.sweep_kernels import errors_in, failures
-
-INSTALLED = runtime_for(metadata.version(metadata.packages_distributions()["onnxruntime"][0]))
-needs_newest = pytest.mark.skipif(INSTALLED.version != runtime_for().version, reason="limits vary by release")
+from tests.versions import judged_by_the_target
 
 
 def ones(*shape, dtype="float32"):
@@ -159,7 +154,7 @@ def disagreements(cases, provider, **form):
     return wrong, sum(map(bool, observed))
 
 
-@needs_newest
+@judged_by_the_target
 @pytest.mark.parametrize("provider", ["cpu", "cuda"])
 def test_it_is_an_error_exactly_where_the_provider_fails(provider, request, monkeypatch):
     if provider == "cuda":
@@ -169,7 +164,7 @@ def test_it_is_an_error_exactly_where_the_provider_fails(provider, request, monk
     assert 60 < failed < len(EVERYWHERE) - 20
 
 
-@needs_newest
+@judged_by_the_target
 def test_a_breach_that_the_loader_cannot_see_is_no_error():
     assert disagreements(ONLY_AT_LOAD, "cpu", declared=False) == ([], 0)
 
