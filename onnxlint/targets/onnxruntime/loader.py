@@ -57,6 +57,9 @@ class OnnxruntimeLoader(Loader):
         types = {name: found for name in names if (found := self._type_of(node.graph, name))}
         if schema is None or node.graph.root is not model.graph or types.keys() != set(names):
             return False
+        if not all(found.HasField("tensor_type") for found in types.values()):
+            # Its own inference knows less than onnx's about the items of a sequence.
+            return False
         contents = {name: held for name in names if (held := self._contents(node.graph, name))}
         imports = list(model.skeleton.opset_import)
         try:
