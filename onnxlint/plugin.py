@@ -9,10 +9,12 @@ from onnxlint.dataflow.axes import (
     input_origin,
     is_full_reduction,
     normalised_axes,
+    sizes_held,
     without_ones,
 )
 from onnxlint.dataflow.constants import Constant
 from onnxlint.dataflow.norms import norm_squaring
+from onnxlint.dataflow.scales import meant_ratio, scaling
 from onnxlint.dataflow.weights import Summary, bits_of, summarise
 from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
 from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped, standing_for
@@ -54,7 +56,7 @@ from onnxlint.inference.conditions import (
 from onnxlint.inference.dims import Dim, Shape, SymbolKind, depends_on_inputs_only, product, symbols_of
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import DoubtKind, Facts, Step
-from onnxlint.inference.inputs import Axis
+from onnxlint.inference.inputs import Axis, is_extent_name
 from onnxlint.inference.origins import Origin, OriginKind, is_batch, origin_of
 from onnxlint.inference.registry import operator
 from onnxlint.inference.requirements import Requirement
@@ -146,8 +148,10 @@ __all__ = [
     "input_origin",
     "is_batch",
     "is_beyond_onnx",
+    "is_extent_name",
     "is_full_reduction",
     "listed",
+    "meant_ratio",
     "most_axes",
     "newest_opset",
     "newest_schema",
@@ -158,7 +162,9 @@ __all__ = [
     "product",
     "quoted",
     "runtime_for",
+    "scaling",
     "schema_for",
+    "sizes_held",
     "source_of",
     "standard_operators",
     "standing_for",

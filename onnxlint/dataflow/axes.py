@@ -1,7 +1,7 @@
 """Which axis is which: across reshapes and transposes, and back to the model's inputs."""
 
-from onnxlint.inference.dims import Dim, Shape
-from onnxlint.inference.facts import Step
+from onnxlint.inference.dims import Dim, Expr, Shape, depends_on_inputs_only
+from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.origins import Origin, origin_of
 from onnxlint.inference.traits import Trait
 
@@ -61,3 +61,9 @@ def input_origin(dim: Dim) -> Origin | None:
     while origin.continues is not None:
         origin = origin.continues
     return origin if origin.size == dim else None
+
+
+def sizes_held(facts: Facts) -> tuple[Dim, ...] | None:
+    """The contents of a small integer tensor, if each is a number or follows from the inputs' sizes."""
+    sizes = tuple(v for v in facts.values or () if isinstance(v, int | Expr) and depends_on_inputs_only(v))
+    return sizes if facts.values is not None and len(sizes) == len(facts.values) else None

@@ -4,22 +4,18 @@ from onnxlint.plugin import Clause, ClauseKind, Context, OriginKind, Requirement
 
 from .._remedies import own_remedy
 from .._trails import changes_of, sizes_in
-
-_FEWEST_UNROLLED_STEPS = 3
+from ._loops import LOOP_HELP, loop_behind
 
 
 def mending(context: Context, clause: Clause) -> str | None:
     requirement = clause.requirement
+    if loop := loop_behind(context, clause):
+        return f"{loop.evidence}; {LOOP_HELP}"
     if remedy := own_remedy(context, requirement):
         return remedy
     if clause.kind == ClauseKind.GAPS:
         return _round_alike(context, requirement)
     if clause.kind == ClauseKind.MINIMUM and (position := _fixed_position(requirement.step)) is not None:
-        if _is_unrolled(context, requirement.step, position):
-            return (
-                f"positions 0 to {position} are read one by one, as by a Python loop that tracing unrolled; "
-                "work on the whole axis, or script the loop"
-            )
         return f"position {position} is read whatever the size; declare the axis fixed, or make callers send that much"
     return None
 
@@ -57,12 +53,3 @@ def _round_alike(context: Context, requirement: Requirement) -> str | None:
 def _fixed_position(step: Step) -> int | None:
     values = step.input(1).values if step.is_a("Gather") else None
     return values[0] if values and len(values) == 1 and isinstance(values[0], int) else None
-
-
-def _is_unrolled(context: Context, last: Step, position: int) -> bool:
-    axis, shape = last.attributes.get("axis", 0), last.input(0).shape or ()
-    readers = [step for step in context.consumers(last.input(0)) if step.attributes.get("axis", 0) == axis]
-    read = set(map(_fixed_position, readers)) - {None}
-    # Coordinates are picked one by one too, but from the last axis.
-    is_last_axis = axis in (-1, len(shape) - 1)
-    return not is_last_axis and len(read) == position + 1 >= _FEWEST_UNROLLED_STEPS

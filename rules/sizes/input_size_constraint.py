@@ -10,11 +10,13 @@ from onnxlint.plugin import (
     Repeats,
     Severity,
     SymbolKind,
+    fold_identical,
     quoted,
 )
 
 from ._advice import limiting_table, mending
 from ._clauses import ClauseRule, axes_of, changes_rank, pinned_axes, reportable, trails
+from ._loops import LOOP_HELP, UnrolledLoop, longer_input, loop_behind, unrolled_loops
 from ._wildcards import absorptions
 
 _MOST_ALIKE = 3
@@ -29,6 +31,13 @@ _HELP = {
 _AGREEMENT_HELP = (
     "if the axes are always equal, give them one name; if not, this node pairs the wrong tensors"
 )
+_UNROLLED = """
+    g (float[N, T, 4] x) => (float[N, 4] y) <int64 i = {0}, int64 j = {1}, int64 k = {2}> {
+        a = Gather<axis = 1>(x, i)
+        b = Gather<axis = 1>(x, j)
+        c = Gather<axis = 1>(x, k)
+        y = Sum(a, b, c)
+    }"""
 
 
 class InputSizeConstraint(ClauseRule):
@@ -42,6 +51,10 @@ class InputSizeConstraint(ClauseRule):
     Gaps among ordinary sizes are a warning, and so is failing at batch 1. A minimum, a maximum, and a
     relation between two inputs are infos. Any size that fails within a range given with `--dim` is an
     error.
+
+    A Python loop over the axis, which tracing unrolls to the example's length, is a warning too: shorter
+    inputs may fail, and longer ones are cut silently. It shows as evenly spaced positions that are all
+    treated alike, so `x[:, 0]`, colour channels and box coordinates are not taken for one.
     """
 
     name = "input-size-constraint"
@@ -79,8 +92,11 @@ class InputSizeConstraint(ClauseRule):
         Example(
             "g (float[batch, 4] x) => (float[4] y) <int64 second = {1}> { y = Gather(x, second) }", at="y"
         ),
+        Example(_UNROLLED, at="c"),
+        Example(_UNROLLED, at="c", lint={"dims": {"T": (3, 64)}}),
     )
     passing = (
+        Example(_UNROLLED, lint={"dims": {"T": 3}}),
         Example(
             "g (float[N, 4, L] x) => (float[N, 4, M] y) { y = Conv(x, w) }",
             weights={"w": (4, 4, 5)},
@@ -101,8 +117,12 @@ class InputSizeConstraint(ClauseRule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         clauses = _own_clauses(context)
-        for leads in _causes(context, [clause for clause in clauses if clause.sizes is not None]):
+        causes = _causes(context, [clause for clause in clauses if clause.sizes is not None])
+        for leads in causes:
             yield self._on_axes(context, leads, clauses)
+        worded = {loop.name for leads in causes if (loop := loop_behind(context, _lead(leads)))}
+        loops = [loop for loop in context.shared(unrolled_loops) if loop.name not in worded]
+        yield from fold_identical(finding for loop in loops if (finding := self._cut(context, loop)))
         alike: dict[tuple[object, ...], list[list[Clause]]] = {}
         for related in _related([clause for clause in clauses if clause.sizes is None]):
             alike.setdefault(_form(related), []).append(related)
@@ -115,8 +135,20 @@ class InputSizeConstraint(ClauseRule):
                 others = quoted(group[0].requirement.step.node.label for group in groups[1:])
                 yield finding.noting(Repeats(f"the like holds for other axes at {others}", len(groups) - 1))
 
+    def _cut(self, context: Context, loop: UnrolledLoop) -> Finding | None:
+        """For a loop that no size in question makes fail."""
+        witness = longer_input(context, loop)
+        return witness and self.finding(
+            f"a loop over `{loop.name}` stops after {loop.last.end} positions, so longer inputs are cut silently",
+            loop.last.step,
+            key=f"`{loop.name}` {loop.last.end}",
+            help=f"{loop.evidence}; {LOOP_HELP}",
+            witness=witness,
+            witness_fails=False,
+        )
+
     def _on_axes(self, context: Context, leads: list[Clause], clauses: list[Clause]) -> Finding:
-        lead, axes = max(leads, key=lambda clause: clause.breaks_intent), axes_of(leads)
+        lead, axes = _lead(leads), axes_of(leads)
         sizes = [context.contract.sizes(name, lead.choices) for name in axes]
         kind = (
             ClauseKind.GAPS
@@ -150,6 +182,8 @@ class InputSizeConstraint(ClauseRule):
             any(context.contract.axes[name].is_batch for name in axes) and kind == ClauseKind.MINIMUM
         )
         severity = Severity.WARNING if kind == ClauseKind.GAPS or fails_single_sample else Severity.INFO
+        if (loop := loop_behind(context, lead)) and longer_input(context, loop):
+            severity, message = Severity.WARNING, f"{message}, and longer inputs are cut silently"
         help = _help(context, lead, kind)
         return self.report(
             context,
@@ -163,7 +197,7 @@ class InputSizeConstraint(ClauseRule):
         )
 
     def _relation(self, context: Context, clauses: list[Clause]) -> Finding:
-        lead, axes = max(clauses, key=lambda clause: clause.breaks_intent), axes_of(clauses)
+        lead, axes = _lead(clauses), axes_of(clauses)
         inputs = [{place.input for place in context.contract.axes[name].places} for name in axes]
         within_one_input = set.intersection(*inputs) and (
             lead.gaps or ("==" in lead.text and "<=" not in lead.text)
@@ -193,6 +227,10 @@ class InputSizeConstraint(ClauseRule):
             help=help,
             mending=mending(context, lead),
         )
+
+
+def _lead(clauses: list[Clause]) -> Clause:
+    return max(clauses, key=lambda clause: clause.breaks_intent)
 
 
 def _help(context: Context, clause: Clause, kind: ClauseKind) -> str:
