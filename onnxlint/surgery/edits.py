@@ -15,12 +15,12 @@ from onnxlint.errors import UsageError
 from onnxlint.graph import Graph, GraphRole, Model, dtypes
 from onnxlint.graph.protos import Body, bodies_of
 from onnxlint.graph.strings import decoded, domain_name
-from onnxlint.surgery import rewiring
+from onnxlint.surgery import retyping, rewiring
 from onnxlint.surgery.draft import Draft, remove_where
 from onnxlint.surgery.wiring import Wiring
 from onnxlint.text import unknown_name
 
-UNSAFE_ACTIONS = frozenset({"remove-input", "set-reshape-size", "inference-mode"})
+UNSAFE_ACTIONS = frozenset({"remove-input", "set-reshape-size", "inference-mode", "set-input"})
 
 # From this IR version on, an initializer that is also an input is a default which callers may override.
 _IR_WITH_OPTIONAL_INPUTS = 4
@@ -48,6 +48,8 @@ def check_edit(edit: Edit) -> None:
         inspect.signature(_ACTIONS[edit.action]).bind(None, None, **edit.arguments)
     except TypeError as error:
         raise UsageError(f"the action `{edit.action}` cannot take its arguments: {error}") from error
+    if (dtype := edit.arguments.get("dtype")) is not None and dtype not in dtypes.CODES:
+        raise UsageError(unknown_name("element type", dtype, dtypes.CODES))
 
 
 class _Step(NamedTuple):
@@ -148,9 +150,6 @@ class _Editor:
     def declare_output(
         self, near: Graph | None, tensor: str, dtype: str | None, shape: Sequence[int | str | None] | None
     ) -> Iterator[_Step]:
-        if dtype is not None and dtype not in dtypes.CODES:
-            raise UsageError(unknown_name("element type", dtype, dtypes.CODES))
-
         def run(body: GraphProto) -> bool:
             changed = False
             for info in (*body.output, *body.value_info):
@@ -208,6 +207,31 @@ class _Editor:
 
     def inference_mode(self, near: Graph | None, output: str) -> Iterator[_Step]:
         return self._where_defined(output, near, partial(rewiring.set_inference_mode, output=output))
+
+    def set_type(self, near: Graph | None, tensor: str, dtype: str) -> Iterator[_Step]:
+        steps = self._where_defined(tensor, near, partial(retyping.set_type, tensor=tensor, dtype=dtype))
+        return (step for step in steps if step.graph and not self._may_vary(step.graph, tensor))
+
+    def cast_inputs(
+        self, near: Graph | None, output: str, positions: Collection[int], dtype: str
+    ) -> Iterator[_Step]:
+        run = partial(retyping.cast_inputs, output=output, positions=positions, dtype=dtype)
+        return self._where_defined(output, near, run)
+
+    def set_input(
+        self, near: Graph | None, output: str, position: int, values: Sequence[float], dtype: str
+    ) -> Iterator[_Step]:
+        run = partial(retyping.set_input, output=output, position=position, values=values, dtype=dtype)
+        return self._where_defined(output, near, run)
+
+    def cast_output(
+        self, near: Graph | None, tensor: str, dtype: str, subgraph: str | None = None
+    ) -> Iterator[_Step]:
+        graphs = [graph for graph in self._bodies if any(info.name == tensor for info in graph.outputs)]
+        if subgraph is not None:
+            graphs = [g for g in graphs if g.role == subgraph and g.owner and near in (None, g.owner.graph)]
+        if (graph := _choose(graphs, near or self._view.graph)) is not None:
+            yield _Step(graph, partial(retyping.cast_output, tensor=tensor, dtype=dtype))
 
     def _where_defined(self, name: str, near: Graph | None, run: Callable[..., bool]) -> Iterator[_Step]:
         graph = _choose(self._definitions.get(name, []), near.defining_graph(name) if near else None)
@@ -273,4 +297,8 @@ _ACTIONS: dict[str, Callable[..., Iterator[_Step]]] = {
     "remove-input": _Editor.remove_input,
     "set-reshape-size": _Editor.set_reshape_size,
     "inference-mode": _Editor.inference_mode,
+    "set-type": _Editor.set_type,
+    "cast-inputs": _Editor.cast_inputs,
+    "set-input": _Editor.set_input,
+    "cast-output": _Editor.cast_output,
 }

@@ -7,7 +7,7 @@ nodes stands for a node of the proto, which is changed only where an edit says s
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import onnx_graphsurgeon as gs
@@ -78,8 +78,23 @@ class Wiring:
         """The `Tensor` or the numbers that this graph stores under a name; None for what is computed."""
         node = self.producer(name)
         if node is not None and node.op == "Constant":
-            return next(iter(read_attributes(node.proto.attribute, self._storage, None)[0].values()), None)
+            return next(iter(self.attributes(node).values()), None)
         return self.graph.initializers.get(name)
+
+    def attributes(self, node: Operation) -> Mapping[str, Any]:
+        return read_attributes(node.proto.attribute, self._storage, None)[0]
+
+    def set_input(self, node: Operation, position: int, name: str) -> None:
+        old, node.proto.input[position] = decoded(node.proto.input[position]), name
+        inputs = list(node.inputs)
+        # Its subgraphs may still read the old tensor.
+        if old and not any(subgraphs_of(node.proto)) and old not in map(decoded, node.proto.input):
+            inputs = [item for item in inputs if item.name != old]
+        node.inputs = [*inputs, self._tensor(name)]
+
+    def rename_output(self, node: Operation, old: str, new: str) -> None:
+        node.proto.output[list(map(decoded, node.proto.output)).index(old)] = new
+        node.outputs = self._tensors_named(node.proto.output)
 
     def redirect(self, old: str, new: str) -> None:
         """Let the readers of one tensor read another, in their subgraphs too."""

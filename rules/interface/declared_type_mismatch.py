@@ -18,6 +18,7 @@ from onnxlint.plugin import (
 
 from .._breaches import error_if, tolerance
 from .._frames import in_branch, in_function
+from .._type_repairs import repair_result
 from .._type_sources import blamed_sources, describe_source, producer, remedy, type_source
 from ._declarations import Claim, Role, declare_output, drop_annotations, own_claims
 
@@ -82,6 +83,8 @@ class DeclaredTypeMismatch(Rule):
                 ["this rests on types that could not be checked"] if claim.facts.doubts else tolerance(False)
             )
         fix = drop_annotations(claims)
+        if fix is None and claim.role in (Role.OUTPUT, Role.RESULT) and claim.step and refused:
+            fix = repair_result(context, claim.facts, claim.info.name, claim.info.dtype)
         if fix is None and claim.role == Role.OUTPUT:
             fix = declare_output(context, claim.info.name, safe=False)
         finding = self.finding(

@@ -130,7 +130,9 @@ def _subtracts(step: Step, facts: Facts) -> bool:
 
 def _negates(context: Context, step: Step, facts: Facts) -> bool:
     if step.is_a("Mul"):
-        return any(other is not facts and _is_negative_constant(context, other) for other in step.value_inputs)
+        return any(
+            other is not facts and _is_negative_constant(context, other) for other in step.value_inputs
+        )
     return step.is_a("Neg") or (_subtracts(step, facts) and context.scalar(step.input(0)) == 0)
 
 

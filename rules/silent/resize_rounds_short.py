@@ -73,7 +73,9 @@ class ResizeRoundsShort(Rule):
         for axis, size, computed, meant in short:
             if isinstance(size, int) and isinstance(computed, int) and isinstance(meant, int):
                 if computed < meant:
-                    message = f"{step.node.op_type} turns size {size} into {computed}, where {meant} was meant"
+                    message = (
+                        f"{step.node.op_type} turns size {size} into {computed}, where {meant} was meant"
+                    )
                     return self._worded(context, step, axis, message, f"{size} {computed} {meant}")
             elif (point := context.contract.find(at_most(computed, meant - 1))) is not None:
                 witness = context.contract.witness_at(point)
@@ -99,7 +101,9 @@ class ResizeRoundsShort(Rule):
             step,
             key=key,
             notes=[f"in {dtype} the scale of axis {axis} is a little too small, and the product is floored"],
-            help=f"keep the scales out of the conversion to float16, or {help}" if dtype == "float16" else help,
+            help=f"keep the scales out of the conversion to float16, or {help}"
+            if dtype == "float16"
+            else help,
         )
 
 

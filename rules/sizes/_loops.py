@@ -66,7 +66,9 @@ class UnrolledLoop(NamedTuple):
 
 
 def unrolled_loops(context: Context) -> list[UnrolledLoop]:
-    picks = [pick for step in context.running("Gather", "Slice", "SequenceAt") for pick in _picks(context, step)]
+    picks = [
+        pick for step in context.running("Gather", "Slice", "SequenceAt") for pick in _picks(context, step)
+    ]
     loops = []
     for on_axis in grouped(picks, lambda pick: (pick.source, pick.axis)):
         bounded = [pick for pick in on_axis if pick.end < _TO_THE_END]
@@ -142,7 +144,9 @@ def _is_dynamic(context: Context, size: Dim) -> bool:
     if not isinstance(size, int):
         return depends_on_inputs_only(size)
     origin = origin_of(size)
-    return bool(origin and origin.input_axis and origin.input_axis.is_dynamic and context.is_set_by_user(size))
+    return bool(
+        origin and origin.input_axis and origin.input_axis.is_dynamic and context.is_set_by_user(size)
+    )
 
 
 def _axis_name(context: Context, size: Dim) -> str:
@@ -183,7 +187,9 @@ def _is_loop(context: Context, rounds: list[Pick], name: str) -> bool:
 
 
 def _readers(context: Context, pick: Pick) -> Iterator[Step]:
-    return (step for _, step in context.downstream(pick.step.output(), Trait.MOVES) if not step.is_a(Trait.MOVES))
+    return (
+        step for _, step in context.downstream(pick.step.output(), Trait.MOVES) if not step.is_a(Trait.MOVES)
+    )
 
 
 def _treatment(context: Context, pick: Pick, *, with_scalars: bool) -> frozenset[Hashable]:

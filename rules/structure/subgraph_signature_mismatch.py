@@ -4,8 +4,10 @@ from dataclasses import replace
 from onnxlint.plugin import (
     Context,
     Example,
+    Facts,
     Fault,
     Finding,
+    Fix,
     Graph,
     Requirement,
     Severity,
@@ -19,6 +21,7 @@ from onnxlint.plugin import (
 from .._breaches import error_if, tolerance
 from .._frames import in_branch, in_loop
 from .._signatures import _SignatureRule
+from .._type_repairs import repair_argument, repair_result
 
 _SCAN = """
     g (float[2] start, float[5, 2] xs) => (float[2] y) {{
@@ -60,7 +63,12 @@ class SubgraphSignatureMismatch(_SignatureRule):
     def word(self, context: Context, requirement: Requirement) -> Wording:
         operands, op = requirement.operands, requirement.step.node.op_type
         if "given" in operands:
-            return Wording(help=_LAYOUTS.get(op), tensor=operands["name"])
+            step = requirement.step
+            position = [info.name for info in step.attributes["body"].inputs].index(operands["name"])
+            fix = repair_argument(
+                context, step, position + (op == "Scan" and step.opset < 9), operands["dtype"]
+            )
+            return Wording(help=_LAYOUTS.get(op), tensor=operands["name"], fix=fix)
         found, expected = (
             f"{counted(inputs, 'input')} and {counted(outputs, 'output')}"
             for inputs, outputs in (operands["found"], operands["expected"])
@@ -95,9 +103,25 @@ class SubgraphSignatureMismatch(_SignatureRule):
                 for name, message, refused in _type_problems(step, body, returned):
                     severity = error_if(refused and not step.scope.in_training)
                     help = _LAYOUTS[step.node.op_type]
-                    found[step.node] = self.finding(message, step, tensor=name, help=help, severity=severity)
+                    found[step.node] = self.finding(
+                        message,
+                        step,
+                        tensor=name,
+                        help=help,
+                        severity=severity,
+                        fix=_carry_alike(context, step, body, results.get(body, []), name),
+                    )
                     break
         yield from fold_many(found.values())
+
+
+def _carry_alike(context: Context, step: Step, body: Graph, results: list[Facts], name: str) -> Fix | None:
+    """The fix that returns a carried float in the type that it came in."""
+    entering = step.inputs[1:] if step.operator == "Loop" else step.inputs
+    for before, after, info in zip(entering, results, body.outputs, strict=False):
+        if info.name == name and before is not None:
+            return repair_result(context, after, name, before.dtype, body.role)
+    return None
 
 
 def _type_problems(step: Step, body: Graph, returned: list[str]) -> Iterator[tuple[str, str, bool]]:

@@ -2,6 +2,7 @@ from onnxlint.plugin import Context, Example, Facts, Graph, Requirement, Wording
 
 from .._frames import in_branch
 from .._signatures import _SignatureRule
+from .._type_repairs import repair_branches
 from .._type_sources import describe_source
 
 
@@ -31,7 +32,13 @@ class BranchTypeMismatch(_SignatureRule):
             for graph in step.node.subgraphs
             if index < len(results.get(graph, ()))
         ]
-        return Wording(notes=notes, help="cast the result in one branch, so that both return the same type")
+        returned = {
+            graph: results[graph][index]
+            for graph in step.node.subgraphs
+            if index < len(results.get(graph, ()))
+        }
+        help = "cast the result in one branch, so that both return the same type"
+        return Wording(notes=notes, help=help, fix=repair_branches(context, returned, index))
 
 
 def _results(context: Context) -> dict[Graph, list[Facts]]:

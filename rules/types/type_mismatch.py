@@ -4,6 +4,7 @@ from onnxlint.plugin import Context, Example, Requirement, Wording
 
 from .._frames import in_branch, in_function
 from .._signatures import _SignatureRule
+from .._type_repairs import repair_mismatch
 from .._type_sources import (
     declared_dtype,
     describe_source,
@@ -67,4 +68,10 @@ class TypeMismatch(_SignatureRule):
         if (declared := declared_dtype(context, source)) not in (None, source.dtype):
             notes.append(f"the file declares `{source.name}` as {declared}, which does not convert it")
         wanted = other.element.type_name if other.element and not odd.element else other.type_name
-        return Wording(notes=notes, help=remedy(source, wanted), tensor=source.name, cause=producer(source))
+        return Wording(
+            notes=notes,
+            help=remedy(source, wanted),
+            tensor=source.name,
+            cause=producer(source),
+            fix=repair_mismatch(context, requirement.step, odd, other),
+        )

@@ -16,6 +16,7 @@ from onnxlint.plugin import (
 
 from .._frames import in_branch
 from .._signatures import _SignatureRule, opsets_where
+from .._type_repairs import repair_input
 from .._type_sources import describe_source, is_slice_bound, producer, remedy, repackaging, type_source
 
 _RESIZE = "g (float16[1, 4] x, {}[2] scales) => (float16[1, n] y) {{ y = Resize(x, , scales) }}"
@@ -86,7 +87,11 @@ class TypeNotAllowed(_SignatureRule):
                 f"; or export at opset {later[0]} or later, where {step.node.op_type} takes {facts.type_name}"
             )
         return Wording(
-            notes=[describe_source(context, facts)], help=help, tensor=source.name, cause=producer(source)
+            notes=[describe_source(context, facts)],
+            help=help,
+            tensor=source.name,
+            cause=producer(source),
+            fix=repair_input(context, step, index, allowed),
         )
 
     def check(self, context: Context) -> Iterator[Finding]:
