@@ -208,7 +208,7 @@ def _convert(context: Context, step: Step, facts: Facts, dtype: str, *, safe: bo
     """Give a step this input in another type, and all its others that must match it."""
     source = type_source(context, facts)
     if _can_retype(context, step, facts, source, dtype):
-        what = "let the Cast give" if source.made_by("Cast") else "store the constant as"
+        what = "make the Cast give" if source.made_by("Cast") else "store the constant as"
         return Fix("set-type", f"{what} {dtype}", safe, {"tensor": source.name, "dtype": dtype})
     schema = schema_for(step.node.domain, step.node.op_type, step.opset)
     parameters = [schema.input(position) if schema else None for position in range(len(step.inputs))]
@@ -278,7 +278,11 @@ def _repair_sequence(context: Context, step: Step, sequence: Facts, item: Facts)
 
 def _cast_inputs(step: Step, positions: list[int], dtype: str, safe: bool) -> Fix | None:
     return _at_node(
-        step, "cast-inputs", f"add a Cast to {dtype}", safe, {"positions": positions, "dtype": dtype}
+        step,
+        "cast-inputs",
+        f"cast the {step.input(positions[0]).dtype} input to {dtype}",
+        safe,
+        {"positions": positions, "dtype": dtype},
     )
 
 

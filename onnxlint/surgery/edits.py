@@ -21,6 +21,7 @@ from onnxlint.surgery.wiring import Wiring
 from onnxlint.text import unknown_name
 
 UNSAFE_ACTIONS = frozenset({"remove-input", "set-reshape-size", "inference-mode", "set-input"})
+RETYPING_ACTIONS = frozenset({"set-type", "cast-inputs", "set-input", "cast-output"})
 
 # From this IR version on, an initializer that is also an input is a default which callers may override.
 _IR_WITH_OPTIONAL_INPUTS = 4

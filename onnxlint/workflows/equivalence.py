@@ -14,6 +14,8 @@ from onnxlint.errors import OnnxlintError
 from onnxlint.execution.comparison.models import compare_models
 from onnxlint.execution.options import RunOptions
 from onnxlint.graph import Model
+from onnxlint.inference.facts import FAILED
+from onnxlint.surgery.edits import RETYPING_ACTIONS
 from onnxlint.text import counted
 
 
@@ -53,6 +55,18 @@ def compare_fixed(
         lines += [f"  {difference.text}" for difference in result.differences]
         lines += [f"  left out: {result.reason}"] if result.reason else []
     return tuple(lines)
+
+
+def uncovered_by(applied: Sequence[Finding], original: Model, settings: Settings) -> set[str]:
+    """The names and outputs of the nodes that a mended type error had kept from being checked."""
+    if not any(finding.fix and finding.fix.action in RETYPING_ACTIONS for finding in applied):
+        return set()
+    sizes = next(iter(settings.effective_scenarios().values()))
+    steps = Analysis(original, load_catalog(settings.plugins).registry(settings), sizes).inference.steps
+    checked = {step.node for step in steps if not any(FAILED in facts.doubts for facts in step.outputs)}
+    return {
+        name for node in original.nodes if node not in checked for name in (node.name, *node.outputs) if name
+    }
 
 
 def _outputs_after(analysis: Analysis, findings: Sequence[Finding]) -> list[str]:

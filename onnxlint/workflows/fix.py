@@ -20,7 +20,7 @@ from onnxlint.surgery.draft import Draft
 from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits, check_edit
 from onnxlint.surgery.saving import Output
 from onnxlint.text import counted, listed, printable
-from onnxlint.workflows.equivalence import compare_fixed
+from onnxlint.workflows.equivalence import compare_fixed, uncovered_by
 from onnxlint.workflows.mixed_precision import Mending, mend_overflow
 
 # One fix can uncover the next: each layer of a transformer may have baked Reshapes of its own.
@@ -86,7 +86,8 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
     with output.staged(observed.draft) as staged:
         fixed = load(staged)
         after = lint_fully(fixed, static.fitted(fixed))
-        _refuse_new_errors(before, after)
+        uncovered = uncovered_by(applied, original, static)
+        _refuse_new_errors(before, after, uncovered)
         # Fitting forgets these along with the inputs that were removed, and no fix frees an axis.
         missing = [finding for finding in before.findings if finding.rule == MISSING_AXIS_RULE]
         after = replace(after, findings=(*missing, *after.findings))
@@ -95,7 +96,7 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
             applied
             and (usual := replace(static, select=None, ignore=(), exemptions=(), severities={})) != static
         ):
-            _refuse_new_errors(lint_fully(original, usual), lint_fully(fixed, usual.fitted(fixed)))
+            _refuse_new_errors(lint_fully(original, usual), lint_fully(fixed, usual.fitted(fixed)), uncovered)
         changing = list(filter(_may_change_results, applied))
         # Widening is meant to change the results, and has been checked by itself.
         compared = draft.view() if observed.is_changed else fixed
@@ -169,7 +170,7 @@ def _may_change_results(finding: Finding) -> bool:
     return finding.fix is not None and not _is_safe(finding) and finding.fix.action != "remove-input"
 
 
-def _refuse_new_errors(before: Report, after: Report) -> None:
+def _refuse_new_errors(before: Report, after: Report, uncovered: set[str]) -> None:
     errors = [finding for finding in before.findings if finding.severity == Severity.ERROR]
     # The same fault may now show at a later node, or at the same node in other words.
     sites, messages = (
@@ -178,6 +179,7 @@ def _refuse_new_errors(before: Report, after: Report) -> None:
     )
     for finding in after.findings:
         is_known = finding.site in sites or (finding.rule, finding.message) in messages
+        is_known |= (finding.node or finding.tensor) in uncovered
         if finding.severity == Severity.ERROR and not is_known:
             where = f", at {location(finding)}" if location(finding) else ""
             raise OnnxlintError(

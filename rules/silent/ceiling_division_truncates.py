@@ -158,7 +158,10 @@ def _is_negated(context: Context, facts: Facts) -> bool:
     if lowest >= 0 or highest <= 0:
         return lowest < 0
     step = context.source_of(facts).step
-    return step is not None and any(_negates(context, step, operand) for operand in step.value_inputs)
+    return step is not None and any(
+        _negates(context, step, operand) and context.interval(operand).highest > 0
+        for operand in step.value_inputs
+    )
 
 
 def _paired(tops: tuple[Dim, ...], bottoms: tuple[Dim, ...]) -> list[tuple[Dim, Dim]]:

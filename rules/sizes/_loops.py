@@ -111,9 +111,9 @@ def _picks(context: Context, step: Step) -> Iterator[Pick]:
         return
     for axis, start, end in _positions(step):
         is_fixed = isinstance(axis, int) and isinstance(start, int) and isinstance(end, int)
-        if is_fixed and 0 <= start < end and -len(shape) <= axis < len(shape):
-            if _is_dynamic(context, shape[axis]) and (start or end < _TO_THE_END):
-                yield Pick(step, context.trace(source, _whole_of, _whole_of), axis % len(shape), start, end)
+        is_part = is_fixed and 0 <= start < end and (start or end < _TO_THE_END)
+        if is_part and -len(shape) <= axis < len(shape) and _is_dynamic(context, shape[axis]):
+            yield Pick(step, context.trace(source, _whole_of, _whole_of), axis % len(shape), start, end)
 
 
 def _positions(step: Step) -> Iterator[tuple[Any, Any, Any]]:
@@ -171,11 +171,12 @@ def _progression(picks: list[Pick]) -> list[Pick]:
 def _is_loop(context: Context, rounds: list[Pick], name: str) -> bool:
     first, count = rounds[0], len(rounds)
     rank = len(first.source.shape or ())
-    if count < _FEWEST_ROUNDS and not is_batch(first.size):
+    is_over_samples = rank > 1 and is_batch(first.size)
+    if count < _FEWEST_ROUNDS and not is_over_samples:
         return False
     is_few = count <= _MOST_COMPONENTS
     treatments = [_treatment(context, pick, with_scalars=is_few) for pick in rounds]
-    if not (is_extent_name(name) or is_batch(first.size)):
+    if not (is_extent_name(name) or is_over_samples):
         is_last = first.axis == rank - 1
         is_colour = _CHANNELS.search(name) or (rank, first.axis, count) == (4, 1, 3)
         is_reordered = all(step.is_a(Trait.JOINS) for pick in rounds for step in _readers(context, pick))

@@ -36,6 +36,7 @@ class TypeMismatch(_SignatureRule):
     a `Cast` or a constant at float32, a NumPy value that is float64, and int32 joined with the int64 of a
     shape. The finding names the Cast, constant or input that set the odd type. In the source model, convert
     explicitly, as in `scale.to(x.dtype)`; for float16, export a model that is already half precision.
+    `onnxlint fix` mends a mismatch between float types.
 
     Inputs with types of their own, such as the exponent of `Pow` or the indices of `Gather`, may differ.
     """

@@ -31,6 +31,7 @@ class TypeNotAllowed(_SignatureRule):
     float16 model. The finding names the Cast, constant or input that set the type. In the source model,
     convert where the value is made, as in `positions.long()` or `mask.bool()`; keep such inputs out of a
     float16 conversion. Where a later opset allows the type, exporting at that opset is enough.
+    `onnxlint fix` widens a float16 input where float32 is needed.
 
     The bounds of `Slice` are left to `invalid-slice-bound`, and types that ONNX allows but the runtime
     lacks to the kernel rules.
