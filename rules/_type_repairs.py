@@ -249,7 +249,9 @@ def _can_retype(context: Context, reader: Step, facts: Facts, source: Facts, dty
         return False
     is_shared = any(len(context.consumers(item)) > 1 for item in path)
     # A converter that relabelled a mask has prepared all its readers for the new type.
-    is_relabelled = declared_dtype(context, source) == dtype and _fits(context, source, dtype)
+    is_relabelled = (
+        dtype in _LIMITS and declared_dtype(context, source) == dtype and _fits(context, source, dtype)
+    )
     is_cast_up = maker is not None and maker.is_a("Cast") and maker.input(0).dtype in _LIMITS
     return not is_shared or (is_relabelled and not is_cast_up)
 

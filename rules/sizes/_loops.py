@@ -88,7 +88,7 @@ def loop_behind(context: Context, clause: Clause) -> UnrolledLoop | None:
     step = clause.requirement.step
     # A Slice beyond the end is merely empty, and what reads it fails.
     reads = {step.output(), *(context.source_of(facts) for facts in step.value_inputs)}
-    loops = context.shared(unrolled_loops)
+    loops = [loop for loop in context.shared(unrolled_loops) if loop.name in clause.axes]
     return next((loop for loop in loops if any(pick.step.output() in reads for pick in loop.rounds)), None)
 
 

@@ -160,3 +160,12 @@ def test_fixed_positions_are_no_loop(model):
 def test_a_loop_at_named_sizes(size, severities):
     found = findings(LOOPS["indexing"], "input-size-constraint", dims={"T": size})
     assert [finding.severity for finding in found] == severities
+
+
+def test_nested_loops_are_one_finding_for_each_axis():
+    rows = "".join(f"r{i} = Gather(x, k{i}) " for i in range(2))
+    cells = {f"c{i}{t}": f"Gather(r{i}, k{t})" for i in range(2) for t in range(5)}
+    body = "".join(f"{name} = {pick} " for name, pick in cells.items())
+    text = f"g (float[N, T, 4] x) => (float[4] y) {{ {rows} {body} y = Sum({', '.join(cells)}) }}"
+    found = findings(build_model(text, weights=NUMBERS), "input-size-constraint")
+    assert sorted(finding.key for finding in found) == ["`N` least 2", "`T` least 5"]

@@ -71,6 +71,13 @@ CASES = {
         f"{HALF} <float big = {{1e6}}> {{ a = Mul(x, big) y0 = Div(a, big) t = Tanh(y0) y = Mul(t, w) }}",
         np.tanh(X) * W,
     ),
+    "a relabelled int32 among int64": (
+        f"""{HALF} <int64[1] rest> {{
+            rest = Constant<value = int32[1] {{4}}>() first = Shape<end = 1>(x)
+            target = Concat<axis = 0>(first, rest) y = Reshape(x, target)
+        }}""",
+        X,
+    ),
     "a NumPy double": (f"{HALF} <double k = {{0.25}}> {{ y = Mul(x, k) }}", X / 4),
 }
 
