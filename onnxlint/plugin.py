@@ -13,6 +13,7 @@ from onnxlint.dataflow.axes import (
     without_ones,
 )
 from onnxlint.dataflow.constants import Constant
+from onnxlint.dataflow.intervals import Interval
 from onnxlint.dataflow.norms import norm_squaring
 from onnxlint.dataflow.scales import meant_ratio, scaling
 from onnxlint.dataflow.weights import Summary, bits_of, summarise
@@ -96,6 +97,7 @@ __all__ = [
     "Graph",
     "GraphRole",
     "Inference",
+    "Interval",
     "Kind",
     "Model",
     "Node",

@@ -71,6 +71,7 @@ class Context(DataFlow):
         self._check = check
         self.refill()
         self._constants.refill()
+        self._intervals.refill()
 
     @cached_property
     def placement(self) -> Placement:
@@ -140,9 +141,9 @@ class Context(DataFlow):
         """Bounds on a tensor's values, whatever the inputs. Its ends need not occur."""
         return self._intervals.of(facts)
 
-    def code_interval(self, scale: Facts, zero_point: Facts, dtype: str | None) -> Interval:
-        """What quantized integers of a type can stand for."""
-        return self._intervals.codes(scale, zero_point, dtype)
+    def code_interval(self, scale: Facts, zero_point: Facts, codes: Facts | str | None) -> Interval:
+        """What a tensor of quantized integers, or any of a type, can stand for."""
+        return self._intervals.codes(scale, zero_point, codes)
 
     def occurring(self, facts: Facts) -> Span | None:
         """The least and the greatest value that ordinary inputs really bring about, where that is known."""
