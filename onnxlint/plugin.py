@@ -15,6 +15,7 @@ from onnxlint.dataflow.axes import (
 from onnxlint.dataflow.constants import Constant
 from onnxlint.dataflow.intervals import Interval
 from onnxlint.dataflow.norms import norm_squaring
+from onnxlint.dataflow.ordinary import role_of
 from onnxlint.dataflow.scales import meant_ratio, scaling
 from onnxlint.dataflow.weights import Summary, bits_of, summarise
 from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
@@ -163,6 +164,7 @@ __all__ = [
     "origin_of",
     "product",
     "quoted",
+    "role_of",
     "runtime_for",
     "scaling",
     "schema_for",
