@@ -1,6 +1,6 @@
 """The quantizers on the way into a Softmax, and the masking constants that pass them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxlint.plugin import Context, Facts, Step, Trait, dtypes, role_of
@@ -25,12 +25,14 @@ class Gate(NamedTuple):
     gain: float
     """What its result is multiplied by on the way."""
     masks: Sequence[Mask]
+    """Those that pass it."""
 
 
-def gates(context: Context) -> Iterator[Gate]:
-    """Those that a mask passes."""
+def gates(context: Context) -> list[Gate]:
+    """Nearest to the Softmax first."""
     known, seen = context.shared(quantizers), set[Facts]()
     masks: dict[Facts, frozenset[Mask]] = {}
+    listed: list[Gate] = []
     for softmax in context.running(Trait.SOFTMAX, "com.microsoft.QLinearSoftmax") if known else ():
         pending = [] if softmax.is_a("Hardmax") else [(softmax.input(0), 1.0)]
         for facts, gain in pending:
@@ -39,15 +41,17 @@ def gates(context: Context) -> Iterator[Gate]:
             seen.add(facts)
             if facts.step in known:
                 found = context.backwards(facts, masks, _earlier, lambda *both: _masks_of(context, *both))
-                if found:
-                    yield Gate(known[facts.step], softmax, gain, sorted(found, key=lambda mask: mask.name))
+                listed.append(
+                    Gate(known[facts.step], softmax, gain, sorted(found, key=lambda mask: mask.name))
+                )
             factor = _factor(context, facts.step)
             pending += [(earlier, gain * factor) for earlier in _earlier(facts)]
+    return listed
 
 
 def _earlier(facts: Facts) -> list[Facts]:
     step = facts.step
-    is_passed = step and (step.is_a(*KEEP_VALUES, Trait.PICKS) or operation(step) in _COMBINES)
+    is_passed = step and (step.is_a(*KEEP_VALUES, Trait.PICKS, Trait.PLACES) or operation(step) in _COMBINES)
     return [operand.facts for operand in operands(step)] if step and is_passed else []
 
 

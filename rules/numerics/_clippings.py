@@ -61,9 +61,9 @@ def clippings(context: Context) -> Iterator[Clipping]:
         return
     varying, masks = context.shared(signals), set[str]()
     erased: dict[Mask, ClippedMask] = {}
-    for quantizer, softmax, _, passing in gates(context):
+    for quantizer, softmax, _, passing in context.shared(gates):
         masks.update(mask.name for mask in passing if abs(mask.value or 0) >= SMALLEST_MASK)
-        if quantizer.step.output() not in varying and _erases_masks(context, quantizer):
+        if passing and quantizer.step.output() not in varying and _erases_masks(context, quantizer):
             # Gates come last one first.
             erased |= {m: ClippedMask(quantizer, m, softmax) for m in passing if (m.value or 0) < 0}
     yield from erased.values()
@@ -94,6 +94,9 @@ def clippings(context: Context) -> Iterator[Clipping]:
 
 
 def _erases_masks(context: Context, quantizer: Quantizer) -> bool:
+    # A mask that no input sets may well be empty, as where an exporter builds one from ones.
+    if not context.depends_on_data(quantizer.source):
+        return False
     is_fused = quantizer.source is quantizer.step.output()
     return bool(quantizer.lowest.min() > _WEAKEST_MASK) and (
         is_fused or context.interval(quantizer.source).lowest <= -SMALLEST_MASK

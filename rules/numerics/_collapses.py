@@ -8,12 +8,14 @@ import numpy as np
 
 from onnxlint.plugin import Context, Facts, Interval, Step, dtypes
 
-from ._attention_masks import Mask, gates
+from ._attention_masks import Gate, Mask, gates
 from ._parts import Part, parts_of
 from ._quantizers import Operand, Quantizer, fixed_values, operands, operation, origin, quantizers, signals
 
 # Scores one such step apart get weights that differ sevenfold.
 _COARSE_FOR_SOFTMAX = 2
+# A tensor that hardly varies keeps its value, in steps this much smaller than it.
+_ACCURATE = 1 / 16
 # Weights below this have died, and lose nothing.
 _NEGLIGIBLE = 1e-4
 
@@ -54,7 +56,10 @@ def collapses(context: Context, most_levels: int) -> list[Collapse | MaskedScale
             found += search.in_static(quantizer) if step.output() in varying else search.in_weight(quantizer)
     for step in dynamic:
         found += search.in_dynamic(step)
-    whole = (item.step for item in found if item.part.join is None or operation(item.part.join) != "Concat")
+    # A Softmax minds the size of the steps and not their number: scores that close together weigh alike anyway.
+    fine = {gate.quantizer.step for gate in context.shared(gates) if _spacing_at_softmax(gate) < 1}
+    found = [item for item in found if item.step not in fine or not _is_blended(item.part)]
+    whole = (item.step for item in found if item.part.join is None or _is_blended(item.part))
     lost_at = {*masked, *whole}
     left = signals(context, lost_at) if lost_at else varying
 
@@ -68,9 +73,18 @@ def collapses(context: Context, most_levels: int) -> list[Collapse | MaskedScale
     ]
 
 
+def _is_blended(part: Part) -> bool:
+    """Whether it has no place of its own beside the others."""
+    return part.join is not None and operation(part.join) not in ("Concat", "Mul")
+
+
+def _spacing_at_softmax(gate: Gate) -> float:
+    return float(gate.quantizer.spacing.min()) * gate.gain
+
+
 def _masked_scales(context: Context, varying: Collection[Facts]) -> Iterator[MaskedScale]:
-    for quantizer, softmax, gain, masks in gates(context):
-        spacing = float(quantizer.spacing.min()) * gain
+    for gate in context.shared(gates):
+        (quantizer, softmax, _, masks), spacing = gate, _spacing_at_softmax(gate)
         if spacing >= _COARSE_FOR_SOFTMAX and quantizer.step.output() in varying:
             reach = -float(quantizer.lowest.min())
             # Calibration that saw no padding leaves the range far short of the mask.
@@ -162,6 +176,12 @@ class _Search:
         else:
             worst = int(levels.argmax())
         if worst is None or levels[worst] > self._most_levels:
+            return None
+        is_inside = (
+            lowest[worst] - spacing[worst] <= values.lowest
+            and values.highest <= highest[worst] + spacing[worst]
+        )
+        if is_inside and spacing[worst] < values.magnitude * _ACCURATE:
             return None
         index = part.scales[worst]
         return Collapse(

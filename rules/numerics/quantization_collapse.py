@@ -96,7 +96,7 @@ class QuantizationCollapse(Rule):
     def _of_collapse(self, context: Context, collapse: Collapse) -> Finding:
         step, part, quantizer = collapse.step, collapse.part, collapse.quantizer
         source = origin(context, part.operand.facts)
-        levels = {1: "one level", 2: "two levels"}.get(collapse.levels, f"{collapse.levels} levels")
+        levels = "one level" if collapse.levels == 1 else f"at most {collapse.levels} levels"
         if quantizer is None:
             notes = [
                 f"its range takes in 0 and the largest value, so its steps are {collapse.spacing:.3g} or more"
