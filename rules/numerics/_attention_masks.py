@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 from onnxlint.plugin import Context, Facts, Step, Trait, dtypes, role_of
 
-from ._quantizers import KEEP_VALUES, Quantizer, fixed_values, operands, operation, origin, quantizers
+from ._quantizers import (
+    KEEP_VALUES,
+    Quantizer,
+    fixed_values,
+    operands,
+    operation,
+    origin,
+    quantizers,
+    signals,
+)
 
 SMALLEST_MASK = 100
 _COMBINES = ("Add", "Clip", "Concat", "Div", "Max", "Min", "Mul", "Sub", "Sum", "Where")
@@ -15,6 +24,8 @@ class Mask(NamedTuple):
     name: str
     value: float | None
     """None for a mask that the caller feeds."""
+    is_steered: bool = False
+    """Whether an input says where it applies. Otherwise it may well apply nowhere."""
 
 
 class Gate(NamedTuple):
@@ -30,7 +41,7 @@ class Gate(NamedTuple):
 
 def gates(context: Context) -> list[Gate]:
     """Nearest to the Softmax first."""
-    known, seen = context.shared(quantizers), set[Facts]()
+    known, seen = quantizers(context), set[Facts]()
     masks: dict[Facts, frozenset[Mask]] = {}
     listed: list[Gate] = []
     for softmax in context.running(Trait.SOFTMAX, "com.microsoft.QLinearSoftmax") if known else ():
@@ -41,9 +52,7 @@ def gates(context: Context) -> list[Gate]:
             seen.add(facts)
             if facts.step in known:
                 found = context.backwards(facts, masks, _earlier, lambda *both: _masks_of(context, *both))
-                listed.append(
-                    Gate(known[facts.step], softmax, gain, sorted(found, key=lambda mask: mask.name))
-                )
+                listed.append(Gate(known[facts.step], softmax, gain, sorted(found, key=str)))
             factor = _factor(context, facts.step)
             pending += [(earlier, gain * factor) for earlier in _earlier(facts)]
     return listed
@@ -67,7 +76,7 @@ def _masks_of(context: Context, facts: Facts, earlier: Sequence[frozenset[Mask]]
     step = facts.step
     if step is None:
         is_fed = facts.stored is None and facts.dtype in dtypes.FLOATS and role_of(facts.name, facts.dtype)
-        return frozenset([Mask(facts.name, None)] if is_fed else [])
+        return frozenset([Mask(facts.name, None, True)] if is_fed else [])
     found = set[Mask]().union(*earlier)
     for operand in operands(step) if earlier else ():
         values = fixed_values(context, operand)
@@ -78,4 +87,7 @@ def _masks_of(context: Context, facts: Facts, earlier: Sequence[frozenset[Mask]]
         if source.dtype in dtypes.FLOATS or operand.scale is not None:
             value = values.lowest if values.magnitude == -values.lowest else values.highest
             found.add(Mask(source.name, value))
+    steers = context.depends_on_data(step.input(0)) if operation(step) == "Where" else False
+    if found and (steers or (context.depends_on_data(facts) and facts not in context.shared(signals))):
+        return frozenset(mask._replace(is_steered=True) for mask in found)
     return frozenset(found)

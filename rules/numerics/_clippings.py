@@ -1,7 +1,7 @@
 """Finds the quantizers whose range falls far short of values that really occur."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,22 @@ from onnxlint.plugin import Array, Context, Dim, Facts, Step, Trait, dtypes
 
 from ._attention_masks import SMALLEST_MASK, Mask, gates
 from ._parts import Part, parts_of
-from ._quantizers import DEQUANTIZE, Operand, Quantizer, operation, origin, quantizers, signals
+from ._quantizers import DEQUANTIZE, KEEP_VALUES, Operand, Quantizer, operation, origin, quantizers, signals
 
 # Calibration by percentile or entropy, and training with quantization, cut off the tails on purpose.
 _FAR = 1.5
 _MANY = 0.1
 _NARROWED = 4
-# A score that is lowered by less keeps a third of its weight.
-_WEAKEST_MASK = -1
+# What a Softmax makes of a score that is lower by so much: a twentieth and a 3000th of the weight.
+_WEAK_MASK, _SOUND_MASK = 3, 8
 
 
 class ClippedMask(NamedTuple):
     quantizer: Quantizer
-    mask: Mask
     softmax: Step
+    mask: Mask
+    depth: float
+    """The most that masking can lower a score; infinite where that may be enough."""
 
 
 class ClippedConstant(NamedTuple):
@@ -32,8 +34,8 @@ class ClippedConstant(NamedTuple):
     share: float
     """Of its elements, those that lie far outside."""
     extreme: float
-    index: int
-    """Of the scale that the extreme one meets."""
+    channel: int
+    """The index of the scale that the extreme one meets."""
 
 
 class ClippedSpan(NamedTuple):
@@ -56,17 +58,12 @@ Clipping = ClippedMask | ClippedConstant | ClippedSpan | NarrowedRange
 
 def clippings(context: Context) -> Iterator[Clipping]:
     """Each tensor once, at the first quantizer that clips it."""
-    known = context.shared(quantizers)
+    known = quantizers(context)
     if not known:
         return
-    varying, masks = context.shared(signals), set[str]()
-    erased: dict[Mask, ClippedMask] = {}
-    for quantizer, softmax, _, passing in context.shared(gates):
-        masks.update(mask.name for mask in passing if abs(mask.value or 0) >= SMALLEST_MASK)
-        if passing and quantizer.step.output() not in varying and _erases_masks(context, quantizer):
-            # Gates come last one first.
-            erased |= {m: ClippedMask(quantizer, m, softmax) for m in passing if (m.value or 0) < 0}
-    yield from erased.values()
+    varying = context.shared(signals)
+    masks = {mask.name for gate in context.shared(gates) for mask in gate.masks}
+    yield from _clipped_masks(context)
 
     narrowest: dict[Facts, float] = {}
     reported = set[Facts]()
@@ -88,23 +85,50 @@ def clippings(context: Context) -> Iterator[Clipping]:
             is_open = (
                 source not in reported and source.name not in masks and source.step is not quantizer.step
             )
-            if is_open and (found := _clipping(context, quantizer, part, source)):
+            writer = context.source_of(part.operand.facts, Trait.MOVES, *DEQUANTIZE).step
+            earlier = known.get(writer) if writer else None
+            found = _clipping(context, quantizer, earlier, part, source) if is_open else None
+            if found and not _is_clipped_anyway(context, quantizer):
                 reported.add(source)
                 yield found
 
 
-def _erases_masks(context: Context, quantizer: Quantizer) -> bool:
-    # A mask that no input sets may well be empty, as where an exporter builds one from ones.
-    if not context.depends_on_data(quantizer.source):
-        return False
-    is_fused = quantizer.source is quantizer.step.output()
-    return bool(quantizer.lowest.min() > _WEAKEST_MASK) and (
-        is_fused or context.interval(quantizer.source).lowest <= -SMALLEST_MASK
+def _clipped_masks(context: Context) -> Iterable[ClippedMask]:
+    """For each mask, the quantizer that leaves least of it."""
+    worst: dict[str, tuple[tuple[bool, bool, float], ClippedMask]] = {}
+    for gate in reversed(context.shared(gates)):
+        quantizer = gate.quantizer
+        masks = [mask for mask in gate.masks if mask.is_steered and (mask.value or 0) < 0]
+        floor = -float(quantizer.lowest.min()) * gate.gain
+        if not masks or floor >= _SOUND_MASK:
+            continue
+        has_scores = quantizer.step.output() in context.shared(signals)
+        is_fused = quantizer.source is quantizer.step.output()
+        if has_scores:
+            width = floor + float(quantizer.highest.max()) * gate.gain
+            depth = width if width < _WEAK_MASK else math.inf
+        elif is_fused or context.interval(quantizer.source).lowest <= -SMALLEST_MASK:
+            depth = floor if floor < _WEAK_MASK else math.inf
+        else:
+            continue
+        rank = (depth == math.inf, has_scores, floor)
+        for mask in masks:
+            if mask.name not in worst or rank < worst[mask.name][0]:
+                worst[mask.name] = rank, ClippedMask(quantizer, gate.softmax, mask, depth)
+    return (clipped for _, clipped in worst.values())
+
+
+def _is_clipped_anyway(context: Context, quantizer: Quantizer) -> bool:
+    """Calibration gives the input of a Relu or a Clip the range of its result."""
+    return any(
+        step.is_a("Clip", "Relu") for _, step in context.downstream(quantizer.step.output(), *KEEP_VALUES)
     )
 
 
-def _clipping(context: Context, quantizer: Quantizer, part: Part, source: Facts) -> Clipping | None:
-    if earlier := _earlier_quantizer(context, part.operand.facts):
+def _clipping(
+    context: Context, quantizer: Quantizer, earlier: Quantizer | None, part: Part, source: Facts
+) -> Clipping | None:
+    if earlier is not None:
         is_narrowed = _is_calibrated(earlier, source) and _is_narrowed(earlier, quantizer)
         return NarrowedRange(quantizer, source, earlier) if is_narrowed else None
     facts = part.operand.facts
@@ -160,12 +184,6 @@ def _of_constant(context: Context, quantizer: Quantizer, part: Part, source: Fac
     if not count or count < _MANY * start:
         return None
     return ClippedConstant(quantizer, source, count / start, extreme, part.scales[index])
-
-
-def _earlier_quantizer(context: Context, facts: Facts) -> Quantizer | None:
-    """The one whose codes a tensor is, or was dequantized from."""
-    step = context.source_of(facts, Trait.MOVES, *DEQUANTIZE).step
-    return context.shared(quantizers).get(step) if step else None
 
 
 def _is_calibrated(quantizer: Quantizer, source: Facts) -> bool:

@@ -14,6 +14,7 @@ from ._quantizers import Operand, Quantizer, fixed_values, operands, operation, 
 
 # Scores one such step apart get weights that differ sevenfold.
 _COARSE_FOR_SOFTMAX = 2
+_USUAL_MASK = 10_000
 # A tensor that hardly varies keeps its value, in steps this much smaller than it.
 _ACCURATE = 1 / 16
 # Weights below this have died, and lose nothing.
@@ -30,8 +31,8 @@ class Collapse(NamedTuple):
     spacing: float
     quantizer: Quantizer | None = None
     """None where the scale is computed at run time."""
-    index: int = 0
-    """Of the scale that does it."""
+    channel: int = 0
+    """The index of the scale that does it."""
 
 
 class MaskedScale(NamedTuple):
@@ -44,7 +45,7 @@ class MaskedScale(NamedTuple):
 
 def collapses(context: Context, most_levels: int) -> list[Collapse | MaskedScale]:
     """Each cause once: what has lost its signal to one quantizer has none to lose to the next."""
-    static, dynamic = context.shared(quantizers), list(context.running("DynamicQuantizeLinear"))
+    static, dynamic = quantizers(context), list(context.running("DynamicQuantizeLinear"))
     if not static and not dynamic:
         return []
     varying = context.shared(signals)
@@ -65,7 +66,7 @@ def collapses(context: Context, most_levels: int) -> list[Collapse | MaskedScale
 
     def is_first(step: Step, part: Facts | None = None) -> bool:
         arriving = [part] if part and part is not step.output() else [item.facts for item in operands(step)]
-        return step.output() not in varying or any(facts in left for facts in arriving)
+        return any(facts in left for facts in arriving) or not any(facts in varying for facts in arriving)
 
     return [
         *(item for step, item in masked.items() if is_first(step)),
@@ -88,7 +89,9 @@ def _masked_scales(context: Context, varying: Collection[Facts]) -> Iterator[Mas
         if spacing >= _COARSE_FOR_SOFTMAX and quantizer.step.output() in varying:
             reach = -float(quantizer.lowest.min())
             # Calibration that saw no padding leaves the range far short of the mask.
-            setting = [mask for mask in masks if mask.value is None or reach >= abs(mask.value) / 16]
+            setting = [
+                mask for mask in masks if reach >= min(abs(mask.value or _USUAL_MASK), _USUAL_MASK) / 16
+            ]
             if setting:
                 yield MaskedScale(
                     quantizer, max(setting, key=lambda mask: abs(mask.value or 0)), softmax, spacing
@@ -109,9 +112,10 @@ class _Search:
 
         def is_settled(part: Part) -> bool:
             source = origin(self._context, part.operand.facts)
-            if source in self._reported or part.operand.facts not in self._varying:
+            is_signal = part.operand.facts in self._varying
+            if source in self._reported or not (is_signal or self._is_flag(part)):
                 return True
-            if collapse := self._flattened(quantizer, part):
+            if collapse := self._flattened(quantizer, part, self._most_levels if is_signal else 1):
                 self._reported.add(source)
                 found.append(collapse)
                 return True
@@ -155,7 +159,17 @@ class _Search:
                 found.append(Collapse(step, part, values, math.ceil(values.width / spacing) + 1, spacing))
         return found
 
-    def _flattened(self, quantizer: Quantizer, part: Part) -> Collapse | None:
+    def _is_flag(self, part: Part) -> bool:
+        """Whether it is a column of 0 and 1 beside others. Two levels are enough for that, but one is not."""
+        facts = part.operand.facts
+        is_column = part.join is not None and operation(part.join) == "Concat"
+        return (
+            is_column
+            and origin(self._context, facts).dtype == "bool"
+            and self._context.depends_on_data(facts)
+        )
+
+    def _flattened(self, quantizer: Quantizer, part: Part, most_levels: int) -> Collapse | None:
         values = Interval(*sorted(end * part.gain for end in part.operand.interval(self._context)))
         is_result = part.operand.facts is quantizer.step.output()
         if not (values.width > 0 or is_result):
@@ -175,7 +189,7 @@ class _Search:
             worst = int(np.where(is_dead, np.inf, levels).argmin()) if not is_dead.all() else None
         else:
             worst = int(levels.argmax())
-        if worst is None or levels[worst] > self._most_levels:
+        if worst is None or levels[worst] > most_levels:
             return None
         is_inside = (
             lowest[worst] - spacing[worst] <= values.lowest

@@ -57,25 +57,42 @@ def _split(context: Context, part: Part, step: Step, signals: Collection[Facts])
     if name == "Where":
         return [item._replace(join=step) for item in kept]
     varying = [item for item in kept if item.operand.facts in signals]
-    if len(varying) != 1:
-        # The lesser of two signals, as in a residual sum, counts for little with or without a quantizer.
-        return []
     if name in _SUMS:
-        return [varying[0]._replace(join=step, is_shifted=True)]
+        # The lesser branch of a residual sum counts for little, with or without a quantizer.
+        offsets = [item for item in varying if _is_offset(context, item.operand.facts)]
+        signals_added = [item for item in varying if item not in offsets] or offsets
+        apart = [
+            item
+            for item in signals_added
+            if len(signals_added) == 1 or _is_share(context, item.operand.facts)
+        ]
+        return [item._replace(join=step, is_shifted=True) for item in apart]
+    if len(varying) != 1:
+        return []
     other = inputs[-1] if varying[0] is kept[0] else inputs[0]
     factor = fixed_values(context, other)
     if factor is None or (name == "Div" and other is inputs[0]):
         return []
     if factor.width:
         # Shares are scaled up to pixels in some columns and kept in others. A learned gain may be small by design.
-        source = origin(context, varying[0].operand.facts).step
-        is_share = (
-            name == "Mul" and source is not None and operation(source) in ("Sigmoid", "Softmax", "Tanh")
-        )
+        is_share = name == "Mul" and _is_share(context, varying[0].operand.facts)
         smallest = varying[0]._replace(gain=part.gain * factor.lowest, join=step, axis=None)
         return [smallest] if is_share and factor.lowest >= 1 else []
     gain = factor.lowest and (factor.lowest if name == "Mul" else 1 / factor.lowest)
     return [varying[0]._replace(gain=part.gain * gain)] if gain else []
+
+
+def _is_share(context: Context, facts: Facts) -> bool:
+    """Whether it is small by its nature, and not because it matters little."""
+    step = origin(context, facts).step
+    return step is not None and (step.is_a(Trait.BOUNDED) or operation(step) in ("Sigmoid", "Softmax"))
+
+
+def _is_offset(context: Context, facts: Facts) -> bool:
+    """Whether it is a multiple of an index, such as keeps the boxes of different classes apart."""
+    step = origin(context, facts).step
+    factors = [item.facts for item in operands(step)] if step and operation(step) == "Mul" else []
+    return any(origin(context, factor).made_by("ArgMax", "ArgMin") for factor in factors)
 
 
 def _concatenated(part: Part, step: Step, inputs: list[Operand]) -> list[Part]:

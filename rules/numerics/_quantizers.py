@@ -85,9 +85,18 @@ def fixed_values(context: Context, operand: Operand) -> Interval | None:
 
 
 def quantizers(context: Context) -> Mapping[Step, Quantizer]:
-    """Those with a fixed, usable scale, in the order in which they run. Ask through `context.shared`."""
-    found = (_quantizer(context, step) for step in context.running(Trait.QUANTIZED))
-    return {quantizer.step: quantizer for quantizer in found if quantizer is not None}
+    """Those with a fixed, usable scale, in the order in which they run."""
+    known, others = context.shared(_survey)
+    for step in others:
+        # Asked again, so that this rule too lists the scales that could not be read.
+        _quantizer(context, step)
+    return known
+
+
+def _survey(context: Context) -> tuple[dict[Step, Quantizer], list[Step]]:
+    writers = [step for step in context.running(Trait.QUANTIZED) if any(s.data is None for s in step.scales)]
+    known = {step: quantizer for step in writers if (quantizer := _quantizer(context, step))}
+    return known, [step for step in writers if step not in known]
 
 
 def _quantizer(context: Context, step: Step) -> Quantizer | None:

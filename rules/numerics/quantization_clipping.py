@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 
 from onnxlint.plugin import Context, Dim, Example, Finding, Rule, Severity, fold_identical
@@ -9,6 +10,7 @@ _CALIBRATE = "calibrate again on real inputs, or leave this node out of quantiza
 _PIXELS = "j = Cast <to = 1> (image)"
 _POSITIONS = "j = Cast <to = 1> (position_ids)"
 _MASK = "away = Sub(one, mask) j = Mul(away, far)"
+_SCORES = "away = Sub(one, mask) low = Mul(away, far) j = Add(x, low)"
 _ATTENDED = "s = Add(x, d) y = Softmax(s)"
 _REQUANTIZED = "p = QuantizeLinear(x, wide) e = DequantizeLinear(p, wide) j = Transpose(e)"
 
@@ -39,14 +41,15 @@ class QuantizationClipping(Rule):
 
     All beyond the range becomes its nearest end, and nothing fails. It happens when the calibration data was not
     like the real data: pixels from 0 to 1 instead of 255, shorter texts, or texts without padding. In the last
-    case the mask is all zeros, gets a range without negative numbers, and then masks nothing.
+    case the mask is all zeros and may get a range without negative numbers, so that it masks nothing.
 
     Calibrate again on real inputs, or leave the node out of quantization (`nodes_to_exclude`). Masks and
     positions are best left out.
 
     Only values that are known to occur count: constants, masks, pixels, positions, class indices, and the range
     that calibration gave the same tensor earlier, if that is four times as wide. Positions that outgrow the range
-    only at some lengths are an info, unless you name such a length. Trimmed tails are left alone, as is a range
+    only at some lengths are an info, unless you name such a length. So is a mask that is clipped to the lowest
+    of the scores, where those lie far enough apart. Trimmed tails are left alone, as is a range
     that stands for a Relu or a Clip.
     """
 
@@ -56,6 +59,8 @@ class QuantizationClipping(Rule):
     failing = (
         _quantized(0.004, _PIXELS),
         _quantized(1, _MASK, _ATTENDED),
+        _quantized(0.008, _SCORES, "y = Softmax(d)", zero=128),
+        _quantized(0.06, _SCORES, "y = Softmax(d)", zero=80, severity="info"),
         _quantized(0.01, "j = Identity(w)", "y = MatMul(x, d)", zero=128),
         _quantized(0.013, _REQUANTIZED),
         _quantized(0.06, _POSITIONS, severity="info"),
@@ -63,6 +68,7 @@ class QuantizationClipping(Rule):
     passing = (
         _quantized(0.9, _PIXELS),
         _quantized(1, _MASK, _ATTENDED, zero=128),
+        _quantized(0.2, _SCORES, "y = Softmax(d)", zero=128),
         _quantized(0.06, "j = Identity(w)", "y = MatMul(x, d)", zero=128),
         _quantized(0.21, _REQUANTIZED),
         _quantized(6 / 255, _REQUANTIZED),
@@ -76,12 +82,21 @@ class QuantizationClipping(Rule):
         quantizer = clipping.quantizer
         severity, index, help = self.severity, 0, _CALIBRATE
         if isinstance(clipping, ClippedMask):
-            key, what = "mask", "a mask, so that it masks nothing"
+            key, what = "mask", "a mask, so that masked positions still count"
             value, softmax = format_number(clipping.mask.value or 0), clipping.softmax.node.label
-            note = f"`{clipping.mask.name}` is {value}, to keep masked positions out of `{softmax}`"
+            note = f"`{clipping.mask.name}` is {value}, to keep them out of `{softmax}`"
+            if math.isinf(clipping.depth):
+                key, what, severity = (
+                    "leak",
+                    "a mask, so that masked positions keep a little weight",
+                    Severity.INFO,
+                )
+            else:
+                amount = f"at most {format_number(clipping.depth)}" if clipping.depth else "nothing"
+                note += f", but lowers their scores by {amount}"
             help = "leave the nodes from the mask to the Softmax out of quantization (`nodes_to_exclude`)"
         elif isinstance(clipping, ClippedConstant):
-            key, what, index = "constant", "a constant", clipping.index
+            key, what, index = "constant", "a constant", clipping.channel
             note = f"`{clipping.source.name}` holds {format_number(clipping.extreme)}"
             if clipping.share < 1:
                 note += f", and {clipping.share:.0%} of its values lie far outside the range"

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import ClassVar
 
 from onnxlint.plugin import Context, Example, Finding, Rule, Severity, fold_identical
 
@@ -46,7 +47,7 @@ class QuantizationCollapse(Rule):
     category = "numerics"
     severity = Severity.WARNING
     per_scenario = False
-    default_options = {"levels": 2}
+    default_options: ClassVar = {"levels": 2}
     failing = (
         _quantized(2.5, _HEAD),
         _quantized(1, "j = Sigmoid(x)"),
@@ -102,7 +103,7 @@ class QuantizationCollapse(Rule):
                 f"its range takes in 0 and the largest value, so its steps are {collapse.spacing:.3g} or more"
             ]
         else:
-            notes = [quantizer.describe(collapse.index)]
+            notes = [quantizer.describe(collapse.channel)]
         if source is not step.output():
             scaled = f" times {part.gain:.3g}" if part.gain != 1 else ""
             notes.insert(0, f"`{source.name}`{scaled} lies within {format_range(*collapse.values)}")
