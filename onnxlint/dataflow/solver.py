@@ -144,16 +144,18 @@ class Solver:
         derive: Callable[[Facts, Sequence[T]], T],
     ) -> T:
         """A tensor's mark, made of those of its `operands`. Only what it rests on is visited, and kept in `known`."""
-        pending = [facts]
+        # Operands are asked for once, since a missing input has new facts each time.
+        pending, needed = [facts], dict[Facts, Sequence[Facts]]()
         while pending:
             self.spend()
             current = pending[-1]
             if current in known:
                 pending.pop()
-            elif waiting := [item for item in operands(current) if item not in known]:
-                pending += waiting
+            elif current not in needed:
+                needed[current] = operands(current)
+                pending += (item for item in needed[current] if item not in known)
             else:
-                known[current] = derive(current, [known[item] for item in operands(current)])
+                known[current] = derive(current, [known[item] for item in needed[current]])
         return known[facts]
 
     def _edges(self, step: Step, reads: Reads) -> list[tuple[Facts, Sequence[Facts]]]:

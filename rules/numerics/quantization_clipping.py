@@ -92,8 +92,8 @@ class QuantizationClipping(Rule):
                     Severity.INFO,
                 )
             else:
-                amount = f"at most {format_number(clipping.depth)}" if clipping.depth else "nothing"
-                note += f", but lowers their scores by {amount}"
+                most = format_number(clipping.depth)
+                note += f", but lowers them by at most {most}" if clipping.depth else ", but becomes 0"
             help = "leave the nodes from the mask to the Softmax out of quantization (`nodes_to_exclude`)"
         elif isinstance(clipping, ClippedConstant):
             key, what, index = "constant", "a constant", clipping.channel

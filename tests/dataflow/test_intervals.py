@@ -13,6 +13,7 @@ from onnxlint.dataflow.constants import Constants
 from onnxlint.dataflow.intervals import UNBOUNDED, Intervals
 from onnxlint.engine.examples import build_model
 from tests.dataflow.test_flow import chain, flow_of
+from tests.versions import judged_by_the_target
 
 SEEDS = int(os.environ.get("ONNXLINT_SEEDS", 150))
 CONSTANTS = """<float zero = {0}, float two = {2}, float tenth = {0.1}, float ten = {10}, float low = {-3},
@@ -126,12 +127,14 @@ def assert_sound(seed, layers):
             np.testing.assert_allclose(values, nearest, 1e-4, 1e-5, err_msg=f"`{name}` in\n{body}")
 
 
+@judged_by_the_target
 def test_no_operator_leaves_its_interval():
     for layer in LAYERS:
         assert_sound(0, [layer])
         assert_sound(5, [layer])
 
 
+@judged_by_the_target
 def test_no_random_graph_leaves_its_intervals():
     for seed in range(SEEDS):
         assert_sound(seed, random.Random(seed).choices(LAYERS, k=6))

@@ -6,6 +6,7 @@ import pytest
 
 import onnxlint
 from onnxlint.testing import build_model
+from tests.versions import needs
 
 RULES = ["quantization-collapse", "quantization-clipping", "saturated-bias"]
 CONSTANTS = """<float coarse = {2.5}, float fine = {0.004}, float logit = {0.07}, float one = {1}, float half = {0.5},
@@ -45,7 +46,8 @@ def run(model, **feed):
 @pytest.mark.parametrize(
     "body",
     [
-        *(f"{HEAD} {pair('c', f'coarse, {zero}')}" for zero in ("z", "low", "wide", "nibble")),
+        *(f"{HEAD} {pair('c', f'coarse, {zero}')}" for zero in ("z", "low", "wide")),
+        pytest.param(f"{HEAD} {pair('c', 'coarse, nibble')}", marks=needs("onnxruntime", "1.19", "for int4")),
         f"{HEAD} {pair('c', 'swapped')}",
         f"{HEAD} t = Transpose(c) {pair('t', 'swapped', 'u', '<axis = 0>')} y = Transpose(u)",
         f"{HEAD} h = Mul(c, half) {pair('h', 'coarse')}",
@@ -168,6 +170,10 @@ def test_a_range_that_a_relu_narrows_is_left_alone():
     body = f"{pair('x', 'masked, mid', 'a')} t = Transpose(a) {pair('t', 'logit, mid', 'b')}"
     assert findings(model_of(f"{body} y = Identity(b)")) == [("clipping", "b_q")]
     assert findings(model_of(f"{body} y = Relu(b)")) == []
+
+
+def test_a_node_without_its_input_ends_no_search():
+    assert findings(model_of(f"c = Cast <to = 1> () {pair('c', 'coarse', 'd')} y = Softmax(d)")) == []
 
 
 def test_scales_that_were_not_read_are_listed():
