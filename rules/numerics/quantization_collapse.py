@@ -113,9 +113,7 @@ class QuantizationCollapse(Rule):
         else:
             what = "a part of its input"
             notes.append(f"`{part.join.node.label}` ({part.join.node.op_type}) puts it among larger values")
-            help = (
-                f"leave `{part.join.node.label}` and what follows it out of quantization (`nodes_to_exclude`)"
-            )
+            help = f"leave that {operation(part.join)} and what follows it out of quantization (`nodes_to_exclude`)"
             help += ", or keep the parts apart" if operation(part.join) == "Concat" else ""
         return self.finding(
             f"{step.node.op_type} flattens {what} to {levels}",

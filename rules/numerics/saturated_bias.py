@@ -19,7 +19,7 @@ from ._quantizers import format_number, operation
 
 # Quantizers that keep their range symmetric stop one short of the lowest int32.
 _LIMIT = 2**31 - 1
-_CODES = "uint8 z = {0}, float s = {0.1}, uint8[2, 1, 1] w = {1, 2}, uint8[2, 2] m = {1, 2, 3, 4}"
+_CODES = "uint8 z = {0}, float s = {1e-7}, uint8[2, 1, 1] w = {1, 2}, uint8[2, 2] m = {1, 2, 3, 4}"
 _DEQUANTIZED = "b = DequantizeLinear <axis = 0> (bias, each) f = DequantizeLinear(x, s) y = Add(f, b)"
 _CONVOLVED = "y = QLinearConv(x, s, z, w, s, z, s, z, bias)"
 
@@ -109,5 +109,5 @@ def _evidence(context: Context, step: Step, bias: Facts, name: str) -> list[str]
     usable = [scale for scale in scales if scale is not None and scale.size in (1, codes.size)]
     if usable and len(usable) == len(scales):
         spacing = float(np.prod([float(scale.flat[first % scale.size]) for scale in usable]))
-        notes.append(f"in steps of {spacing:.3g}, that stands for only {format_number(code * spacing)}")
+        notes.append(f"in steps of {spacing:.3g}, it ends at {format_number(code * spacing)}")
     return notes
