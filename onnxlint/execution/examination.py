@@ -97,7 +97,11 @@ class Examination:
         if failure is not None and failure.refusal == Refusal.NO_KERNEL and self._stands_in_for_a_gpu():
             # The CPU has few kernels for bfloat16, and the copy that rounds needs none.
             self._session = Session(self._session.analysis, self._session.runner, true_floats=True)
-            failure = failure if load_failure(self._session, self._provider) else None
+            if not load_failure(self._session, self._provider):
+                record.skip(
+                    "load-failure", f"only a copy in float32 was run, since on the CPU: {failure.reason}"
+                )
+                failure = None
         if failure is not None:
             excuse_if_too_new(self._session, self._provider, self._target_version)
         record.provider, record.runtime_version = self._provider, self._session.runner.version

@@ -54,6 +54,8 @@ class NonFiniteOutput(Rule):
             if item.awkward:
                 severity = Severity.WARNING
                 notes.append("ordinary values give no NaN")
+                if item.node is not None and item.node.op_type == "Softmax":
+                    remedy = "a row is masked completely; mask with a large finite number in place of -inf"
             elif item.avoided:
                 severity = Severity.INFO
                 notes.append("the input values were made up, and small positive ones give finite results")

@@ -68,7 +68,10 @@ def test_auto_falls_back_to_the_cpu_and_says_so(no_gpu):
 
 
 def test_auto_does_not_blame_a_model_that_needs_cuda(no_gpu):
-    report = run("g (bfloat16[2, 2] x) => (bfloat16[2, 2] y) { y = MatMul(x, x) }", "auto")
+    report = run(
+        "g (float[1, 2, 320] x, float[320] b) => (float[1, 2, 320] y) { y = com.microsoft.BiasAdd(x, b, x) }",
+        "auto",
+    )
     assert outline(report) == [("load-failure", "warning", "y")]
     assert not report.complete
 

@@ -39,7 +39,11 @@ def test_a_shape_that_contradicts_inference(tmp_path):
         "@operator('Inverse', domain='com.microsoft')\n"
         "def inverse(op):\n    return (7, 7)\n"
     )
-    report = run("g (float[2, 2] x) => (float[a, b] y) { y = com.microsoft.Inverse(x) }", plugins=[plugin])
+    report = run(
+        "g (float[2, 2] x) => (float[a, b] y) { y = com.microsoft.Inverse(x) }",
+        plugins=[plugin],
+        feed={"x": np.eye(2, dtype=np.float32)},
+    )
     assert only(report).message == "`y` is inferred [7, 7], but comes out as [2, 2]"
     assert only(report).severity == "warning"
 

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from tests.versions import needs
 
 RULES = ["quantization-collapse", "quantization-clipping", "saturated-bias"]

@@ -31,6 +31,13 @@ def wrong_shape(node):
     return [seen.WrongShape(**RAN, node=node, output="y", foreseen=False, made_up=False, **claim)]
 
 
+def overflow(node):
+    effects = {"y": "is off by 1"}
+    return seen.Overflow(
+        **RAN, node=node, tensor="y", value=7e4, others=2, effects=effects, made_up=False, is_fused=False
+    )
+
+
 CASES = [
     ("failures", failure(FailureKind.ERROR, Stage.LOAD, refusal=seen.Refusal.NEW_OPSET)),
     ("failures", failure(FailureKind.ERROR)),
@@ -39,6 +46,7 @@ CASES = [
     ("failures", failure(FailureKind.HANG)),
     ("wrong_shapes", wrong_shape),
     ("non_finite", lambda node: [seen.NonFinite(**RAN, node=node, output="y", value="NaN", count=3, size=8)]),
+    ("overflow", overflow),
     ("provider_mismatch", mismatch),
     ("expectation_mismatch", mismatch),
     (
@@ -85,6 +93,11 @@ warning[unexpected-output-shape]: `y` is declared [1, 4], but comes out as [2, 4
 error[non-finite-output]: `y` holds NaN, first produced by Sqrt
   note: 3 of 8 elements, observed on the CPU with `x` [2, 4]
   help: add an epsilon or clamp the argument here, or keep this layer in float32
+error[observed-float16-overflow]: Sqrt overflows float16: `y` reaches 70,000, beyond 65,504
+  note: `y` then is off by 1
+  note: 2 other tensors would overflow too
+  note: observed on the CPU with `x` [2, 4], with tensors stored as a GPU would
+  help: keep this region in float32: `onnxlint fix --unsafe --feed` does that, and `onnxlint precision` on the float32 model lists the nodes for a converter
 error[provider-output-mismatch]: CUDA and the CPU disagree on `y`
   note: on the CPU with `x` [2, 4], `y` is off by 1
   help: keep this layer in float32 and its indices in range; if the difference is acceptable, set `--atol` and `--rtol`
