@@ -23,6 +23,7 @@ from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped
 from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Example, RequirementRule, Rule, Wording
 from onnxlint.errors import UsageError
+from onnxlint.execution.fidelity.results import Along, Cause, Infidelity
 from onnxlint.execution.observations import Excuse, Failure, Refusal
 from onnxlint.execution.process import FailureKind, Stage
 from onnxlint.graph import (
@@ -72,10 +73,12 @@ from onnxlint.text import closest, counted, format_bytes, format_shape, listed, 
 
 __all__ = [
     "FEW",
+    "Along",
     "Array",
     "AttributeReference",
     "Axis",
     "Call",
+    "Cause",
     "Certainty",
     "Clause",
     "ClauseKind",
@@ -98,6 +101,7 @@ __all__ = [
     "Graph",
     "GraphRole",
     "Inference",
+    "Infidelity",
     "Interval",
     "Kind",
     "Model",

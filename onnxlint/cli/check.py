@@ -55,7 +55,21 @@ def check(
     ] = None,
     no_weights: Annotated[bool, Option("--no-weights", help="Skip the checks that read weights.")] = False,
     run: Annotated[Provider | None, Option(help="Also execute the model.")] = None,
-    feed: Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs for --run.")] = None,
+    reference: Annotated[
+        str | None, Option(metavar="MODEL|FILE.py:NAME", help="Compare with this; it implies --run cpu.")
+    ] = None,
+    feed: Annotated[
+        list[Path] | None, Option(metavar="FILE.npz", help="Real inputs for --run; repeat for several.")
+    ] = None,
+    budget: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="For trying inputs against --reference.")
+    ] = None,
+    save_inputs: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Keep the inputs that differ.")
+    ] = None,
+    min_cosine: common.MinCosineFlag = None,
+    min_snr: common.MinSnrFlag = None,
+    min_top1: common.MinTop1Flag = None,
     expect: Annotated[
         Path | None, Option(metavar="FILE.npz", help="The outputs that --feed should give.")
     ] = None,
@@ -85,11 +99,13 @@ def check(
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Check models. Exits 0 if they pass, 1 on findings, and 2 if a check could not run."""
-    if run is None:
+    if run is None and reference is None:
         _refuse_without_run(
             feed=feed, expect=expect, atol=atol, rtol=rtol, timeout=timeout, device_id=device_id
         )
-        _refuse_without_run(custom_op_library=custom_op_library)
+        _refuse_without_run(
+            custom_op_library=custom_op_library, min_cosine=min_cosine, min_snr=min_snr, min_top1=min_top1
+        )
     models = [] if changed else files.find_models(paths)
     request = Request(
         config,
@@ -102,7 +118,13 @@ def check(
         weights=False if no_weights else None,
         plugins=plugin,
         run=run and run.value,
-        feed=common.arrays(feed),
+        reference=reference,
+        feed=[common.arrays(file) for file in feed] if feed else None,
+        budget=budget,
+        save_inputs=save_inputs,
+        min_cosine=min_cosine,
+        min_snr=min_snr,
+        min_top1=min_top1,
         expect=common.arrays(expect),
         atol=atol,
         rtol=rtol,

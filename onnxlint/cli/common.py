@@ -53,6 +53,11 @@ AssumeFlag = Annotated[
         "--assume", metavar='"past + seq <= 1024"', help="A relation between axes that callers keep to."
     ),
 ]
+MinCosineFlag = Annotated[
+    float | None, typer.Option(metavar="X", help="The least cosine of a lossy conversion.")
+]
+MinSnrFlag = Annotated[float | None, typer.Option(metavar="DB", help="Its least signal-to-noise ratio.")]
+MinTop1Flag = Annotated[float | None, typer.Option(metavar="X", help="Its least share of equal predictions.")]
 PluginFlag = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="PATH", help="A Python file or folder with more rules."),

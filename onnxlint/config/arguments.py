@@ -39,7 +39,13 @@ class LintArguments(SizeArguments, total=False):
     custom_domains: Sequence[str] | None
     weights: bool | None
     run: str | None
-    feed: Mapping[str, Any] | None
+    reference: Any
+    feed: Mapping[str, Any] | Sequence[Any] | None
+    budget: float | None
+    save_inputs: PathLike | None
+    min_cosine: float | None
+    min_snr: float | None
+    min_top1: float | None
     expect: Mapping[str, Any] | None
     atol: float | None
     rtol: float | None
@@ -72,6 +78,11 @@ def settings_from(
     sizes = _scenario({name: given.pop(name) for name in Scenario.__annotations__ if name in given})
     scenarios = {name: _scenario(scenario) for name, scenario in given.pop("scenarios", {}).items()}
     run = {name: given.pop(name) for name in RunOptions.__annotations__ if name in given}
+    if "reference" in run:
+        given.setdefault("run", "cpu")
+    for name in ("budget", "save_inputs"):
+        if name in run and "reference" not in run:
+            raise UsageError(f"`{name}` has no effect without a reference")
     if run and "run" not in given:
         raise UsageError(f"`{next(iter(run))}` has no effect unless the model is run; also pass `run`")
     options = RunOptions(provider=given.pop("run"), **run) if "run" in given else None

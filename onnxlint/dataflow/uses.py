@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import StrEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnxlint.dataflow.solver import Solver
 from onnxlint.inference import Inference
@@ -24,13 +24,14 @@ class UseKind(StrEnum):
     SLOT = auto()  # an index that should not repeat
     LENGTH = auto()  # exactly `bound`
     WORDS = auto()
+    CATEGORIES = auto()  # whole numbers
     MARKER = auto()  # `bound` is a token that the model looks for, such as padding
 
 
 class Use(NamedTuple):
     kind: UseKind
     bound: int = 0
-    words: tuple[str, ...] = ()
+    words: tuple[Any, ...] = ()
 
 
 def uses_of(inference: Inference, name: str) -> list[Use]:
@@ -63,7 +64,9 @@ def rows_at(step: Step, position: int) -> int | None:
 
 
 def _carriers(facts: Facts, step: Step) -> list[Facts]:
-    keeps_first = step.input(0) is facts and step.is_a(Trait.MOVES, Trait.PICKS, "Pad", "Sub")
+    keeps_first = step.input(0) is facts and step.is_a(
+        Trait.MOVES, Trait.PICKS, "Pad", "Sub", "ai.onnx.ml.ArrayFeatureExtractor"
+    )
     return step.outputs if keeps_first or step.is_a("Concat") else []
 
 
@@ -106,6 +109,10 @@ def _uses_at(step: Step, position: int) -> Iterator[Use]:
             for words in map(step.attributes.get, _VOCABULARIES):
                 if isinstance(words, tuple) and words and isinstance(words[0], str):
                     yield Use(UseKind.WORDS, words=words)
+            if numbers := step.attributes.get(
+                "cats_int64s" if step.is_a("ai.onnx.ml.OneHotEncoder") else "keys_int64s"
+            ):
+                yield Use(UseKind.CATEGORIES, words=tuple(numbers))
 
 
 def _along(kind: UseKind, facts: Facts, axis: object) -> Iterator[Use]:

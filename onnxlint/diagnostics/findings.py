@@ -99,6 +99,8 @@ class Finding:
     """The named scenarios in which it was found."""
     place: Place | None = None
     excerpt: tuple[ExcerptNode, ...] = ()
+    layer_signals: tuple[tuple[str, float], ...] = ()
+    """For a lossy conversion, each node's signal-to-noise ratio in decibels."""
     fix: Fix | None = None
     repeats: int = 0
     """How many more places it stands for."""

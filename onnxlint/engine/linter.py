@@ -113,7 +113,7 @@ def _execute(analysis: Analysis, settings: Settings) -> Execution | None:
 
 
 def _confirmed(finding: Finding, execution: Execution | None) -> Finding:
-    if execution is None or finding.witness is None or not finding.witness_fails:
+    if execution is None or finding.witness is None or not finding.witness_fails or finding.confirmed:
         return finding
     return replace(finding, confirmed=execution.fails_at(finding.witness, finding.witness_values))
 

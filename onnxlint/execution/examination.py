@@ -8,24 +8,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from onnxlint.contract import Witness
 from onnxlint.execution import programs
 from onnxlint.execution.comparison.batch_axis import Batch
 from onnxlint.execution.comparison.differences import Tolerance
+from onnxlint.execution.comparison.judging import Pair, Standard, judged
 from onnxlint.execution.comparison.mismatches import Comparison
 from onnxlint.execution.failures import attempt, explained, load_failure, witness_of
+from onnxlint.execution.fidelity.search import examine_fidelity
 from onnxlint.execution.inputs.awkward import awkward_inputs
+from onnxlint.execution.inputs.feeds import Feed
 from onnxlint.execution.inputs.trials import Trial
 from onnxlint.execution.narrow.emulation import has_narrow_floats
 from onnxlint.execution.observations import (
-    BatchDependence,
     Excuse,
     Failure,
     Mismatch,
-    NonFinite,
-    Overflow,
     Refusal,
-    WrongShape,
 )
 from onnxlint.execution.old_runtimes import excuse_if_too_new
 from onnxlint.execution.options import RunOptions
@@ -37,6 +35,8 @@ from onnxlint.execution.outputs import (
 )
 from onnxlint.execution.precision.observing import first_overflow
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
+from onnxlint.execution.record import Record
+from onnxlint.execution.references.base import Reference
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
 from onnxlint.graph import Node
@@ -46,40 +46,8 @@ _PROVIDERS = "provider-output-mismatch"
 _EXPECTED = "expected-output-mismatch"
 _BATCH = "batch-dependent-output"
 _OVERFLOW = "observed-float16-overflow"
+_REFERENCE = "reference-mismatch"
 _AWKWARD = "non-finite-output"
-
-
-class Record:
-    """All that was seen."""
-
-    def __init__(self) -> None:
-        self.provider: str | None = None
-        """cuda or cpu; None if the runtime never got to see the model."""
-        self.runtime_version: str | None = None
-        self.placement: Mapping[Node, str] | None = None
-        """Where each node ran, cuda or cpu. On CUDA, those that were folded or expanded are left out."""
-        self.node_counts: dict[str, int] | None = None
-        """The runtime's own nodes on each provider, after its first optimizations."""
-        self.runs: list[tuple[str, Witness, bool]] = []
-        """Each run's label, its inputs, and whether it completed."""
-        self.compared: dict[str, dict[str, None]] = {}
-        """The outputs that were held against the `cpu` and against what was `expected`."""
-        self.failures: list[Failure] = []
-        self.wrong_shapes: list[WrongShape] = []
-        self.non_finite: list[NonFinite] = []
-        self.true_floats = False
-        """The CPU also ran it with each float16 and bfloat16 tensor rounded."""
-        self.overflow: Overflow | None = None
-        self.awkward: list[str] = []
-        """The unusual inputs that were tried."""
-        self.provider_mismatch: Mismatch | None = None
-        self.expectation_mismatch: Mismatch | None = None
-        self.batch_dependence: BatchDependence | None = None
-        self.skipped: list[tuple[str, str, bool]] = []
-        """A check, why it did not run, and whether that must fail the gate."""
-
-    def skip(self, check: str, reason: str, blocking: bool = False) -> None:
-        self.skipped.append((check, reason, blocking))
 
 
 class Examination:
@@ -87,11 +55,13 @@ class Examination:
         self._session = session
         self._provider = provider
         self._record = record
-        self._target_version = options.target_version
+        self._options = options
         self._tolerance = Tolerance.of(session.analysis.inference, options)
         self._left_out: set[tuple[str, str]] = set()
 
-    def carry_out(self, trials: Sequence[Trial], expect: Values) -> None:
+    def carry_out(
+        self, trials: Sequence[Trial], expect: Values, reference: Reference | None, feeds: Sequence[Feed]
+    ) -> None:
         record = self._record
         failure = load_failure(self._session, self._provider)
         if failure is not None and failure.refusal == Refusal.NO_KERNEL and self._stands_in_for_a_gpu():
@@ -103,7 +73,7 @@ class Examination:
                 )
                 failure = None
         if failure is not None:
-            excuse_if_too_new(self._session, self._provider, self._target_version)
+            excuse_if_too_new(self._session, self._provider, self._options.target_version)
         record.provider, record.runtime_version = self._provider, self._session.runner.version
         if failure is not None:
             record.failures.append(failure)
@@ -130,6 +100,9 @@ class Examination:
             self._check_finite(runs, expect)
         with self._step(_AWKWARD):
             self._try_awkward_inputs(runs[0])
+        if reference is not None:
+            with self._step(_REFERENCE, blocking=True):
+                self._compare_with_reference(reference, runs, feeds)
 
     @contextmanager
     def _step(self, check: str, *, blocking: bool = False) -> Iterator[None]:
@@ -223,10 +196,38 @@ class Examination:
             record.placement = placement
 
     def _compare_with_expected(self, run: Run, expect: Values) -> None:
-        comparison = Comparison(self._session, run, expect, run, self._tolerance)
-        self._note(comparison, "expected", _EXPECTED, blocking=not comparison.compared)
-        if comparison.differences:
-            self._record.expectation_mismatch = comparison.mismatch()
+        standard = Standard.between(self._session.analysis.inference, None, self._options)
+        results = judged(self._session, [Pair(run, run.outputs, expect, True)], standard)
+        left_out = {
+            name: verdict.incomparable for name, (verdict, _) in results.items() if verdict.incomparable
+        }
+        compared = [name for name in results if name not in left_out]
+        self._note(compared, left_out, "expected", _EXPECTED, blocking=not compared)
+        if differences := {
+            name: verdict.difference.text for name, (verdict, _) in results.items() if verdict.difference
+        }:
+            self._record.expectation_mismatch = Mismatch(
+                provider=run.provider, inputs=witness_of(run.trial), outputs=differences
+            )
+
+    def _compare_with_reference(
+        self, reference: Reference, runs: Sequence[Run], feeds: Sequence[Feed]
+    ) -> None:
+        record = self._record
+        record.fidelity = fidelity = examine_fidelity(self._session, reference, runs, feeds, self._options)
+        self._note(
+            fidelity.compared,
+            fidelity.left_out,
+            "reference",
+            _REFERENCE,
+            blocking=not (fidelity.compared or fidelity.mismatch),
+        )
+        for reason in fidelity.limitations:
+            record.skip(_REFERENCE, reason)
+        # What the reference does too is meant.
+        record.non_finite = [
+            item for item in record.non_finite if not reference.gives_non_finite(item.output, item.values)
+        ]
 
     def _compare_with_cpu(self, runs: Sequence[Run]) -> list[Run]:
         """Returns the runs on the CPU."""
@@ -254,18 +255,26 @@ class Examination:
         return references
 
     def _compare_providers(self, run: Run, reference: Run) -> None:
-        comparison = Comparison(self._session, run, reference.outputs, reference, self._tolerance)
-        self._note(comparison, "cpu", _PROVIDERS)
+        comparison = Comparison(self._session, run, reference, self._tolerance)
+        self._note(comparison.compared, comparison.left_out, "cpu", _PROVIDERS)
         if comparison.differences:
             # The mismatch stands even if its node cannot be found.
             self._record.provider_mismatch = comparison.mismatch()
             with self._step(_PROVIDERS):
                 self._record.provider_mismatch = comparison.traced()
 
-    def _note(self, comparison: Comparison, reference: str, check: str, *, blocking: bool = False) -> None:
-        if comparison.compared:
-            self._record.compared.setdefault(reference, {}).update(dict.fromkeys(comparison.compared))
-        self._leave_out(check, comparison.left_out, blocking)
+    def _note(
+        self,
+        compared: Sequence[str],
+        left_out: Mapping[str, str],
+        reference: str,
+        check: str,
+        *,
+        blocking: bool = False,
+    ) -> None:
+        if compared:
+            self._record.compared.setdefault(reference, {}).update(dict.fromkeys(compared))
+        self._leave_out(check, left_out, blocking)
 
     def _leave_out(self, check: str, reasons: Mapping[str, str], blocking: bool = False) -> None:
         if fresh := [name for name in reasons if (check, name) not in self._left_out]:

@@ -7,17 +7,28 @@ from dataclasses import replace
 from typing import Any
 
 from onnxlint.contract import Analysis
-from onnxlint.execution.examination import Examination, Record
+from onnxlint.errors import UsageError
+from onnxlint.execution.examination import Examination
 from onnxlint.execution.failures import attempt, load_failure
-from onnxlint.execution.inputs.arrays import checked_expectations, checked_feed
+from onnxlint.execution.fidelity.saving import refuse_to_overwrite
+from onnxlint.execution.inputs.arrays import checked_expectations
+from onnxlint.execution.inputs.feeds import checked_feeds
 from onnxlint.execution.inputs.trials import Trial, plan, supplied_inputs
 from onnxlint.execution.observations import Excuse, inputs_text, provider_name
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.record import Record
+from onnxlint.execution.references.opening import opened, parameters_of, resolved
 from onnxlint.execution.runner import Runner
 from onnxlint.execution.session import Session
 from onnxlint.inference import Scenario
 from onnxlint.text import counted
+
+_REFERENCES = {
+    "cpu": "the CPU, with TF32 off",
+    "expected": "the expected values",
+    "reference": "the reference",
+}
 
 
 class Execution(Record):
@@ -75,6 +86,7 @@ class Execution(Record):
             "compared": {reference: list(names) for reference, names in self.compared.items()},
             "true_float16": self.true_floats,
             "awkward_inputs": self.awkward,
+            "reference": self.fidelity and self.fidelity.to_dict(),
             "summary": self._summary(),
         }
 
@@ -98,25 +110,35 @@ class Execution(Record):
         if self.awkward:
             lines.append(f"  also where {'; where '.join(self.awkward)}")
         for reference, names in self.compared.items():
-            against = "the CPU, with TF32 off" if reference == "cpu" else "the expected values"
-            lines.append(f"  compared {counted(len(names), 'output')} with {against}")
+            lines.append(f"  compared {counted(len(names), 'output')} with {_REFERENCES[reference]}")
+        lines += [f"    {line}" for line in self.fidelity.summary()] if self.fidelity else []
         return lines
 
 
 def execute(analysis: Analysis, options: RunOptions) -> Execution:
     """Run a model as `options` ask. Only a bad request raises; all else is in the result."""
     graph = analysis.model.graph
-    feed = checked_feed(graph, options.feed)
-    expect = checked_expectations(graph, options.expect, {*feed, *analysis.scenario.values})
+    source = None if options.reference is None else resolved(options.reference)
+    feeds = checked_feeds(graph, options.feed, parameters_of(source))
+    if options.expect and len(feeds) > 1:
+        raise UsageError("`expect` holds the outputs for one feed, but several are given")
+    expect = checked_expectations(graph, options.expect, {*feeds[0].inputs, *analysis.scenario.values})
+    if options.save_inputs is not None:
+        refuse_to_overwrite(options.save_inputs)
     execution = Execution(analysis, options)
     provider = "cpu" if options.provider == "cpu" else "cuda"
     if contradictions := analysis.inference.inputs.contradictions:
         execution.skip("run", f"the model was not run: {contradictions[0].message}", blocking=True)
         return execution
-    trials = plan(analysis, feed)
+    trials = [trial for feed in feeds for trial in plan(analysis, feed.inputs)]
     try:
-        with Runner(options) as runner:
-            Examination(Session(analysis, runner), provider, options, execution).carry_out(trials, expect)
+        with Runner(options) as runner, opened(source, analysis, options, feeds[0]) as reference:
+            examination = Examination(Session(analysis, runner), provider, options, execution)
+            examination.carry_out(trials, expect, reference, feeds)
+        if source is not None and not any(completed for _, _, completed in execution.runs):
+            execution.skip(
+                "reference-mismatch", "the model did not run, so it was not compared with its reference"
+            )
     except BrokenEnvironment as problem:
         if options.provider == "auto":
             return _on_the_cpu_instead(analysis, options, str(problem))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Literal
+from typing import Any, Literal
 
 from onnxlint.contract import Witness
 from onnxlint.execution.process import FailureKind, Stage
@@ -91,6 +91,8 @@ class NonFinite(Observation):
     """Generated values reach `node`."""
     avoided: bool = False
     """Plainer values gave finite outputs."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """The inputs of that run."""
     awkward: str | None = None
     """The unusual input that it took, as in "`audio` is silent"; ordinary ones gave no NaN."""
 

@@ -9,8 +9,18 @@ from typing import Any
 class RunOptions:
     provider: str
     """cuda, cpu or auto."""
-    feed: Mapping[str, Any] = field(default_factory=dict)
-    """Real inputs, all or some, as arrays."""
+    feed: Any = field(default_factory=dict)
+    """Real inputs, all or some: arrays by name, a list of such mappings, or a tuple of arrays in order."""
+    reference: Any = None
+    """What the model should compute: another model, a callable, or `FILE.py:NAME`."""
+    budget: float = 20.0
+    """Seconds for trying further inputs against the reference, and as many again for shrinking a difference."""
+    save_inputs: Any = None
+    """An .npz file for the inputs at which the model and its reference differ."""
+    min_cosine: float | None = None
+    min_snr: float | None = None
+    """In decibels."""
+    min_top1: float | None = None
     expect: Mapping[str, Any] = field(default_factory=dict)
     """The source framework's outputs for `feed`."""
     atol: float | None = None

@@ -106,6 +106,7 @@ def _traced(session: Session, run: Run, output: str) -> NonFinite:
         size=sum(tensor.size for tensor in tensors_in(value)),
         overflow=source.overflow,
         stored_in=source.stored_in,
+        values=run.inputs,
         made_up=source.stored_in is None and cause is not None and GeneratedInputs(run.trial).reach(cause),
     )
 

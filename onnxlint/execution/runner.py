@@ -123,7 +123,12 @@ class Runner:
 
 
 def _check(options: RunOptions) -> None:
-    for name, value in (("atol", options.atol), ("rtol", options.rtol)):
+    for name in ("min_cosine", "min_top1"):
+        share = getattr(options, name)
+        if share is not None and not (isinstance(share, int | float) and 0 <= share <= 1):
+            raise UsageError(f"`{name}` must be a number from 0 to 1, not {share!r}")
+    for name in ("atol", "rtol", "budget", "min_snr"):
+        value = getattr(options, name)
         if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
             raise UsageError(f"`{name}` must be a number from 0 up, not {value!r}")
     if not (isinstance(options.timeout, int | float) and options.timeout > 0):

@@ -52,23 +52,27 @@ class Session:
     def run(self, trial: Trial, provider: str, inputs: Values) -> Run:
         return Run(trial, provider, inputs, self.runner.run(self.program, provider, inputs))
 
-    def inside(self, output: str, *runs: Run) -> Iterator[tuple[Sequence[Node], list[Values]]]:
-        """Repeat runs for the tensors that lead to an output: some nodes at a time, with each run's values.
+    def inside(self, outputs: Sequence[str], *runs: Run) -> Iterator[tuple[Sequence[Node], list[Values]]]:
+        """Repeat runs for the tensors that lead to some outputs: some nodes at a time, with each run's values.
 
         Only the main graph is opened; a function call or a loop counts as one node.
         """
-        for nodes, names in self._stretches(output, runs[0].trial):
+        for nodes, names in self._stretches(outputs, runs[0].trial):
             program = self._labelled(names)
             yield nodes, [self.runner.run(program, run.provider, run.inputs) for run in runs]
+
+    def fetch(self, names: Sequence[str], run: Run) -> Values:
+        """Repeat a run for some tensors of the main graph."""
+        return self.runner.run(self._labelled(names), run.provider, run.inputs)
 
     def _labelled(self, exposing: Sequence[str] = ()) -> Program:
         if self._true_floats:
             return as_stored(self.analysis, exposing)
         return programs.labelled(self.model, exposing=exposing)
 
-    def _stretches(self, output: str, trial: Trial) -> Iterator[tuple[list[Node], list[str]]]:
+    def _stretches(self, outputs: Sequence[str], trial: Trial) -> Iterator[tuple[list[Node], list[str]]]:
         graph = self.model.graph
-        upstream = graph.upstream([output])
+        upstream = graph.upstream(outputs)
         nodes: list[Node] = []
         names: list[str] = []
         size = 0

@@ -36,12 +36,18 @@ def load(source: ModelSource) -> Model:
         model = _from_proto(source, Storage(None))
     elif type(source).__module__.startswith("onnx_graphsurgeon"):
         model = _from_proto(_export_graphsurgeon(source), Storage(None))
+    elif is_onnx_program(source):
+        model = _from_proto(source.model_proto, Storage(None))
     else:
-        kinds = "a path, bytes, an onnx.ModelProto or a graphsurgeon Graph"
+        kinds = "a path, bytes, an onnx.ModelProto, a torch.onnx.ONNXProgram or a graphsurgeon Graph"
         raise UsageError(f"a model must be {kinds}, not {type(source).__name__}")
     if len(model.nodes) > limits.NODES:
         raise UnreadableModelError(f"the model has more than {limits.NODES:,} nodes, which is the limit")
     return model
+
+
+def is_onnx_program(source: object) -> bool:
+    return any(kind.__name__ == "ONNXProgram" for kind in type(source).__mro__)
 
 
 def _from_path(path: Path) -> Model:

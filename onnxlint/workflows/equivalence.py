@@ -37,7 +37,7 @@ def compare_fixed(
         # Sizes that the user named may be the very ones at which the original fails.
         if old.always_fails:
             old, new = old.unrestricted, new.unrestricted
-        result = compare_models(old, new, options)
+        result = compare_models(old, new, options, exactly=True)
         scenario = f" in scenario `{name}`" if name else ""
         for difference in result.differences:
             if difference.output not in excused:

@@ -10,6 +10,7 @@ from onnxlint.engine.examples import build_model
 from onnxlint.execution import observations as seen
 from onnxlint.execution.execution import Execution
 from onnxlint.execution.failures import gist
+from onnxlint.execution.fidelity.results import Along, Cause, Fidelity, Infidelity
 from onnxlint.execution.process import FailureKind, Stage
 
 MODEL = build_model("g (float[batch, 4] x) => (float[batch, 4] y) { [root] y = Sqrt(x) }")
@@ -38,6 +39,14 @@ def overflow(node):
     )
 
 
+def infidelity(node):
+    along = Along("batch", 1, [1], [2, 3])
+    found = Infidelity(
+        **RAN, node=node, noun="module", outputs={"y": "is off by 1"}, cause=Cause.SIZE, along=along
+    )
+    return Fidelity(found)
+
+
 CASES = [
     ("failures", failure(FailureKind.ERROR, Stage.LOAD, refusal=seen.Refusal.NEW_OPSET)),
     ("failures", failure(FailureKind.ERROR)),
@@ -47,6 +56,7 @@ CASES = [
     ("wrong_shapes", wrong_shape),
     ("non_finite", lambda node: [seen.NonFinite(**RAN, node=node, output="y", value="NaN", count=3, size=8)]),
     ("overflow", overflow),
+    ("fidelity", infidelity),
     ("provider_mismatch", mismatch),
     ("expectation_mismatch", mismatch),
     (
@@ -98,6 +108,11 @@ error[observed-float16-overflow]: Sqrt overflows float16: `y` reaches 70,000, be
   note: 2 other tensors would overflow too
   note: observed on the CPU with `x` [2, 4], with tensors stored as a GPU would
   help: keep this region in float32: `onnxlint fix --unsafe --feed` does that, and `onnxlint precision` on the float32 model lists the nodes for a converter
+error[reference-mismatch]: `y` differs from the module's from batch = 2 on
+  note: they agree at batch = 1; the example has 1
+  note: `y` is off by 1
+  fails with (confirmed by running it): --shape x=2x4
+  help: tracing keeps one side of a Python `if` on a size, unrolls a loop over it, and makes `int(size)` a constant; compute with the size as a tensor, use `torch.cond`, or name the sizes that work with `--dim`
 error[provider-output-mismatch]: CUDA and the CPU disagree on `y`
   note: on the CPU with `x` [2, 4], `y` is off by 1
   help: keep this layer in float32 and its indices in range; if the difference is acceptable, set `--atol` and `--rtol`

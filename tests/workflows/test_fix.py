@@ -40,7 +40,7 @@ def snapshot():
 @pytest.fixture
 def without_runtime(monkeypatch):
     missing = ModelComparison(compared=False, reason="onnxruntime is not installed", environment_problem=True)
-    monkeypatch.setattr(equivalence, "compare_models", lambda *_: missing)
+    monkeypatch.setattr(equivalence, "compare_models", lambda *_, **__: missing)
 
 
 @pytest.fixture
@@ -262,7 +262,7 @@ def test_data_out_of_bounds_is_never_read(cli, save, monkeypatch, weight, spelli
 
     save("a/m.onnx", DEAD, weights=WEIGHTS, edit=point_outside)
     Path("a/link.bin").symlink_to(secret)
-    monkeypatch.setattr(equivalence, "compare_models", lambda *_: pytest.fail("the original was run"))
+    monkeypatch.setattr(equivalence, "compare_models", lambda *_, **__: pytest.fail("the original was run"))
     status, out, err = cli("fix", "a/m.onnx", "-o", "b/fixed.onnx")
     if weight == "w":
         assert (status, "cannot be copied" in err) == (2, True)

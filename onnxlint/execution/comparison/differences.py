@@ -38,10 +38,7 @@ class Tolerance:
         """That of the narrowest type that the model computes in, unless the user gave their own."""
         types = {facts.dtype for step in inference.steps for facts in step.outputs} & dtypes.FLOATS
         relative = max((_RELATIVE.get(dtype or "", _COARSE) for dtype in types), default=_RELATIVE["float32"])
-        operators = {step.node.op_type for step in inference.steps}
-        if any(mark in operator for operator in operators for mark in _QUANTIZED):
-            relative = _COARSE
-        return cls(relative, options.atol, options.rtol)
+        return cls(_COARSE if is_quantized(inference) else relative, options.atol, options.rtol)
 
     @property
     def is_given(self) -> bool:
@@ -67,6 +64,11 @@ class Difference(NamedTuple):
     @property
     def is_gross(self) -> bool:
         return self.largest > _GROSS * self.scale
+
+
+def is_quantized(inference: Inference) -> bool:
+    operators = {step.node.op_type for step in inference.steps}
+    return any(mark in operator for operator in operators for mark in _QUANTIZED)
 
 
 def difference(actual: Any, reference: Any, tolerance: Tolerance) -> Difference | None:
@@ -100,7 +102,7 @@ def disagreeing(actual: Array, reference: Array, tolerance: Tolerance) -> Array:
             return np.asarray(np.abs(_wide(actual) - _wide(reference)) > tolerance.atol)
         return np.asarray(actual != reference)
     actual, reference = _wide(actual), _wide(reference)
-    atol = tolerance.relative * _scale(reference) if tolerance.atol is None else tolerance.atol
+    atol = tolerance.relative * scale_of(reference) if tolerance.atol is None else tolerance.atol
     rtol = tolerance.relative if tolerance.rtol is None else tolerance.rtol
     with np.errstate(all="ignore"):
         return np.asarray(~np.isclose(actual, reference, rtol, atol + tolerance.slack, equal_nan=True))
@@ -131,7 +133,7 @@ def _between_tensors(actual: Array, reference: Array, tolerance: Tolerance) -> D
     )
     if is_text:
         return Difference(text, 1.0, is_discrete=True)
-    scale = max(_scale(_wide(reference)), float(np.nan_to_num(abs(_wide(reference)[worst]), posinf=0)))
+    scale = max(scale_of(_wide(reference)), float(np.nan_to_num(abs(_wide(reference)[worst]), posinf=0)))
     return Difference(text, float(errors[worst]), scale, is_discrete)
 
 
@@ -143,7 +145,7 @@ def _wide(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
 
 
-def _scale(array: Array) -> float:
+def scale_of(array: Array) -> float:
     """The size of an ordinary element. A mask's -1e9, and the zeros after a Relu, must not set it."""
     sizes = np.abs(array[np.isfinite(array) & (array != 0)])
     ordinary = sizes[sizes < 1e4] if (sizes < 1e4).any() else sizes

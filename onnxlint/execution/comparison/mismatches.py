@@ -1,4 +1,4 @@
-"""Holds a run against a reference: the same run on the CPU, or the outputs that the user expects."""
+"""Holds a run on one provider against the same run on the CPU."""
 
 from __future__ import annotations
 
@@ -11,24 +11,21 @@ from onnxlint.execution.comparison.noise import Noise
 from onnxlint.execution.comparison.tracing import first_divergence
 from onnxlint.execution.failures import witness_of
 from onnxlint.execution.observations import Mismatch
-from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
 from onnxlint.inference.traits import Trait
 
 
 class Comparison:
-    """The outputs of `run` against `reference`, with the noise measured around `steady`."""
+    """The outputs of a run on one provider against those of `steady` on another, around which noise is measured."""
 
-    def __init__(
-        self, session: Session, run: Run, reference: Values, steady: Run, tolerance: Tolerance
-    ) -> None:
+    def __init__(self, session: Session, run: Run, steady: Run, tolerance: Tolerance) -> None:
         self._session = session
         self._run = run
         self._steady = steady
         self._tolerance = tolerance
         noise = Noise(session, steady, tolerance)
         verdicts = {
-            name: noise.judge(name, run.outputs.get(name), value) for name, value in reference.items()
+            name: noise.judge(name, run.outputs.get(name), value) for name, value in steady.outputs.items()
         }
         self.differences: Mapping[str, Difference] = {
             name: verdict.difference for name, verdict in verdicts.items() if verdict.difference

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from onnxlint.contract import Analysis
-from onnxlint.execution.comparison.differences import Tolerance
-from onnxlint.execution.comparison.noise import Noise
+from onnxlint.execution.comparison.judging import Pair, Standard, is_real, judged
 from onnxlint.execution.failures import attempt, load_failure, witness_of
-from onnxlint.execution.inputs.arrays import checked_feed, numpy_type, type_name
+from onnxlint.execution.inputs.arrays import in_types_of
+from onnxlint.execution.inputs.feeds import checked_feeds
 from onnxlint.execution.inputs.trials import plan
 from onnxlint.execution.observations import inputs_text
 from onnxlint.execution.old_runtimes import excuse_if_too_new
@@ -40,16 +40,21 @@ class ModelComparison:
     provider: str | None = None
 
 
-def compare_models(old: Analysis, new: Analysis, options: RunOptions) -> ModelComparison:
-    feed = checked_feed(old.model.graph, options.feed)
+def compare_models(
+    old: Analysis, new: Analysis, options: RunOptions, *, exactly: bool = False
+) -> ModelComparison:
+    """Models of different precision are judged as a lossy conversion, unless `exactly`."""
+    feeds = [feed.inputs for feed in checked_feeds(old.model.graph, options.feed)]
     provider = "cpu" if options.provider == "cpu" else "cuda"
     try:
         with Runner(options) as runner:
-            return _Comparer(Session(old, runner), Session(new, runner), provider, options).compare(feed)
+            return _Comparer(Session(old, runner), Session(new, runner), provider, options, exactly).compare(
+                feeds
+            )
     except BrokenEnvironment as problem:
         if options.provider != "auto":
             return ModelComparison(compared=False, reason=str(problem), environment_problem=True)
-        return compare_models(old, new, replace(options, provider="cpu"))
+        return compare_models(old, new, replace(options, provider="cpu"), exactly=exactly)
     except CannotRun as problem:
         return ModelComparison(compared=False, reason=str(problem))
     except RuntimeFailure as failure:
@@ -57,25 +62,31 @@ def compare_models(old: Analysis, new: Analysis, options: RunOptions) -> ModelCo
 
 
 class _Comparer:
-    def __init__(self, old: Session, new: Session, provider: str, options: RunOptions) -> None:
+    def __init__(self, old: Session, new: Session, provider: str, options: RunOptions, exactly: bool) -> None:
         self._old = old
         self._new = new
         self._provider = provider
         self._target_version = options.target_version
-        tolerances = (Tolerance.of(session.analysis.inference, options) for session in (old, new))
-        self._tolerance = max(tolerances, key=lambda tolerance: tolerance.relative)
+        standard = Standard.between(new.analysis.inference, old.analysis.inference, options)
+        self._standard = standard._replace(floors=None) if exactly else standard
         self._differences: dict[str | None, str] = {}
         self._left_out: dict[str, str] = {}
         self._compared = False
 
-    def compare(self, feed: Values) -> ModelComparison:
-        known = {info.name for info in self._old.model.graph.required_inputs} | feed.keys()
+    def compare(self, feeds: Sequence[Values]) -> ModelComparison:
+        known = {info.name for info in self._old.model.graph.required_inputs} | feeds[0].keys()
         if added := [info.name for info in self._new.model.graph.required_inputs if info.name not in known]:
             raise CannotRun(f"only the new model has the input {quoted(added)}")
-        runs = self._old_runs(feed)
+        runs = self._old_runs(feeds)
         # One model at a time is loaded, so all of the new one's runs come first.
-        for run, outputs in list(self._new_outputs(runs)):
-            self._compare_outputs(run, outputs)
+        pairs = [Pair(run, outputs, run.outputs, is_real(run)) for run, outputs in self._new_outputs(runs)]
+        for name, (verdict, pair) in judged(self._old, pairs, self._standard).items():
+            if verdict.incomparable:
+                self._left_out[name] = verdict.incomparable
+            elif verdict.difference:
+                self._differ(name, f"the new `{name}` {verdict.difference.text}{_with(pair.run)}")
+            else:
+                self._compared = True
         reasons = [f"`{name}` {why}" for name, why in self._left_out.items()]
         if not self._compared and not reasons:
             reasons = ["the models have no output in common"]
@@ -87,8 +98,8 @@ class _Comparer:
             provider=self._provider,
         )
 
-    def _old_runs(self, feed: Values) -> list[Run]:
-        trials = plan(self._old.analysis, feed)
+    def _old_runs(self, feeds: Sequence[Values]) -> list[Run]:
+        trials = [trial for feed in feeds for trial in plan(self._old.analysis, feed)]
         if failure := load_failure(self._old, self._provider):
             excuse_if_too_new(self._old, self._provider, self._target_version)
             raise CannotRun(f"the old model does not load: {failure.reason}")
@@ -104,31 +115,14 @@ class _Comparer:
             return
         for run in runs:
             try:
-                yield run, self._new.run(run.trial, self._provider, self._fitted(run.inputs)).outputs
+                yield (
+                    run,
+                    self._new.run(
+                        run.trial, self._provider, in_types_of(self._new.model.graph, run.inputs)
+                    ).outputs,
+                )
             except RuntimeFailure as error:
                 self._differ(None, f"the new model fails{_with(run)}, where the old one runs: {error.text}")
-
-    def _fitted(self, inputs: Values) -> Values:
-        """The inputs that the new model has, in its own types."""
-        fitted = {}
-        for info in self._new.model.graph.inputs:
-            if info.name in inputs:
-                value = inputs[info.name]
-                types = (info.dtype, type_name(value)) if hasattr(value, "dtype") else (None,)
-                converts = info.dtype is not None and not {None, "string"} & set(types)
-                fitted[info.name] = value.astype(numpy_type(info.dtype or "")) if converts else value
-        return fitted
-
-    def _compare_outputs(self, run: Run, outputs: Mapping[str, object]) -> None:
-        noise = Noise(self._old, run, self._tolerance)
-        for name in (name for name in run.outputs if name in outputs):
-            verdict = noise.judge(name, outputs[name], run.outputs[name])
-            if verdict.incomparable:
-                self._left_out.setdefault(name, verdict.incomparable)
-            elif verdict.difference:
-                self._differ(name, f"the new `{name}` {verdict.difference.text}{_with(run)}")
-            else:
-                self._compared = True
 
     def _differ(self, output: str | None, sentence: str) -> None:
         self._compared = True

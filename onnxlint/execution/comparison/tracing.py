@@ -32,7 +32,7 @@ def first_divergence(
 ) -> Divergence | None:
     """The first node on the way to `output` that `describe` finds to differ between two runs."""
     inexact: set[str] = set()
-    for nodes, (left, right) in session.inside(output, run, reference):
+    for nodes, (left, right) in session.inside([output], run, reference):
         for node in nodes:
             for name in (name for name in node.outputs if name in left and name in right):
                 if text := describe(name, left[name], right[name]):
@@ -53,7 +53,7 @@ def source_of_non_finite(session: Session, output: str, run: Run, kind: str) -> 
     """Walks back from the output, so that a mask's harmless -inf elsewhere is not blamed."""
     graph = session.model.graph
     held = {name: set(count_non_finite(value)) for name, value in run.inputs.items()}
-    for _, (values,) in session.inside(output, run):
+    for _, (values,) in session.inside([output], run):
         held |= {name: set(count_non_finite(value)) for name, value in values.items()}
     if kind not in held.get(output, ()) and output in graph.producers:
         return Source(None)

@@ -53,6 +53,26 @@ def numpy_type(dtype: str) -> np.dtype[Any]:
     return np.dtype(object) if dtype == "string" else narrow_types.numpy_type(dtype)
 
 
+def to_numpy(value: Any) -> Array:
+    """Also of a PyTorch tensor on any device. bfloat16 becomes float32, which holds it exactly."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if "bfloat16" in str(value.dtype) else value
+    return np.asarray(value)
+
+
+def in_types_of(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The inputs that a model has, in its own types."""
+    fitted = {}
+    for info in graph.inputs:
+        if info.name in inputs:
+            value = inputs[info.name]
+            types = (info.dtype, type_name(value)) if hasattr(value, "dtype") else (None,)
+            converts = info.dtype is not None and not {None, "string"} & set(types)
+            fitted[info.name] = value.astype(numpy_type(info.dtype or "")) if converts else value
+    return fitted
+
+
 def type_name(array: Array) -> str:
     """The element type, as `dtypes` names it."""
     return "string" if array.dtype.kind in "OUS" else array.dtype.name
@@ -83,7 +103,7 @@ def checked_expectations(graph: Graph, expect: Mapping[str, Any], given: set[str
         declared = infos[name].type
         if declared is not None and declared.kind != ValueKind.TENSOR:
             raise UsageError(f"expect: `{name}` is a {declared.kind}, and only tensors can be compared")
-        array = _as_array("expect", infos[name], value)
+        array = as_array("expect", infos[name], value)
         if infos[name].dtype and (infos[name].dtype == "string") != (type_name(array) == "string"):
             raise UsageError(f"expect: `{name}` is {infos[name].dtype}, but is given {type_name(array)}")
         checked[name] = array
@@ -96,9 +116,9 @@ def _items(option: str, arrays: Any) -> list[tuple[str, Any]]:
     return list(arrays.items())
 
 
-def _as_array(option: str, info: ValueInfo, value: Any) -> Array:
+def as_array(option: str, info: ValueInfo, value: Any) -> Array:
     try:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        array = to_numpy(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise UsageError(f"{option}: `{info.name}` is not an array: {error}") from error
     if array.dtype.kind == "S":
@@ -116,7 +136,7 @@ def _as_array(option: str, info: ValueInfo, value: Any) -> Array:
 
 
 def _fitted_input(info: ValueInfo, value: Any) -> Array:
-    array = _as_array("feed", info, value)
+    array = as_array("feed", info, value)
     given, dtype = type_name(array), info.dtype or type_name(array)
     if given != dtype:
         # Python's own numbers have no width, and numpy has no narrow floats but float16.

@@ -16,6 +16,7 @@ from onnxlint.graph import dtypes
 from onnxlint.graph.tensors import Array
 from onnxlint.text import quoted
 
+SILENT = "all zeros"
 # Fewer numbers are a parameter, such as a scale, for which 0 is no valid value.
 _FEWEST_IN_A_SIGNAL = 9
 
@@ -63,7 +64,7 @@ def awkward_inputs(trial: Trial, inputs: Values) -> Iterator[Awkward]:
         )
         return any(use.kind in (UseKind.INDEX, UseKind.SLOT) for use in uses)
 
-    yield from varied("all zeros", is_signal, np.zeros_like)
+    yield from varied(SILENT, is_signal, np.zeros_like)
     yield from varied(
         "padded on the right", is_mask, lambda mask: _padded(mask, slice(-(mask.shape[1] // 2), None))
     )

@@ -42,6 +42,17 @@ def inputs_for(trial: Trial, *, plain: bool = False, seed: int = 0) -> dict[str,
     return inputs
 
 
+def is_length(trial: Trial, name: str) -> bool:
+    """Whether an input says how long or how large another is, so that it must follow that one's size."""
+    facts = trial.analysis.inference.main.facts.get(name)
+    if facts is None or facts.dtype not in dtypes.INTEGERS:
+        return False
+    uses = uses_of(trial.inference, name)
+    return bool(_LENGTH.search(name) or _IMAGE_SIZE.search(name)) or any(
+        use.kind == UseKind.LENGTH for use in uses
+    )
+
+
 def _bytes_needed(kind: ValueType | None, shape: tuple[int, ...] | None) -> int:
     if kind is not None and kind.kind != ValueKind.TENSOR:
         return _CONTAINER_ITEMS * _bytes_needed(kind.element, _contained_shape(kind.element))
@@ -92,7 +103,9 @@ class _Generator:
             return mask
         if dtype == "bool":
             return np.ones(shape, bool) if self._plain else self._random.integers(2, size=shape, dtype=bool)
-        uses = [use for use in self._uses() if use.kind not in (UseKind.WORDS, UseKind.MARKER)]
+        uses = [
+            use for use in self._uses() if use.kind not in (UseKind.WORDS, UseKind.CATEGORIES, UseKind.MARKER)
+        ]
         if role == Role.POSITIONS:
             return self._positions(shape, uses)
         if uses and (dtype in dtypes.INTEGERS or not self._is_control(shape)):

@@ -142,7 +142,7 @@ def _largest(analysis: Analysis, axis: Axis, blank: Trial) -> Trial | None:
         if shapes is None:
             return None
         trial = replace(blank, shapes=shapes)
-        if _bytes_at_once(trial.inference) <= limits.RUN_BYTES:
+        if bytes_at_once(trial.inference) <= limits.RUN_BYTES:
             reached = shapes[axis.places[0].input][axis.places[0].axis]
             shortfall = (
                 f"`{axis.name}` was run up to {reached:,} of {axis.highest:,}: "
@@ -153,7 +153,7 @@ def _largest(analysis: Analysis, axis: Axis, blank: Trial) -> Trial | None:
     return None
 
 
-def _bytes_at_once(inference: Inference) -> int:
+def bytes_at_once(inference: Inference) -> int:
     """The least that a run needs beside the weights: the inputs, the outputs, and what one node reads and writes."""
     held = {*inference.main.parameters, *inference.main.results}
     at_nodes = ({*step.all_inputs, *step.outputs} - held for step in inference.steps)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from onnxlint.contract import Analysis
 from onnxlint.errors import OnnxlintError
 from onnxlint.execution.failures import gist
-from onnxlint.execution.inputs.arrays import checked_feed
+from onnxlint.execution.inputs.feeds import checked_feeds
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import Trial, plan
 from onnxlint.execution.options import RunOptions
@@ -36,7 +36,8 @@ def bench_for(analysis: Analysis, options: RunOptions, *, as_if_converted: bool)
     """Raises `OnnxlintError` if the model cannot be run, also while the bench is in use."""
     if contradictions := analysis.inference.inputs.contradictions:
         raise OnnxlintError(contradictions[0].message)
-    trials = plan(analysis, checked_feed(analysis.model.graph, options.feed))
+    feeds = checked_feeds(analysis.model.graph, options.feed)
+    trials = [trial for feed in feeds for trial in plan(analysis, feed.inputs)]
     # The smallest sizes show no magnitude that the others do not.
     trials = [trial for trial in trials if trial.label != "smallest"] or trials
     try:

@@ -24,7 +24,7 @@ def traced(runner, text, actual, reference):
     analysis = analyse(build_model(text), Settings())
     session, trial = Session(analysis, runner), plan(analysis, {})[0]
     run, steady = (session.run(trial, "cpu", {"x": np.array(x, np.float32)}) for x in (actual, reference))
-    return Comparison(session, run, steady.outputs, steady, Tolerance(1e-3)).traced()
+    return Comparison(session, run, steady, Tolerance(1e-3)).traced()
 
 
 def test_rounding_that_tips_a_choice_is_told_from_a_wrong_result(runner):

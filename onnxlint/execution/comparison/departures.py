@@ -1,0 +1,147 @@
+"""Finds where one computation first departs from another. Tensors match by value, whatever their names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onnxlint.execution.comparison.differences import is_float, scale_of
+from onnxlint.execution.comparison.signal import signal_of
+from onnxlint.graph import Node, Source
+from onnxlint.graph.tensors import Array
+
+_SKETCHED_ELEMENTS = 1 << 14
+_GLANCED_ELEMENTS = 64
+_MASKING = -1e4
+
+
+@dataclass(eq=False)
+class Event:
+    """One tensor that a computation gave."""
+
+    key: Hashable
+    """The same in two runs."""
+    size: int
+    sketch: Array | None
+    """None for what is not a tensor of numbers."""
+    parents: Sequence[Event] = ()
+    is_float: bool = False
+    from_input: bool = False
+    from_floats: bool = False
+    """Weights or float inputs have a hand in it, unlike a mask or a position."""
+    reads_weight: bool = False
+    node: Node | None = None
+    source: Source | None = None
+    snr: float = -math.inf
+    """Against the closest tensor of the other side, in decibels."""
+    agrees: bool = False
+
+    @property
+    def is_activation(self) -> bool:
+        return self.is_float and self.from_input and self.from_floats
+
+    @property
+    def is_telling(self) -> bool:
+        """Agreement on a mask or a fill says nothing about what came before."""
+        return self.is_activation and self.sketch is not None and len(np.unique(self.sketch[:256])) > 2
+
+
+@dataclass
+class Trace:
+    events: list[Event] = field(default_factory=list)
+    """In the order of computing, the inputs first."""
+    outputs: dict[str, Event] = field(default_factory=dict)
+    module_ends: dict[str, int] = field(default_factory=dict)
+    """For a PyTorch module, how many events there were when each submodule first returned."""
+
+
+def event_for(key: Hashable, value: Any, parents: Sequence[Event], **more: Any) -> Event:
+    is_numeric = isinstance(value, np.ndarray) and (value.dtype.kind in "biu" or is_float(value))
+    event = Event(
+        key, value.size if is_numeric else 0, _sketch(value) if is_numeric else None, parents, **more
+    )
+    event.is_float = is_numeric and is_float(value)
+    event.from_input |= any(parent.from_input for parent in parents)
+    event.from_floats |= event.reads_weight or any(parent.from_floats for parent in parents)
+    return event
+
+
+def match(left: Trace, right: Trace, relative: float, least_snr: float | None) -> None:
+    """Marks the events of both sides that agree with one of the other: by `least_snr`, or else in each element."""
+    by_size: dict[int, list[Event]] = {}
+    for event in right.events:
+        if event.sketch is not None and event.size:
+            by_size.setdefault(event.size, []).append(event)
+    glances = {size: np.stack([_glance(event) for event in events]) for size, events in by_size.items()}
+    for event in (event for event in left.events if event.sketch is not None and event.size in by_size):
+        glance = _glance(event)
+        errors = np.linalg.norm(glances[event.size] - glance, axis=1)
+        close = np.flatnonzero(
+            errors <= max(2 * errors.min(), (0.3 if least_snr else 100 * relative) * np.linalg.norm(glance))
+        )
+        for other in (by_size[event.size][index] for index in close):
+            assert event.sketch is not None and other.sketch is not None
+            snr = signal_of(event.sketch, other.sketch).snr
+            if least_snr is None:
+                agrees = np.allclose(event.sketch, other.sketch, relative, relative * scale_of(other.sketch))
+            else:
+                agrees = snr >= least_snr
+            for side in (event, other):
+                side.snr, side.agrees = max(side.snr, snr), side.agrees or bool(agrees)
+
+
+def unmatched(trace: Trace) -> set[Hashable]:
+    """Of a run in which both sides agree: what the other side merely computes in another way."""
+    return {event.key for event in trace.events if not event.agrees}
+
+
+def first_departures(
+    trace: Trace, outputs: Iterable[str], benign: Collection[Hashable] | None
+) -> list[Event]:
+    """The events behind these outputs that do not agree, though all before them do.
+
+    One that has no counterpart, as a Conv that was fused with its norm, is excused by anything that agrees after it.
+    `benign` are those that have none in a run that agrees; without such a run, only activations count.
+    """
+    excused: set[Event] = set()
+    behind = {trace.outputs[name] for name in outputs if name in trace.outputs}
+    for event in reversed(trace.events):
+        if event in excused or (event.agrees and event.is_telling):
+            excused.update(event.parents)
+        if event in behind and not (event.agrees and event.is_telling):
+            behind.update(event.parents)
+    spoilt: set[Event] = set()
+    found = []
+    for event in trace.events:
+        counts = (
+            event.is_activation if benign is None else event.key not in benign and event.sketch is not None
+        )
+        # A lone constant is no result; what reads it departs.
+        counts = counts and (
+            event.from_input or (event.size > 1 and (event.node is None or bool(event.node.inputs)))
+        )
+        if any(parent in spoilt for parent in event.parents):
+            spoilt.add(event)
+        elif counts and event in behind and not event.agrees and event not in excused:
+            spoilt.add(event)
+            found.append(event)
+    return found
+
+
+def _sketch(value: Array) -> Array:
+    """A large tensor is folded into sums with alternating signs, which keeps memory bounded and every element felt."""
+    with np.errstate(all="ignore"):
+        flat = np.clip(np.nan_to_num(value.astype(np.float32).reshape(-1), nan=0), _MASKING, -_MASKING * 1e4)
+    if flat.size <= _SKETCHED_ELEMENTS:
+        return flat
+    rows = np.pad(flat, (0, -flat.size % _SKETCHED_ELEMENTS)).reshape(-1, _SKETCHED_ELEMENTS)
+    return np.asarray(rows[::2].sum(0) - rows[1::2].sum(0))
+
+
+def _glance(event: Event) -> Array:
+    assert event.sketch is not None
+    return event.sketch[:: max(1, event.sketch.size // _GLANCED_ELEMENTS) | 1].astype(np.float64)

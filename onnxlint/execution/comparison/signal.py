@@ -1,0 +1,68 @@
+"""How much of a signal a lossy conversion keeps, in the measures that its users go by."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxlint.graph.tensors import Array
+
+# Below this a value masks, whatever its size.
+_MASKING = -1e4
+
+
+class Floors(NamedTuple):
+    cosine: float
+    snr: float
+    top1: float
+    fewest_samples: int
+    """For the share of equal predictions to mean anything."""
+
+
+QUANTIZED = Floors(0.95, 8, 0.5, 8)
+BFLOAT16 = Floors(0.99, 15, 0.5, 8)
+FLOAT16 = Floors(0.995, 20, 0.5, 8)
+
+
+class Signal(NamedTuple):
+    cosine: float
+    snr: float
+    """In decibels."""
+
+    def __str__(self) -> str:
+        return f"cosine {self.cosine:.4f} and a signal-to-noise ratio of {self.snr:.1f} dB"
+
+
+def signal_of(actual: Array, reference: Array) -> Signal:
+    """Of two tensors of one size. What is masked or not finite in the reference does not count."""
+    left, right = (array.astype(np.float64).reshape(-1) for array in (actual, reference))
+    is_masked = (right <= _MASKING) & (left <= _MASKING) & (right == right.min(initial=0))
+    counts = np.isfinite(right) & ~is_masked
+    left, right = left[counts], right[counts]
+    if not np.isfinite(left).all():
+        return Signal(math.nan, -math.inf)
+    power, noise = float(right @ right), float((left - right) @ (left - right))
+    if not noise:
+        return Signal(1.0, math.inf)
+    norms = math.sqrt(power * float(left @ left))
+    return Signal(
+        float(left @ right) / norms if norms else 0.0, 10 * math.log10(power / noise) if power else -math.inf
+    )
+
+
+def snr_at(cosine: float) -> float:
+    """Of a tensor that has this cosine with the reference, and the same norm."""
+    return math.inf if cosine >= 1 else -10 * math.log10(2 * (1 - cosine))
+
+
+def cosine_at(snr: float) -> float:
+    return 1 - 10 ** (-snr / 10) / 2
+
+
+def predictions(output: Array) -> Array | None:
+    """Labels as they are, or the best class of each row of scores."""
+    if output.dtype.kind in "biuO":
+        return output.reshape(-1)
+    return output.argmax(-1).reshape(-1) if output.ndim == 2 and output.shape[-1] > 1 else None

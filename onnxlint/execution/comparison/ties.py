@@ -1,0 +1,143 @@
+"""Whether a difference may come of a choice that rounding decides, such as between two equal scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onnxlint.dataflow.flow import DataFlow
+from onnxlint.execution.comparison.differences import Tolerance, disagreeing, scale_of
+from onnxlint.execution.runner import Values
+from onnxlint.execution.session import Run, Session
+from onnxlint.graph import dtypes
+from onnxlint.graph.tensors import Array
+from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.traits import Trait
+
+_RANKS = ("ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK")
+_CLASSIFIERS = tuple(f"ai.onnx.ml.{name}Classifier" for name in ("Linear", "SVM", "TreeEnsemble"))
+_ROUNDS = ("Ceil", "Floor", "Round")
+# Among many elements one is always near a threshold, so that excuses only a few differences.
+_MANY = 64
+_SHARE_THAT_MAY_FLIP = 0.01
+
+
+class Ties:
+    """The close calls of one run, fetched only once an output that rests on a choice disagrees."""
+
+    def __init__(self, session: Session, run: Run, tolerance: Tolerance) -> None:
+        self._session = session
+        self._run = run
+        self._tolerance = tolerance
+        self._flow = DataFlow(session.analysis.inference)
+
+    def behind(self, name: str, actual: Any, reference: Any) -> Step | None:
+        """The node whose close call can explain how two values of an output differ."""
+        upstream = self._session.model.graph.upstream([name])
+        are_alike = (
+            all(isinstance(value, np.ndarray) for value in (actual, reference))
+            and actual.shape == reference.shape
+        )
+        output = self._session.analysis.inference.main.facts.get(name)
+        for step, choice in self._choices:
+            if choice.name not in upstream:
+                continue
+            scores = [np.asarray(self._values[facts.name], np.float64) for facts in _scores(step)]
+            margin = self._tolerance.relative / 10 * scale_of(scores[0])
+            is_direct = (
+                are_alike
+                and output is not None
+                and self._flow.source_of(output, Trait.COPIES, Trait.RESHAPES) is choice
+            )
+            if is_direct and step.is_a("ArgMax", "ArgMin", "TopK"):
+                is_tied = _picks_equal_scores(
+                    step, scores[0], self._values[choice.name].shape, actual, reference, margin
+                )
+            elif step.is_a(*_RANKS, *_CLASSIFIERS):
+                is_tied = _has_tie(step, scores[0], self._values[choice.name], margin)
+            else:
+                is_few = (
+                    are_alike
+                    and disagreeing(actual, reference, self._tolerance).mean() <= _SHARE_THAT_MAY_FLIP
+                )
+                is_tied = (is_few or not are_alike or scores[0].size <= _MANY) and _is_near_a_threshold(
+                    step, scores, margin
+                )
+            if is_tied:
+                return step
+        return None
+
+    @cached_property
+    def _choices(self) -> list[tuple[Step, Facts]]:
+        return list(self._find_choices())
+
+    def _find_choices(self) -> Iterator[tuple[Step, Facts]]:
+        main = self._session.analysis.inference.main
+        for step in self._flow.running(*_RANKS, *_CLASSIFIERS, *_ROUNDS, Trait.COMPARES):
+            scores = _scores(step)
+            if (
+                step.scope is main
+                and scores[0].dtype in dtypes.FLOATS
+                and any(map(self._flow.depends_on_data, scores))
+            ):
+                yield step, step.output(1 if step.is_a("TopK") else 0)
+
+    @cached_property
+    def _values(self) -> Values:
+        names = dict.fromkeys(
+            facts.name for step, choice in self._choices for facts in (choice, *_scores(step))
+        )
+        return self._session.fetch(list(names), self._run)
+
+
+def _scores(step: Step) -> list[Facts]:
+    if step.is_a(*_CLASSIFIERS):
+        return [step.output(1)]
+    return (
+        step.value_inputs
+        if step.is_a(Trait.COMPARES)
+        else [step.input(1 if step.is_a("NonMaxSuppression") else 0)]
+    )
+
+
+def _axis(step: Step) -> int:
+    return int(step.attributes.get("axis", 0 if step.is_a("ArgMax", "ArgMin") else -1))
+
+
+def _picks_equal_scores(
+    step: Step, scores: Array, shape: tuple[int, ...], actual: Array, reference: Array, margin: float
+) -> bool:
+    axis = _axis(step)
+    picks = [indices.astype(np.int64).reshape(shape) for indices in (actual, reference)]
+    picks = [indices if indices.ndim == scores.ndim else np.expand_dims(indices, axis) for indices in picks]
+    if any(((indices < 0) | (indices >= scores.shape[axis])).any() for indices in picks):
+        return False
+    left, right = (np.take_along_axis(scores, indices, axis) for indices in picks)
+    if step.attributes.get("sorted") == 0:
+        left, right = np.sort(left, axis), np.sort(right, axis)
+    return bool(np.allclose(left, right, 0, margin, equal_nan=True))
+
+
+def _has_tie(step: Step, scores: Array, chosen: Array, margin: float) -> bool:
+    """Among what was chosen, and the best of the rest."""
+    if step.is_a("NonMaxSuppression"):
+        rows = ((scores[batch, kind], box) for batch, kind, box in chosen)
+        return any(np.count_nonzero(np.abs(row - row[box]) <= margin) > 1 for row, box in rows)
+    is_lowest = step.is_a("ArgMin") or step.attributes.get("largest") == 0
+    ranked_scores = np.sort(np.moveaxis(scores if is_lowest else -scores, _axis(step), -1))
+    count = chosen.shape[_axis(step)] if step.is_a("TopK") else 1
+    best = ranked_scores[..., : count + 1]
+    with np.errstate(invalid="ignore"):
+        return bool(((np.diff(best) <= margin) | (best[..., 1:] == best[..., :-1])).any())
+
+
+def _is_near_a_threshold(step: Step, operands: list[Array], margin: float) -> bool:
+    first = operands[0]
+    with np.errstate(invalid="ignore"):
+        shifted = first + 0.5 if step.is_a("Round") else first
+        distance = np.abs(first - operands[-1] if step.is_a(Trait.COMPARES) else shifted - np.rint(shifted))
+        # Values that are exactly on it, as the zeros after a Relu are, lie there on both sides.
+        return bool(((distance > 0) & (distance <= margin)).any())

@@ -1,0 +1,1 @@
+"""What a model is compared with: another model, a PyTorch module, or any callable."""
