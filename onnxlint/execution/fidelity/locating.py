@@ -37,6 +37,7 @@ def locate(duel: Duel, case: Case, outputs: list[str], agreeing: Case | None) ->
     )
     own = _likeliest(ours)
     blamed = _likeliest(theirs) if duel.reference.inference is None else None
+    own = _start_of(own) if own and blamed is None else own
     source = own.source if own else None
     if blamed is not None and not _adds_operations(own, blamed, traces[1]):
         source = blamed.source
@@ -68,6 +69,15 @@ def _matched(duel: Duel, case: Case, outputs: list[str]) -> tuple[Trace, Trace] 
 def _likeliest(departures: list[Event]) -> Event | None:
     """An operation without weights may lack a counterpart merely because the other side spells it otherwise."""
     return min(departures, key=lambda event: not (event.is_activation and event.reads_weight), default=None)
+
+
+def _start_of(event: Event) -> Event:
+    """Of a run of nodes that the reference spells otherwise, only the first is known to have inputs that agree."""
+    while unknown := [
+        parent for parent in event.parents if parent.is_activation and not parent.agrees and parent.node
+    ]:
+        event = unknown[0]
+    return event
 
 
 def _adds_operations(own: Event | None, blamed: Event, trace: Trace) -> bool:
