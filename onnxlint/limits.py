@@ -55,7 +55,7 @@ GENERATED_BYTES = 1 << 30
 """Inputs that `--run` makes up for one run."""
 
 RUN_BYTES = 1 << 30
-"""Tensors that a run at the top of a named range may need at once, by estimate."""
+"""Tensors that a run at a large size of our own choosing may need at once, by estimate."""
 
 TRACED_BYTES = 512 << 20
 """Inner tensors that `--run` fetches at once, by estimate, while it looks for a node."""

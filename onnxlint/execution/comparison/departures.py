@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -100,7 +100,7 @@ def unmatched(trace: Trace) -> set[Hashable]:
 
 
 def first_departures(
-    trace: Trace, outputs: Iterable[str], benign: Collection[Hashable] | None
+    trace: Trace, outputs: Sequence[str], benign: Collection[Hashable] | None
 ) -> list[Event]:
     """The events behind these outputs that do not agree, though all before them do.
 
@@ -129,7 +129,18 @@ def first_departures(
         elif counts and event in behind and not event.agrees and event not in excused:
             spoilt.add(event)
             found.append(event)
-    return found
+    return found or [_first_with_its_values(trace.outputs[name]) for name in outputs if name in trace.outputs]
+
+
+def _first_with_its_values(event: Event) -> Event:
+    """For an output that is wrong, but happens to equal some other tensor of the other side."""
+    while same := [
+        p
+        for p in event.parents
+        if p.parents and p.sketch is not None and np.array_equal(p.sketch, np.asarray(event.sketch))
+    ]:
+        event = same[0]
+    return event
 
 
 def _sketch(value: Array) -> Array:

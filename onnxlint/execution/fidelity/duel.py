@@ -26,6 +26,8 @@ class Outcome(NamedTuple):
     case: Case
     verdicts: dict[str, Judged]
     failure: RuntimeFailure | Refused | None = None
+    found_at: Case | None = None
+    """The case before it was shrunk. Tiny tensors agree by chance, so the fault is traced there."""
 
     @property
     def is_fault(self) -> bool:

@@ -80,7 +80,8 @@ class Fidelity:
 
     def summary(self) -> Iterator[str]:
         refused = f", and the reference refused {self.refused:,} more" if self.refused else ""
-        yield f"they agree on {counted(self.agreed, 'input')}{refused}"
+        if self.agreed or refused:
+            yield f"they agree on {counted(self.agreed, 'input')}{refused}"
         if spans := [
             f"{name} = {min(sizes)} to {max(sizes)}" for name, sizes in self.sizes.items() if len(sizes) > 1
         ]:

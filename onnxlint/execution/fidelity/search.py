@@ -242,7 +242,7 @@ class _Search:
             failure = explained(duel.session, case.trial, duel.provider, duel.own_inputs(case), fault.failure)
             location, refusal, cause = Location(failure.node), failure.reason, Cause.REFUSAL
         else:
-            location = self._located(case, list(differences))
+            location = self._located(fault.found_at or case, list(differences))
         if self._options.save_inputs is not None:
             save_inputs(self._options.save_inputs, case.inputs)
         self.fidelity.mismatch = Infidelity(

@@ -25,6 +25,7 @@ class Shrinker:
 
     def smallest(self, fault: Outcome, keeping: str | None = None) -> Outcome:
         """Each axis in turn as small as still shows the same fault."""
+        found_at = fault.case
         for name, axis in self._explorer.axes.items():
             size = axis.lowest if axis.is_batch else max(axis.lowest, 2 * _SMALLEST_TELLING)
             while name != keeping and size < fault.case.point[name]:
@@ -37,7 +38,7 @@ class Shrinker:
                     fault = outcome
                     break
                 size = max(2 * size, 1)
-        return fault
+        return fault._replace(found_at=found_at)
 
     def along(self, fault: Outcome, name: str, agreeing: set[int]) -> tuple[Outcome, Along]:
         """`agreeing` are the sizes of the axis that are known to agree."""
