@@ -24,6 +24,7 @@ class Departure(Enum):
     MEAN_VARIANCE_SKIPS_MISSING_AXES = auto()
     NONZERO_OF_SCALAR = auto()  # one row, where the specification has none
     PRELU_BROADCASTS_BOTH_WAYS = auto()
+    RESHAPE_SOLVES_AROUND_ZEROS = auto()  # with `allowzero`, a -1 is worked out from the sizes that are not 0
     RESIZE_IGNORES_NEGATIVE_AXES = auto()  # when it keeps the aspect ratio
     REVERSE_SEQUENCE_READS_ONE_AXIS = auto()  # it only asks whether time comes first
     SAME_POOL_IGNORES_DILATION = auto()

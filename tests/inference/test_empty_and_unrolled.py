@@ -37,6 +37,9 @@ BODIES = {
     ),
     "empty operand": "t = Slice(x, twos, end)\n a = Unsqueeze(x, zeros)\n"
     "b = Unsqueeze(t, zeros)\n y = Concat<axis = 0>(a, b)",
+    "a wildcard beside a zero": "t = Slice(x, twos, end)\n n = Shape(t)\n m = Neg(twos)\n w = Div(m, twos)\n"
+    "s = Concat<axis = 0>(n, w)\n y = Reshape<allowzero = 1>(t, s)",
+    "norm of nothing": "t = Slice(x, twos, end)\n y = LayerNormalization(t, t)",
     "cropped away": 'y = Pad<mode = "edge">(x, crop)',
     "as many bounds as axes": "s = Cast<to = 7>(x)\n y = Slice(x, s, s, zeros)",
 }
@@ -60,7 +63,9 @@ def test_each_size_gets_the_runtimes_verdict(name):
             (result,) = session.run(None, {"x": np.zeros(size, np.float32)})
         except Exception:
             result = None
-        assert contract.accepts({"x": (size,)}) == (result is not None), size
+        assert onnxlint.lint(model, shapes={"x": (size,)}, target="cpu", select=["shapes", "kernels"]).ok == (
+            result is not None
+        ), size
         if result is not None and "bounds" not in name:
             shape = onnxlint.infer(model, shapes={"x": (size,)}).to_dict()["tensors"]["y"]["shape"]
             # After no trips, only the runtime's optimiser knows how much it knows.

@@ -154,16 +154,17 @@ def _formula(name: str, values: tuple[Value, ...], dtype: str) -> Formula | None
     def operand(value: Value) -> Dim | float | Formula:
         if not isinstance(value, Scaled):
             return value
-        whole = Formula("Cast", (value.size,), dtype)
-        return whole if value.factor == 1 else Formula("Mul", (whole, float(value.factor)), dtype)
+        # It was exact up to its last division, which rounds as this one does.
+        whole = Formula("Cast", (value.size * value.factor.numerator,), dtype)
+        return (
+            whole
+            if value.factor.denominator == 1
+            else Formula("Div", (whole, float(value.factor.denominator)), dtype)
+        )
 
     operands = [operand(value) for value in values]
     formula = Formula(name, operands, dtype)
-    # The operands were exact so far only if their factors are floats.
-    is_exact = all(float(value.factor) == value.factor for value in values if isinstance(value, Scaled))
-    return (
-        formula if is_exact and all(symbol.kind == SymbolKind.INPUT for symbol in formula.symbols) else None
-    )
+    return formula if all(symbol.kind == SymbolKind.INPUT for symbol in formula.symbols) else None
 
 
 def _fold_scaled(bounds: Bounds, name: str, values: tuple[Value, ...]) -> Value | None:

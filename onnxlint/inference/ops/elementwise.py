@@ -1,5 +1,7 @@
 """Operators that work on each element by itself."""
 
+import math
+
 import numpy as np
 
 from onnxlint.graph import dtypes
@@ -75,6 +77,9 @@ def cast(op: Call) -> Facts:
         return source
     if source.values is not None:
         facts.values = _all_known([_folding.cast(op.bounds, value, to) for value in source.values])
+    if to in INDEX_TYPES and any(isinstance(v, float) and not math.isfinite(v) for v in source.values or ()):
+        # No data decides these, and processors differ in what they make of them.
+        facts.values = tuple(op.unknown_integer() for _ in source.values or ())
     if to in INDEX_TYPES and facts.values is None:
         fill = fill_value(source)
         ranges = (ValueRange(int(fill or 0), int(fill or 0)),) if fill in (0, 1) else index_ranges(source)

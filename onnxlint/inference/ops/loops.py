@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from onnxlint.graph import Graph, ValueKind
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import Condition, all_of, at_least, nonzero
-from onnxlint.inference.dims import Dim, depends_on_inputs_only
+from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only
 from onnxlint.inference.facts import FAILED, Facts, ValueRange
 from onnxlint.inference.ops._bodies import require_declared_types, stacked
 from onnxlint.inference.ops._merging import merged
@@ -68,6 +68,9 @@ def _is_known(facts: Facts) -> bool:
 
 def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, trips: Dim) -> Facts:
     """Without an iteration there is no item to stack, and the runtime goes by what it knew on loading."""
+    if any(symbol.kind == SymbolKind.UNKNOWN for symbol in getattr(entered, "symbols", ())):
+        is_ranked = op.ledger.loader.sizes(body, name) is not None
+        return stacked(op, item if is_ranked else Facts(None, item.dtype), 0, trips)
     if entered is True or choice_of(op, entered, True) is not None:
         return stacked(op, item, 0, trips)
     sizes = op.ledger.loader.sizes(body, name)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import any_of, at_least, divisible, equal, unequal
+from onnxlint.inference.conditions import all_of, any_of, at_least, divisible, equal, unequal
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import (
     Dim,
@@ -92,6 +92,9 @@ def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildca
     count = product(source)
     if not op.bounds.is_at_least(rest, 1):
         if is_wildcard and (rest == 0 or (depends_on_inputs_only(rest) and op.holds(equal(rest, 0)))):
+            is_lenient = op.attribute("allowzero") and op.departs(Departure.RESHAPE_SOLVES_AROUND_ZEROS)
+            if is_lenient and op.holds(equal(count, 0)) is not False:
+                return _around_zeros(op, source, target)
             template = "the target shape {target} has a size of 0, so its -1 could be anything"
             op.fail("invalid-reshape-target", template, target=target)
         if not is_wildcard or op.holds(equal(rest, 0)):
@@ -115,6 +118,13 @@ def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildca
         rest=rest,
     )
     return top // bottom
+
+
+def _around_zeros(op: Call, source: Shape, target: Shape) -> Dim:
+    count, rest = (product(op.bounds.maximum(dim, 1) for dim in shape) for shape in (source, target))
+    fits = all_of(equal(product(source), 0), divisible(count, rest))
+    op.require(fits, "reshape-size-mismatch", _CANNOT_RESHAPE, source=source, target=target)
+    return count // rest
 
 
 def _require_same_count(op: Call, source: Shape, target: Shape, new_count: Dim) -> None:

@@ -8,13 +8,16 @@ from onnxlint.targets.onnxruntime import restrictions
 from onnxlint.targets.onnxruntime.loader import OnnxruntimeLoader
 from onnxlint.targets.onnxruntime.releases import runtime_for
 
+_LAST_SEEN_WITHOUT = {Departure.RESHAPE_SOLVES_AROUND_ZEROS: (1, 24)}
+
 
 @cache
 def dialect_on(*providers: str, version: str | None = None) -> Dialect:
     runtime = runtime_for(version)
     # Every departure that inference knows of was observed in onnxruntime.
+    absent = {departure for departure, last in _LAST_SEEN_WITHOUT.items() if runtime.release[:2] <= last}
     return Dialect(
-        frozenset(Departure),
+        frozenset(Departure) - absent,
         OnnxruntimeLoader,
         operators_below(restrictions),
         providers,

@@ -2,7 +2,7 @@
 
 from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call
-from onnxlint.inference.conditions import unequal
+from onnxlint.inference.conditions import all_of, at_least, unequal
 from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.restrictions._kernels import (
     BOTH,
@@ -73,3 +73,19 @@ def local_response_normalization(op: Call) -> None:
     if (rank := len(op.shape(0))) != 4:
         remedy = "reshape the input to [N, C, H, W], and back"
         unsupported(op, CPU if rank == _CUDNN_RANK else BOTH, _AT_RANK, remedy, rank=rank)
+
+
+@operator("LayerNormalization", "RMSNormalization")
+def nothing_to_normalize(op: Call) -> None:
+    shape = op.shape(0)
+    axis = op.int_attribute("axis", -1)
+    if -len(shape) <= axis < len(shape):
+        fits = all_of(*(at_least(dim, 1) for dim in shape[axis:]))
+        unsupported(
+            op,
+            CPU,
+            "over an empty axis",
+            "keep the normalized axes from being empty",
+            unless=fits,
+            is_recent=True,
+        )
