@@ -71,3 +71,28 @@ def test_each_size_gets_the_runtimes_verdict(name):
             # After no trips, only the runtime's optimiser knows how much it knows.
             assert shape == list(result.shape) or (shape == [0, None] and not result.size)
             assert contract.valid_shapes(size) == {"x": (size,)}
+
+
+IF = """y = If(yes) <then_branch = a () => (float[] p) { p = Relu(x) },
+                    else_branch = b () => (float[] q) { q = Concat<axis = 1>(x, x) }>"""
+
+
+@pytest.mark.parametrize(
+    ("body", "opset", "empty"),
+    [
+        (IF, 10, (0, 3)),
+        (IF, 11, (0, 3)),
+        ("y = Concat<axis = 0>(x, nothing)", 13, (0, 3)),
+        ("y = Concat<axis = 0>(x, nothing)", 13, (0, 4)),
+    ],
+)
+def test_what_the_loader_wants_to_agree(body, opset, empty):
+    text = f"g (float[N, 3] x, bool yes) => (float[] y) {{ {body} }}"
+    model = build_model(text, opset=opset, weights={"nothing": np.zeros(empty, np.float32)})
+    try:
+        loads = bool(
+            onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+        )
+    except Exception:
+        loads = False
+    assert onnxlint.lint(model, target="cpu").ok == loads == (opset > 10 and empty == (0, 3))
