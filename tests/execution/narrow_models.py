@@ -28,17 +28,54 @@ BRANCHED = f"""
     d = If(yes) <then_branch = a () => ({{T}}[N, 8] t) {{{{ {NORM.replace("d = Div", "t = Div")} }}}},
                  else_branch = b () => ({{T}}[N, 8] e) {{{{ e = Relu(h) }}}}>
 """
+_REST = NORM.replace("[square] p = Mul(h, h)", "")
+CROSSING = {
+    "out of a branch": """
+        p = If(yes) <then_branch = a () => ({T}[N, 8] t) {{ [square] t = Mul(h, h) }},
+                     else_branch = b () => ({T}[N, 8] e) {{ e = Relu(h) }}>
+    """
+    + _REST,
+    "into a loop": f"""
+        [square] q = Mul(h, h)
+        p, all = Loop(two, yes, q) <body = b (int64 i, bool c, {{T}}[N, 8] state)
+                                    => (bool again, {{T}}[N, 8] next, {{T}}[N, 8] each) {{{{
+            again = Identity(c)
+            next = Abs(state)
+            each = Neg(h)
+        }}}}>
+        {_REST}
+    """,
+    "between iterations": """
+        e, d = Loop(two, yes, h, h) <body = b (int64 i, bool c, {T}[N, 8] state, {T}[N, 8] unused)
+                                     => (bool again, {T}[N, 8] next, {T}[N, 8] share) {{
+            again = Identity(c)
+            [square] next = Mul(h, h)
+            share = Div(h, state)
+        }}>
+    """,
+    "through a sequence": "[square] q = Mul(h, h)\n l = SequenceConstruct(h, h, q)\n p = SequenceAt(l, two)" + _REST,
+    "through a list that a loop fills": """
+        none = SequenceEmpty<dtype = {code}>()
+        l = Loop(two, yes, none) <body = b (int64 i, bool c, seq({T}[N, 8]) some) => (bool again, seq({T}[N, 8]) more) {{
+            again = Identity(c)
+            [square] q = Mul(h, h)
+            more = SequenceInsert(some, q)
+        }}>
+        p = ConcatFromSequence<axis = 1>(l)
+    """
+    + _REST,
+}
 CALLED = "d = local.Norm(h)"
 _CODES = {"float": 1, "float16": 10, "bfloat16": 16}
 
 
-def model(body, dtype="float16"):
+def model(body, dtype="float16", opset=17):
     """Takes and gives float32, and computes `d` from `h` in `dtype`."""
     text = f"""
-        <ir_version: 9, opset_import: ["" : 17, "local" : 1]>
+        <ir_version: 9, opset_import: ["" : {opset}, "local" : 1]>
         g (float[N, 8] x) => (float[N, 8] y) <int64 two = {{2}}, bool yes = {{1}}> {{
             [narrow] h = Cast<to = {_CODES[dtype]}>(x)
-            {body.format(T=dtype)}
+            {body.format(T=dtype, code=_CODES[dtype])}
             [widen] y = Cast<to = 1>(d)
         }}
     """

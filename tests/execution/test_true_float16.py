@@ -3,7 +3,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
-from tests.execution.narrow_models import BRANCHED, CALLED, LARGE, LOOPED, MASKED, NORM, SMALL, model
+from tests.execution.narrow_models import BRANCHED, CALLED, CROSSING, LARGE, LOOPED, MASKED, NORM, SMALL, model
 
 RULE = "observed-float16-overflow"
 
@@ -26,6 +26,15 @@ def test_an_overflow_that_turns_into_zeros_is_found_at_its_node(body):
     assert (finding.rule, finding.severity, finding.node) == (RULE, "error", "square")
     assert "reaches 160,000" in finding.message
     assert not found(model(body), feed=SMALL)
+
+
+@pytest.mark.parametrize("way", CROSSING)
+def test_an_overflow_is_followed_through_subgraphs_and_sequences(way):
+    assert (RULE, "error", "square") in found(model(CROSSING[way]), feed=LARGE)
+
+
+def test_an_old_opset_is_emulated_too():
+    assert found(model(NORM, opset=7), feed=LARGE) == [(RULE, "error", "square")]
 
 
 def test_the_report_says_how_it_ran():

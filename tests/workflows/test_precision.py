@@ -6,7 +6,7 @@ import pytest
 
 import onnxlint
 from tests.command_line import onnxlint as command
-from tests.execution.narrow_models import BRANCHED, CALLED, LARGE, MASKED, NORM, SMALL, model
+from tests.execution.narrow_models import BRANCHED, CALLED, CROSSING, LARGE, MASKED, NORM, SMALL, model
 
 
 @pytest.fixture
@@ -91,6 +91,13 @@ def test_fix_keeps_the_region_in_float32_without_a_round_trip(call, tmp_path, bo
             "Sqrt",
             "Cast",
         ]
+
+
+@pytest.mark.parametrize("way", ["into a loop", "between iterations", "through a list that a loop fills"])
+def test_fix_follows_the_region_through_subgraphs_and_sequences(call, tmp_path, way):
+    done = call(model(CROSSING[way]), LARGE, "fix", "-o", "out.onnx", "--unsafe")
+    assert "`y` has cosine 1.0000" in done.stdout, done.stderr
+    onnx.checker.check_model(onnx.load(tmp_path / "out.onnx"), full_check=True)
 
 
 def test_fix_needs_unsafe_and_an_overflow(call):

@@ -36,7 +36,7 @@ _OLDEST_OPSET = 9
 class Widened(NamedTuple):
     proto: ModelProto
     inference: Inference
-    """Of the model before it was widened, but after its functions were inlined."""
+    """Of the model before it was widened, but after its functions were inlined and its opset raised."""
     tensors: list[WideTensor]
     rounded: list[WideTensor]
     """Those that storing can change."""
@@ -49,12 +49,13 @@ def has_narrow_floats(inference: Inference) -> bool:
 def widened(analysis: Analysis, *, as_if_converted: bool = False, exposing: Sequence[str] = ()) -> Widened:
     """A labelled copy. `as_if_converted` takes the float32 tensors that a converter would narrow for float16 ones."""
     model, inference = analysis.model, analysis.unrestricted.inference
-    if model.opsets.get("", _OLDEST_OPSET) < _OLDEST_OPSET:
-        raise CannotRun(f"float16 can be emulated from opset {_OLDEST_OPSET} on")
+    is_old = model.opsets.get("", _OLDEST_OPSET) < _OLDEST_OPSET
     proto = programs.labelled_proto(model, exposing)
     if model.functions:
         proto = inlined(proto)
-    if model.functions or exposing:
+    if is_old:
+        proto = _upgraded(proto)
+    if model.functions or is_old or exposing:
         inference = infer(load(proto), analysis.registry, Scenario())
     if not as_if_converted:
         tensors = widen(proto, inference, NARROW_TYPES, lambda _: True)
@@ -77,6 +78,18 @@ def inlined(proto: ModelProto) -> ModelProto:
     from onnx import inliner
 
     return inliner.inline_local_functions(proto)
+
+
+def _upgraded(proto: ModelProto) -> ModelProto:
+    """Measuring a tensor takes Where, which older opsets lack."""
+    from onnx import version_converter
+    from onnx.shape_inference import InferenceError
+
+    try:
+        return version_converter.convert_version(proto, _OLDEST_OPSET)
+    except (RuntimeError, version_converter.ConvertError, InferenceError) as error:
+        reason = f"float16 can be emulated from opset {_OLDEST_OPSET} on, and onnx cannot convert the model to it"
+        raise CannotRun(reason) from error
 
 
 def as_stored(analysis: Analysis, exposing: Sequence[str] = ()) -> programs.Program:

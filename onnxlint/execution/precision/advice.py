@@ -15,6 +15,7 @@ from onnxlint.execution.narrow.emulation import LARGEST, SMALLEST_NORMAL
 from onnxlint.execution.narrow.widening import can_widen, only_moves
 from onnxlint.execution.precision.probe import ALWAYS, NEVER, UNLESS_OVERFLOWING, Probe, Reading
 from onnxlint.execution.runner import Values
+from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Trait
 
@@ -121,18 +122,34 @@ def _is_spoilt(reading: Reading, reference: Reading) -> bool:
 def _steps_around(probe: Probe, tensors: list[Facts]) -> list[Step]:
     """A tensor stays in float32 only if both what computes it and what reads it do."""
     steps = {facts.step for facts in tensors}
-    seen = set(tensors)
+    seen, crossings = set(tensors), _crossings(probe.inference)
     for facts in tensors:
+        onward = list(crossings.get(facts, ()))
         for step in filter(can_widen, probe.inference.consumers(facts)):
             steps.add(step)
-            carried = (
-                [item for item in step.outputs if item not in seen]
-                if only_moves(step) and facts in step.value_inputs
-                else []
-            )
-            seen.update(carried)
-            tensors += carried
+            if only_moves(step) and facts in step.value_inputs and not step.node.subgraphs:
+                onward += [(step, item) for item in step.outputs]
+        for step, item in onward:
+            steps.add(step)
+            if item not in seen:
+                seen.add(item)
+                tensors.append(item)
     return [step for step in probe.inference.steps if step in steps]
+
+
+def _crossings(inference: Inference) -> dict[Facts, list[tuple[Step, Facts]]]:
+    """For a value that enters or leaves a subgraph, the If or Loop, and what the value is on the other side."""
+    owners = {
+        graph: step for step in filter(can_widen, inference.steps_of("If", "Loop")) for graph in step.node.subgraphs
+    }
+    found: dict[Facts, list[tuple[Step, Facts]]] = {}
+    for scope in inference.scopes:
+        if owner := owners.get(scope.graph):
+            results, carried = scope.results[owner.is_a("Loop") :], scope.parameters[2:]
+            for sources, targets in ((results, owner.outputs), (results, carried), (owner.inputs[2:], carried)):
+                for source, target in zip(sources, targets, strict=False):
+                    found.setdefault(source or target, []).append((owner, target))
+    return found
 
 
 def _cosines(readings: Sequence[Reading], references: Sequence[Reading]) -> dict[str, float]:
