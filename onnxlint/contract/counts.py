@@ -20,6 +20,7 @@ from onnxlint.inference.ledger import Count
 from onnxlint.inference.requirements import Requirement
 
 _COUNTS_TRIED = 4096
+_SMALL = (0, 1)
 _EFFORT = 10
 
 
@@ -59,11 +60,16 @@ class Counts:
             return
         flow, needs = DataFlow(inference), self._needs()
         self._inferences_left = max(_EFFORT * limits.SAMPLED_STEPS // len(inference.steps), 4)
-        for count in inference.counts:
-            (symbol,) = symbols_of(count.size)
-            if symbol in needs and count.step.runs and flow.depends_on_data(count.searched):
-                self.undecided += needs[symbol]
-                self._examine(count, symbol, needs[symbol])
+        examined = [
+            (count, symbol, self._possible(count, symbol))
+            for count in inference.counts
+            for symbol in symbols_of(count.size)
+            if symbol in needs and count.step.runs and flow.depends_on_data(count.searched)
+        ]
+        self._harmless = [small for small in _SMALL if self._all_may_find(small, examined)]
+        for count, symbol, every in examined:
+            self.undecided += needs[symbol]
+            self._examine(count, symbol, needs[symbol], every)
 
     def always_fails(self, source: Count) -> bool:
         """Whether every count that can occur fails at one node or another."""
@@ -85,14 +91,22 @@ class Counts:
                 needs.setdefault(symbol, [])
         return needs
 
-    def _examine(self, count: Count, symbol: Symbol, needs: Sequence[Requirement]) -> None:
+    def _possible(self, count: Count, symbol: Symbol) -> Sizes:
         highest = self._inference.bounds.interval(symbol.upper)[1] if symbol.upper is not None else np.inf
         tried = np.arange(count.fewest, int(min(highest, _COUNTS_TRIED)) + 1)
+        return Sizes(tried, np.ones(len(tried), bool), goes_on=highest > _COUNTS_TRIED, proven=False)
+
+    def _all_may_find(self, small: int, examined: Sequence[tuple[Count, Symbol, Sizes]]) -> bool:
+        """What fails for one count whatever the others are also fails here, so one inference can clear them all."""
+        found = {count.step.node: small for count, _, every in examined if small in every.tried}
+        return len(found) > 1 and self._infer_with({}, found).failure is None
+
+    def _examine(self, count: Count, symbol: Symbol, needs: Sequence[Requirement], every: Sizes) -> None:
+        tried = every.tried
         if not len(tried):
             return
-        every = Sizes(tried, np.ones(len(tried), bool), goes_on=highest > _COUNTS_TRIED, proven=False)
         stated = list(self._stated(symbol, needs, every))
-        suspects: list[tuple[int, Point]] = [(int(small), {}) for small in tried[tried <= 1]]
+        suspects: list[tuple[int, Point]] = [(n, {}) for n in _SMALL if n in tried and n not in self._harmless]
         suspects += [(item.first, item.sizes) for item in stated]
         seen: list[tuple[int, Point]] = []
         for found, sizes in suspects:

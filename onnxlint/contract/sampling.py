@@ -34,12 +34,11 @@ class Samples:
         self._base = base
         self._infer_with = infer_with
         self._failures: dict[tuple[int, ...], Requirement | None] = {}
-        self._never_decided = self.undecided
+        self._never_decided = {item.step.node: item for item in self.undecided}
         if self.axes and (start := base.solve()) is not None:
-            concrete = infer_with(start)
-            self._failures[tuple(start.values())] = concrete.failure
-            self._never_decided = undecided_in(concrete) if concrete.failure is None else []
-            if {item.step.node for item in self.undecided} - {item.step.node for item in self._never_decided}:
+            self._never_decided = {}
+            self._failure_at(start)
+            if {item.step.node for item in self.undecided} - self._never_decided.keys():
                 self._sample(start, len(inference.steps) + _OVERHEAD)
 
     def working_near(self, point: Point) -> Point | None:
@@ -54,12 +53,11 @@ class Samples:
         )
 
     def limitations(self) -> Iterator[str]:
-        never = {item.step.node for item in self._never_decided}
-        if sampled := [item for item in self.undecided if item.step.node not in never]:
+        if sampled := [item for item in self.undecided if item.step.node not in self._never_decided]:
             tried = counted(len(self._failures), "size")
             yield f"{_subject(sampled)} checked at {tried} of {quoted(self.axes)} only, {_reason(sampled)}"
-        if self._never_decided:
-            yield f"{_subject(self._never_decided)} not checked, {_reason(self._never_decided)}"
+        if never := list(self._never_decided.values()):
+            yield f"{_subject(never)} not checked, {_reason(never)}"
 
     def _sample(self, start: Point, cost: int) -> None:
         axes = [self._base.axes[name] for name in self.axes]
@@ -84,7 +82,11 @@ class Samples:
     def _failure_at(self, point: Point) -> Requirement | None:
         sizes = tuple(point.values())
         if sizes not in self._failures:
-            self._failures[sizes] = self._infer_with(point).failure
+            concrete = self._infer_with(point)
+            self._failures[sizes] = concrete.failure
+            # One sample does not tell for all: anything broadcasts with a size of 1.
+            for item in undecided_in(concrete) if concrete.failure is None else ():
+                self._never_decided.setdefault(item.step.node, item)
         return self._failures[sizes]
 
     def _clause(self, name: str, points: dict[int, Point]) -> Clause | None:

@@ -13,6 +13,7 @@ import numpy as np
 from onnxlint.dataflow.constants import Constants
 from onnxlint.dataflow.solver import Solver
 from onnxlint.graph import dtypes
+from onnxlint.inference.dims import Dim, Expr
 from onnxlint.inference.facts import FAILED, Facts, Step
 from onnxlint.inference.formulas import FLOAT_FUNCTIONS
 from onnxlint.inference.traits import Scale, Trait
@@ -104,6 +105,10 @@ class Intervals:
         return _stored_as(found, facts.dtype)
 
     def _of_constant(self, facts: Facts) -> Interval:
+        sizes = [value for value in facts.values or () if isinstance(value, Dim)]
+        if len(sizes) == len(facts.values or ()) and any(isinstance(size, Expr) for size in sizes):
+            spans = map(self._solver.inference.bounds.interval, sizes) if facts.is_trusted else [UNBOUNDED]
+            return _hull([Interval(*span) for span in spans])
         held = self._constants.contents(facts)
         if held is None:
             return UNBOUNDED

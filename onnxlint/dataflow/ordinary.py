@@ -26,9 +26,11 @@ Number = Dim | float
 
 _MASK = re.compile(r"mask", re.IGNORECASE)
 _PADDING = re.compile(r"pad", re.IGNORECASE)
-_POSITION = re.compile(r"position|(^|[\W_])pos([\W_]|$)", re.IGNORECASE)
+_POSITION = re.compile(r"(?<!com)(?<!de)(?<!dis)(?<!pre)position|(^|[\W_])pos([\W_]|$)", re.IGNORECASE)
 _NOT_COUNTING = re.compile(r"rel|bucket|tag|start|end|2d", re.IGNORECASE)
 _CACHE = re.compile(r"past|cache", re.IGNORECASE)
+_OTHER_SEQUENCE = re.compile(r"encoder|cross|memory|src|source|image|pixel", re.IGNORECASE)
+_CAPACITY = re.compile(r"max|capacity|buffer", re.IGNORECASE)
 _ENDLESS = 10**9
 _LOGIC = ("And", "Not", "Or")
 
@@ -66,21 +68,22 @@ def role_of(name: str, dtype: str | None) -> Role | None:
 def first_position(inputs: Inputs, length: Dim) -> Dim:
     """New tokens come after those in a decoder's cache, which its mask covers too."""
     shapes = {name: shape for name, shape in inputs.shapes.items() if shape}
-    caches = [
-        shape
-        for name, shape in shapes.items()
-        if _CACHE.search(name) and len(shape) > 2 and "encoder" not in name
-    ]
-    masks = (
-        shape for name, shape in shapes.items() if role_of(name, inputs.infos[name].dtype) and len(shape) == 2
-    )
-    covering = [shape[-1] - length for shape in masks if shape[-1] != length]
-    if not caches:
+    own = {name: shape for name, shape in shapes.items() if not _OTHER_SEQUENCE.search(name)}
+    cache = next((name for name, shape in own.items() if _CACHE.search(name) and len(shape) > 2), None)
+    if cache is None:
         return 0
+    masks = [name for name, shape in own.items() if role_of(name, inputs.infos[name].dtype) and len(shape) == 2]
+    # Beside inputs that are named as the decoder's, a plain `attention_mask` is the encoder's.
+    if any(name.startswith("decoder_") for name in own):
+        masks = [name for name in masks if name.startswith("decoder_")]
+    covering = [own[name][-1] - length for name in masks if own[name][-1] != length]
     # The cache may be a buffer of full length, so the mask knows better.
-    first = covering[0] if covering else caches[0][-2]
-    is_buffer = not covering and isinstance(first, int) and not is_dynamic(first)
-    return 0 if is_buffer or (isinstance(first, int) and first < 0) else first
+    first = covering[0] if covering else own[cache][-2]
+    declared = (inputs.infos[cache].shape or own[cache])[-2]
+    is_buffer = (isinstance(first, int) and not is_dynamic(first)) or _CAPACITY.search(str(declared))
+    if not covering and (is_buffer or is_batch(first)):
+        return 0
+    return 0 if isinstance(first, int) and first < 0 else first
 
 
 class OrdinaryValues:

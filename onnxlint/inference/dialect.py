@@ -30,6 +30,7 @@ class Departure(Enum):
     SAME_POOL_IGNORES_DILATION = auto()
     SAME_PADS_NEVER_NEGATIVE = auto()  # so ConvTranspose falls short with a kernel narrower than its stride
     SCAN_NEEDS_AN_ITERATION = auto()
+    SPLIT_LENGTHS_OF_ANY_RANK = auto()  # in SplitToSequence
     SCALAR_SPLIT_HEEDS_KEEPDIMS = auto()  # in SplitToSequence, which the specification has ignore it
 
 

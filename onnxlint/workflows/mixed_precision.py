@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from onnxlint.config.settings import Settings
@@ -52,7 +53,7 @@ def mend_overflow(draft: Draft, settings: Settings, options: RunOptions, *, unsa
     widen(copy.proto, analysis.inference, NARROW_TYPES, lambda step: step.node in kept)
     _require_no_overflow(copy.view(), settings, options)
     lines += [
-        f"  `{name}` has cosine {cosine:.5f} with a run in float32; it had {advice.all_narrow[name]:.5f}"
+        f"  `{name}` has cosine {cosine:.5f} with a run in float32; {_before(advice.all_narrow[name])}"
         for name, cosine in list(advice.with_kept.items())[:3]
     ]
     return Mending(copy, tuple(lines), is_changed=True)
@@ -69,6 +70,10 @@ def _analysis(model: Model, settings: Settings) -> Analysis:
     """The feed sets the sizes."""
     values = settings.fitted(model).sizes.values
     return Analysis(model, load_catalog(settings.plugins).registry(settings), Scenario(values=values))
+
+
+def _before(cosine: float) -> str:
+    return "it held NaN or infinity" if math.isnan(cosine) else f"it had {cosine:.5f}"
 
 
 def _said(culprit: Culprit) -> str:

@@ -98,6 +98,11 @@ def assess_precision(path: str, analysis: Analysis, options: RunOptions, progres
         f"the results of `{name}` were not measured"
         for name in sorted({gap.step.operator for gap in probe.inference.gaps})
     ]
+    if advice.undefined:
+        limitations.append(
+            f"there is NaN in {quoted(advice.undefined)} even in float32, which hides what float16 does; "
+            "`onnxlint check --run cpu` says where it begins"
+        )
     if unnamed := [node.label for node in keep if not node.name]:
         limitations.append(
             f"converters go by names, so name and keep {counted(len(unnamed), 'more node')}: {quoted(unnamed)}"

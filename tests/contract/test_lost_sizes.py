@@ -156,3 +156,17 @@ def test_what_stays_undecided_at_concrete_sizes_is_listed(monkeypatch):
     report = onnxlint.lint(build_model(HALVING), shapes={"x": (64,)})
     assert not report.findings
     assert [item.reason.partition(",")[0] for item in report.skipped] == ["`thirds` was not checked"]
+
+
+def test_a_node_that_only_the_smallest_size_decides_is_not_said_to_be_checked():
+    text = """
+        g (float[L] x) => (float[L] y) {
+            n = Shape(x)
+            half = Cast<to = 10>(n)
+            rounded = Cast<to = 7>(half)
+            zeros = ConstantOfShape(rounded)
+            y = Add(zeros, x)
+        }
+    """
+    (skipped,) = onnxlint.lint(build_model(text), dims={"L": (1, 9)}).skipped
+    assert "and 1 other node were not checked" in skipped.reason

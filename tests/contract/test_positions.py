@@ -91,6 +91,21 @@ def test_positions_go_on_from_a_cache():
     assert not warnings(model, dims={"past": (0, 19), "seq": (1, 20)}, assume="past + seq <= 20")
 
 
+@pytest.mark.parametrize(
+    "others",
+    [
+        "int64[batch, n] encoder_attention_mask, float[batch, 2, past, 4] past_key",
+        "int64[batch, n] attention_mask, int64[batch, seq] decoder_input_ids, float[batch, 2, past, 4] past_key",
+        "float[batch, 2, n, 4] past_cross_key, float[batch, 2, past, 4] past_key",
+        "float[n, past, max_length, 4] key_cache",
+    ],
+)
+def test_other_lengths_do_not_move_the_positions(others):
+    text = f"g (int64[batch, seq] position_ids, {others}) => (float[batch, seq, 4] y) {{ y = Gather(table, position_ids) }}"
+    dims = {"seq": 1, "past": (1, 19), "n": (1, 99)} | ({"max_length": 20} if "max" in others else {})
+    assert not warnings(build_model(text, weights=WEIGHTS), dims=dims)
+
+
 def test_places_in_the_data_are_no_positions_in_a_table():
     text = (
         "g (float[8, 4] x, int64[batch, n] positions) => (float[batch, n, 4] y) { y = Gather(x, positions) }"

@@ -26,6 +26,8 @@ def loop(again="Identity(c)", carried="Relu(s)", scanned="Relu(x)", rest="y = Re
 BODIES = {
     "unbind": "s = SplitToSequence<keepdims = 0>(x, one)\n y = SequenceAt(s, zero)",
     "unbind in threes": "s = SplitToSequence<keepdims = 0>(x, three)\n y = SequenceAt(s, zero)",
+    "lengths in a matrix": "l = Concat<axis = 0>(twos, twos)\n m = Unsqueeze(l, zeros)\n"
+    "s = SplitToSequence(x, m)\n y = SequenceAt(s, zero)",
     "join no pieces": "t = Slice(x, twos, end)\n s = SplitToSequence(t)\n y = ConcatFromSequence<axis = 0>(s)",
     "no trips": loop(rest="y = Gather<axis = 1>(all, zero)"),
     "growing scan output": loop(carried="Concat<axis = 0>(s, x)", scanned="Relu(s)"),

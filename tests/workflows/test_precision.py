@@ -100,6 +100,11 @@ def test_fix_follows_the_region_through_subgraphs_and_sequences(call, tmp_path, 
     onnx.checker.check_model(onnx.load(tmp_path / "out.onnx"), full_check=True)
 
 
+def test_nan_in_float32_is_no_agreement(call):
+    done = call(model("e = Exp(h)\n d = Div(e, e)", "float"), LARGE, "precision")
+    assert "NaN in `y` even in float32" in done.stdout and "cosine" not in done.stdout
+
+
 def test_fix_needs_unsafe_and_an_overflow(call):
     done = call(model(NORM), LARGE, "fix", "-o", "a.onnx")
     assert (done.returncode, "--unsafe would fix[observed-float16-overflow]" in done.stdout) == (1, True)

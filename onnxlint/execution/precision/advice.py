@@ -47,6 +47,8 @@ class Advice(NamedTuple):
     all_narrow: dict[str, float]
     with_kept: dict[str, float]
     """For each output of floats, the lowest cosine with its float32 value; NaN where it is not finite."""
+    undefined: list[str]
+    """The outputs that hold NaN in float32 too."""
 
 
 def advise(probe: Probe, feeds: Sequence[Values], progress: Progress) -> Advice:
@@ -75,9 +77,14 @@ def advise(probe: Probe, feeds: Sequence[Values], progress: Progress) -> Advice:
         Measured(tensor.facts, float(magnitudes[index]), troubles[index], index in kept)
         for index, tensor in enumerate(probe.tensors)
     ]
-    return Advice(
-        tensors, _steps_around(probe, [item.facts for item in tensors if item.is_kept]), all_narrow, with_kept
-    )
+    steps = _steps_around(probe, [item.facts for item in tensors if item.is_kept])
+    undefined = {
+        name
+        for reading in exact
+        for name, value in reading.outputs.items()
+        if any(is_float(tensor) and np.isnan(tensor).any() for tensor in tensors_in(value))
+    }
+    return Advice(tensors, steps, all_narrow, with_kept, sorted(undefined))
 
 
 def _trouble(magnitude: float) -> Trouble | None:
@@ -156,7 +163,7 @@ def _cosines(readings: Sequence[Reading], references: Sequence[Reading]) -> dict
     cosines: dict[str, list[float]] = {}
     for reading, reference in zip(readings, references, strict=True):
         for name, value in reference.outputs.items():
-            if isinstance(value, np.ndarray) and is_float(value) and value.size:
+            if isinstance(value, np.ndarray) and is_float(value) and np.isfinite(value).any():
                 cosines.setdefault(name, []).append(_cosine(reading.outputs[name], value))
     return {name: float(np.min(values)) for name, values in cosines.items()}
 

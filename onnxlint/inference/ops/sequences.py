@@ -15,6 +15,7 @@ from onnxlint.inference.dims import (
     SymbolKind,
     ceil_div,
     depends_on_inputs_only,
+    product,
     symbols_of,
     total,
 )
@@ -118,7 +119,7 @@ def split_to_sequence(op: Call) -> Facts:
         return Facts((*source[:axis], *kept, *source[axis + 1 :]), op.input(0).dtype)
 
     if split:
-        (count,) = op.shape(1, rank=1)
+        count = product(split if op.departs(Departure.SPLIT_LENGTHS_OF_ANY_RANK) else op.shape(1, rank=1))
         if not isinstance(count, int) or not 0 < count <= limits.FOLDED_ELEMENTS:
             return Facts(kind=ValueKind.SEQUENCE, element=piece(op.data_size(size)), length=count)
         return _of_items(op, [piece(length) for length in _given_lengths(op, size)])
