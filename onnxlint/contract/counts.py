@@ -106,7 +106,9 @@ class Counts:
         if not len(tried):
             return
         stated = list(self._stated(symbol, needs, every))
-        suspects: list[tuple[int, Point]] = [(n, {}) for n in _SMALL if n in tried and n not in self._harmless]
+        suspects: list[tuple[int, Point]] = [
+            (n, {}) for n in _SMALL if n in tried and n not in self._harmless
+        ]
         suspects += [(item.first, item.sizes) for item in stated]
         seen: list[tuple[int, Point]] = []
         for found, sizes in suspects:

@@ -38,6 +38,7 @@ class Interval(NamedTuple):
 
 
 UNBOUNDED = Interval(-math.inf, math.inf)
+_HUGE_SIZE = float(2**62)
 _UNIT = Interval(0, 1)
 _ZERO = Interval(0, 0)
 _FIXED = {
@@ -106,9 +107,13 @@ class Intervals:
 
     def _of_constant(self, facts: Facts) -> Interval:
         sizes = [value for value in facts.values or () if isinstance(value, Dim)]
-        if len(sizes) == len(facts.values or ()) and any(isinstance(size, Expr) for size in sizes):
-            spans = map(self._solver.inference.bounds.interval, sizes) if facts.is_trusted else [UNBOUNDED]
-            return _hull([Interval(*span) for span in spans])
+        is_symbolic = len(sizes) == len(facts.values or ()) and any(isinstance(size, Expr) for size in sizes)
+        if is_symbolic and facts.is_trusted:
+            spans = map(self._solver.inference.bounds.interval, sizes)
+            # No size is so large that it wraps round.
+            return Interval(
+                *np.clip(_hull([Interval(*span) for span in spans]), -_HUGE_SIZE, _HUGE_SIZE).tolist()
+            )
         held = self._constants.contents(facts)
         if held is None:
             return UNBOUNDED

@@ -72,7 +72,9 @@ def first_position(inputs: Inputs, length: Dim) -> Dim:
     cache = next((name for name, shape in own.items() if _CACHE.search(name) and len(shape) > 2), None)
     if cache is None:
         return 0
-    masks = [name for name, shape in own.items() if role_of(name, inputs.infos[name].dtype) and len(shape) == 2]
+    masks = [
+        name for name, shape in own.items() if role_of(name, inputs.infos[name].dtype) and len(shape) == 2
+    ]
     # Beside inputs that are named as the decoder's, a plain `attention_mask` is the encoder's.
     if any(name.startswith("decoder_") for name in own):
         masks = [name for name in masks if name.startswith("decoder_")]

@@ -7,13 +7,28 @@ from onnxlint.diagnostics.findings import Skipped
 from onnxlint.inference import Inference
 from onnxlint.inference.dims import SymbolKind, symbols_of
 from onnxlint.inference.facts import Doubt, DoubtKind
-from onnxlint.text import counted
+from onnxlint.text import counted, quoted
 
 
 def contract_gaps(contract: Contract) -> list[Skipped]:
     # A range is a gate, which must not pass on requirements that nobody looked at.
     blocking = contract.is_partial and any(axis.named_by_user for axis in contract.axes.values())
     return [Skipped("contract", reason, blocking) for reason in contract.limitations()]
+
+
+def ungated_assumptions(inference: Inference, contract: Contract) -> Iterator[Skipped]:
+    """An assumption reads like a gate, but it only narrows the ranges that were named."""
+    mentioned = {symbol.text for item in inference.inputs.assumed for symbol in item.symbols}
+    limited = (
+        {name for clause in (*contract.clauses, *contract.position_clauses) for name in clause.axes}
+        if mentioned
+        else set()
+    )
+    if names := [
+        n for n, axis in contract.axes.items() if n in mentioned & limited and not axis.named_by_user
+    ]:
+        reason = f"an assumption gives no range, so the model need not take every size of {quoted(names)}; add `--dim`"
+        yield Skipped("contract", reason)
 
 
 def inference_gaps(inference: Inference) -> Iterator[Skipped]:

@@ -13,7 +13,7 @@ from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
 from onnxlint.dataflow.solver import BudgetSpent
 from onnxlint.diagnostics.findings import Finding, Severity, Skipped
-from onnxlint.diagnostics.gaps import contract_gaps, inference_gaps
+from onnxlint.diagnostics.gaps import contract_gaps, inference_gaps, ungated_assumptions
 from onnxlint.diagnostics.reports import Report
 from onnxlint.diagnostics.witnesses import with_witness_dims
 from onnxlint.engine.absent_names import MISSING_AXIS_RULE, AbsentNames
@@ -90,6 +90,7 @@ def _lint(
         with _reporting_crashes("contract", context):
             contracts[name] = analysis.contract.to_dict()
             context.skipped += contract_gaps(analysis.contract)
+            context.skipped += ungated_assumptions(analysis.inference, analysis.contract)
         skipped += [*inference_gaps(analysis.inference), *context.skipped]
         if execution is not None:
             skipped += [Skipped(*item) for item in execution.skipped]

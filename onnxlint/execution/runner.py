@@ -49,6 +49,10 @@ class Runner:
             raise BrokenEnvironment(environment.cuda_did_not_start(child.log(), child.request("has_driver")))
         self._loaded = program, provider
 
+    def unload(self) -> None:
+        """The next run gets a new session, whose random operators start from their seeds."""
+        self._loaded = None
+
     def run(self, program: Program, provider: str, inputs: Values) -> Values:
         self.load(program, provider)
         outputs: Values = self._request(provider, "run", dict(inputs))

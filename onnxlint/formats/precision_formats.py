@@ -108,7 +108,7 @@ def _worst_first(cosine: float) -> float:
 
 
 def _cosine(cosine: float) -> str:
-    return "NaN or infinity" if math.isnan(cosine) else f"cosine {cosine:.5f}"
+    return "NaN, infinity or another shape" if math.isnan(cosine) else f"cosine {cosine:.5f}"
 
 
 RENDERERS: Mapping[str, Callable[[Precision], str]] = {

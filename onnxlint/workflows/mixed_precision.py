@@ -73,7 +73,7 @@ def _analysis(model: Model, settings: Settings) -> Analysis:
 
 
 def _before(cosine: float) -> str:
-    return "it held NaN or infinity" if math.isnan(cosine) else f"it had {cosine:.5f}"
+    return "it had NaN, infinity or another shape" if math.isnan(cosine) else f"it had {cosine:.5f}"
 
 
 def _said(culprit: Culprit) -> str:

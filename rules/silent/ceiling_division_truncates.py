@@ -146,21 +146,15 @@ def _has_negative_quotient(context: Context, division: Step) -> bool:
 
 def _is_negated(context: Context, facts: Facts) -> bool:
     """Whether it is negative for the lengths and counts that such a division is given."""
-    lowest, highest = _bounds(context, facts)
+    lowest, highest = context.interval(facts)
     # A size such as `3 - length` is negative at all but the smallest lengths.
     if lowest >= 0 or highest <= 0 or sizes_held(facts):
         return -lowest > highest
     step = context.source_of(facts).step
     return step is not None and any(
-        _negates(context, step, operand) and _bounds(context, operand)[1] > 0 for operand in step.value_inputs
+        _negates(context, step, operand) and context.interval(operand).highest > 0
+        for operand in step.value_inputs
     )
-
-
-def _bounds(context: Context, facts: Facts) -> tuple[float, float]:
-    spans = [context.inference.bounds.interval(v) for v in facts.values or () if isinstance(v, Dim)]
-    if not spans or len(spans) < len(facts.values or ()):
-        return context.interval(facts)
-    return min(span[0] for span in spans), max(span[1] for span in spans)
 
 
 def _paired(tops: tuple[Dim, ...], bottoms: tuple[Dim, ...]) -> list[tuple[Dim, Dim]]:

@@ -131,3 +131,9 @@ def test_flags_and_scenarios(tmp_path):
     )
     assert run("check", tmp_path / "m.onnx").returncode == 0
     assert run("check", tmp_path / "m.onnx", "--shape", "cache=60", "--shape", "x=60").returncode == 1
+
+
+def test_an_envelope_without_ranges_is_said_to_gate_nothing():
+    (skipped,) = onnxlint.lint(decoder(), assume=["total == past + seq", "past + seq <= 128"]).skipped
+    assert "every size of `past` and `seq`; add `--dim`" in skipped.reason
+    assert not onnxlint.lint(decoder(), assume=["total == past + seq", "past + seq <= 64"]).skipped

@@ -162,6 +162,11 @@ def test_bounds_are_tight(body, expected):
     assert intervals_of(graph(body))("y") == expected
 
 
+def test_sizes_are_bounded_as_their_axes_are():
+    bounds = intervals_of("g (float[N, 4] x) => (int64[2] y) { s = Shape(x) y = Neg(s) }")
+    assert (bounds("s").lowest, bounds("y").highest) == (1, -1)
+
+
 def test_a_sparse_constant_holds_zeros():
     def add_sparse(model):
         values = onnx.numpy_helper.from_array(np.float32([5, 6]), "k")

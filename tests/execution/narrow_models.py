@@ -53,7 +53,8 @@ CROSSING = {
             share = Div(h, state)
         }}>
     """,
-    "through a sequence": "[square] q = Mul(h, h)\n l = SequenceConstruct(h, h, q)\n p = SequenceAt(l, two)" + _REST,
+    "through a sequence": "[square] q = Mul(h, h)\n l = SequenceConstruct(h, h, q)\n p = SequenceAt(l, two)"
+    + _REST,
     "through a list that a loop fills": """
         none = SequenceEmpty<dtype = {code}>()
         l = Loop(two, yes, none) <body = b (int64 i, bool c, seq({T}[N, 8]) some) => (bool again, seq({T}[N, 8]) more) {{

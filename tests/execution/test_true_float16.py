@@ -3,7 +3,17 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
-from tests.execution.narrow_models import BRANCHED, CALLED, CROSSING, LARGE, LOOPED, MASKED, NORM, SMALL, model
+from tests.execution.narrow_models import (
+    BRANCHED,
+    CALLED,
+    CROSSING,
+    LARGE,
+    LOOPED,
+    MASKED,
+    NORM,
+    SMALL,
+    model,
+)
 
 RULE = "observed-float16-overflow"
 
@@ -31,6 +41,12 @@ def test_an_overflow_that_turns_into_zeros_is_found_at_its_node(body):
 @pytest.mark.parametrize("way", CROSSING)
 def test_an_overflow_is_followed_through_subgraphs_and_sequences(way):
     assert (RULE, "error", "square") in found(model(CROSSING[way]), feed=LARGE)
+
+
+def test_noise_neither_hides_an_overflow_nor_makes_one_harmful():
+    noise = "z = RandomNormalLike(h)\n d = Add(q, z)"
+    assert found(model(NORM.replace("d = ", "q = ") + noise), feed=LARGE) == [(RULE, "error", "square")]
+    assert not found(model(MASKED.replace("d = Softmax", "q = Softmax") + noise), feed=SMALL)
 
 
 def test_an_old_opset_is_emulated_too():

@@ -88,7 +88,9 @@ def _upgraded(proto: ModelProto) -> ModelProto:
     try:
         return version_converter.convert_version(proto, _OLDEST_OPSET)
     except (RuntimeError, version_converter.ConvertError, InferenceError) as error:
-        reason = f"float16 can be emulated from opset {_OLDEST_OPSET} on, and onnx cannot convert the model to it"
+        reason = (
+            f"float16 can be emulated from opset {_OLDEST_OPSET} on, and onnx cannot convert the model to it"
+        )
         raise CannotRun(reason) from error
 
 

@@ -106,7 +106,9 @@ class _Widening:
         together = is_inner and chosen & handling and all(map(can_widen, handling))
         return {step.node: step for step in (chosen | handling if together else chosen - handling)}
 
-    def _rewrite(self, graph: Graph, body: GraphProto, outer: dict[str, str], owner: Step | None = None) -> None:
+    def _rewrite(
+        self, graph: Graph, body: GraphProto, outer: dict[str, str], owner: Step | None = None
+    ) -> None:
         """`owner` is the If or Loop that the graph belongs to, if that is widened."""
         wide = {name: alias for name, alias in outer.items() if name not in graph.defined}
         nodes: list[NodeProto] = []

@@ -46,7 +46,7 @@ class Advice(NamedTuple):
     """To keep in float32, in order."""
     all_narrow: dict[str, float]
     with_kept: dict[str, float]
-    """For each output of floats, the lowest cosine with its float32 value; NaN where it is not finite."""
+    """For each output of floats, the lowest cosine with its float32 value; NaN if not finite or reshaped."""
     undefined: list[str]
     """The outputs that hold NaN in float32 too."""
 
@@ -147,13 +147,19 @@ def _steps_around(probe: Probe, tensors: list[Facts]) -> list[Step]:
 def _crossings(inference: Inference) -> dict[Facts, list[tuple[Step, Facts]]]:
     """For a value that enters or leaves a subgraph, the If or Loop, and what the value is on the other side."""
     owners = {
-        graph: step for step in filter(can_widen, inference.steps_of("If", "Loop")) for graph in step.node.subgraphs
+        graph: step
+        for step in filter(can_widen, inference.steps_of("If", "Loop"))
+        for graph in step.node.subgraphs
     }
     found: dict[Facts, list[tuple[Step, Facts]]] = {}
     for scope in inference.scopes:
         if owner := owners.get(scope.graph):
             results, carried = scope.results[owner.is_a("Loop") :], scope.parameters[2:]
-            for sources, targets in ((results, owner.outputs), (results, carried), (owner.inputs[2:], carried)):
+            for sources, targets in (
+                (results, owner.outputs),
+                (results, carried),
+                (owner.inputs[2:], carried),
+            ):
                 for source, target in zip(sources, targets, strict=False):
                     found.setdefault(source or target, []).append((owner, target))
     return found

@@ -20,7 +20,9 @@ from onnxlint.execution.session import Session
 from onnxlint.graph import Node
 from onnxlint.graph.protos import nested_in, subgraphs_of
 from onnxlint.graph.tensors import Array
+from onnxlint.inference import Inference
 from onnxlint.inference.facts import Step
+from onnxlint.inference.traits import Trait
 
 ALWAYS = np.inf
 """A tensor's elements are rounded where their magnitude is below its limit. These are the limits."""
@@ -66,6 +68,7 @@ class Probe:
         self._count = 0
         self._constants = _shared_constants()
         graph = copy.proto.graph
+        self._draws = _seed(graph, copy.inference)
         computed = {tensor.facts: tensor.name for tensor in copy.tensors if not tensor.is_copy}
         results = zip(copy.inference.model.graph.outputs, copy.inference.main.results, strict=True)
         self._outputs = {info.name: computed.get(facts, info.name) for info, facts in results}
@@ -82,6 +85,8 @@ class Probe:
         vector = np.full(len(self.tensors), default, np.float32)
         for index, limit in (limits or {}).items():
             vector[index] = limit
+        if self._draws:
+            self._session.runner.unload()
         values = self._session.runner.run(self._program, "cpu", {**inputs, _LIMITS: vector})
         extremes = np.zeros((len(self.tensors), 2), np.float32)
         np.maximum.at(extremes, tuple(np.array(self._slots, int).reshape(-1, 2).T), values[self._vector][1:])
@@ -142,6 +147,20 @@ class Probe:
     def _fresh(self) -> str:
         self._count += 1
         return f"onnxlint.measurements.{self._count}"
+
+
+def _seed(graph: GraphProto, inference: Inference) -> bool:
+    """Makes the nodes that draw noise draw the same in every session, and says whether there are any."""
+    drawing = {
+        s.node.op_type
+        for s in inference.steps_of(Trait.RANDOM)
+        if not s.is_a("Dropout") and not s.node.domain
+    }
+    nodes = (node for body in nested_in(graph) for node in body.node if node.op_type in drawing)
+    for seed, node in enumerate(nodes, 1):
+        if all(attribute.name != "seed" for attribute in node.attribute):
+            node.attribute.add(name="seed", type=AttributeProto.FLOAT, f=seed)
+    return bool(drawing)
 
 
 def _carry_maximum(loop: NodeProto, body: GraphProto, vector: str, result: str, start: NodeProto) -> None:
