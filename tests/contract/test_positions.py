@@ -101,7 +101,9 @@ def test_positions_go_on_from_a_cache():
     ],
 )
 def test_other_lengths_do_not_move_the_positions(others):
-    text = f"g (int64[batch, seq] position_ids, {others}) => (float[batch, seq, 4] y) {{ y = Gather(table, position_ids) }}"
+    text = f"""
+        g (int64[batch, seq] position_ids, {others}) => (float[batch, seq, 4] y) {{ y = Gather(table, position_ids) }}
+    """
     dims = {"seq": 1, "past": (1, 19), "n": (1, 99)} | ({"max_length": 20} if "max" in others else {})
     assert not warnings(build_model(text, weights=WEIGHTS), dims=dims)
 

@@ -57,7 +57,8 @@ CROSSING = {
     + _REST,
     "through a list that a loop fills": """
         none = SequenceEmpty<dtype = {code}>()
-        l = Loop(two, yes, none) <body = b (int64 i, bool c, seq({T}[N, 8]) some) => (bool again, seq({T}[N, 8]) more) {{
+        l = Loop(two, yes, none) <body = b (int64 i, bool c, seq({T}[N, 8]) some)
+                                   => (bool again, seq({T}[N, 8]) more) {{
             again = Identity(c)
             [square] q = Mul(h, h)
             more = SequenceInsert(some, q)

@@ -49,6 +49,14 @@ def test_noise_neither_hides_an_overflow_nor_makes_one_harmful():
     assert not found(model(MASKED.replace("d = Softmax", "q = Softmax") + noise), feed=SMALL)
 
 
+def test_an_overflow_in_a_sequence_that_is_returned_is_found():
+    text = (
+        "g (float16[N, 8] x) => (seq(float16[N, 8]) y) { [square] p = Mul(x, x) y = SequenceConstruct(p, x) }"
+    )
+    feed = {"x": LARGE["x"].astype(np.float16)}
+    assert found(build_model(text), feed=feed) == [(RULE, "error", "square")]
+
+
 def test_an_old_opset_is_emulated_too():
     assert found(model(NORM, opset=7), feed=LARGE) == [(RULE, "error", "square")]
 

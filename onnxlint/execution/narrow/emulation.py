@@ -46,7 +46,13 @@ def has_narrow_floats(inference: Inference) -> bool:
     return any(facts.dtype in NARROW_TYPES for step in inference.steps for facts in step.outputs if step.runs)
 
 
-def widened(analysis: Analysis, *, as_if_converted: bool = False, exposing: Sequence[str] = ()) -> Widened:
+def widened(
+    analysis: Analysis,
+    *,
+    as_if_converted: bool = False,
+    exposing: Sequence[str] = (),
+    wide_sequences: bool = False,
+) -> Widened:
     """A labelled copy. `as_if_converted` takes the float32 tensors that a converter would narrow for float16 ones."""
     model, inference = analysis.model, analysis.unrestricted.inference
     is_old = model.opsets.get("", _OLDEST_OPSET) < _OLDEST_OPSET
@@ -58,7 +64,7 @@ def widened(analysis: Analysis, *, as_if_converted: bool = False, exposing: Sequ
     if model.functions or is_old or exposing:
         inference = infer(load(proto), analysis.registry, Scenario())
     if not as_if_converted:
-        tensors = widen(proto, inference, NARROW_TYPES, lambda _: True)
+        tensors = widen(proto, inference, NARROW_TYPES, lambda _: True, wide_sequences=wide_sequences)
         return Widened(
             proto, inference, tensors, [t for t in tensors if not t.is_copy and _computes(t.facts)]
         )
@@ -69,7 +75,7 @@ def widened(analysis: Analysis, *, as_if_converted: bool = False, exposing: Sequ
         is_size = not flow.depends_on_data(step.output()) and step.output().values is not None
         return not is_size and not step.is_a("NonMaxSuppression", "Range", "Resize", "RoiAlign", "Upsample")
 
-    tensors = widen(proto, inference, {"float32", *NARROW_TYPES}, is_converted)
+    tensors = widen(proto, inference, {"float32", *NARROW_TYPES}, is_converted, wide_sequences=wide_sequences)
     rounded = [t for t in tensors if (_may_not_fit(t.facts) if t.is_copy else _computes(t.facts))]
     return Widened(proto, inference, tensors, rounded)
 

@@ -51,13 +51,19 @@ def _sequences_at(step: Step) -> list[Facts]:
 
 
 def widen(
-    proto: ModelProto, inference: Inference, types: Collection[str], is_chosen: Callable[[Step], bool]
+    proto: ModelProto,
+    inference: Inference,
+    types: Collection[str],
+    is_chosen: Callable[[Step], bool],
+    *,
+    wide_sequences: bool = False,
 ) -> list[WideTensor]:
     """Edits the proto that `inference` describes, or a copy of it. Interface and weights keep their types.
 
+    With `wide_sequences`, the sequences that the model returns may change theirs.
     Returns the float32 tensors that stand for those of these `types`, in the order in which they are computed.
     """
-    return _Widening(inference, types, is_chosen).of(proto)
+    return _Widening(inference, types, is_chosen, wide_sequences).of(proto)
 
 
 def make_node(op_type: str, inputs: list[str], output: str, **numbers: int) -> NodeProto:
@@ -75,12 +81,18 @@ def replace_nodes(body: GraphProto, nodes: list[NodeProto]) -> None:
 
 class _Widening:
     def __init__(
-        self, inference: Inference, types: Collection[str], is_chosen: Callable[[Step], bool]
+        self,
+        inference: Inference,
+        types: Collection[str],
+        is_chosen: Callable[[Step], bool],
+        wide_sequences: bool,
     ) -> None:
         self._model = model = inference.model
         self._types = types
         self._scopes = {scope.graph: scope for scope in reversed(inference.scopes)}
-        self._steps = self._chosen(inference, is_chosen)
+        self._results_of_model = inference.main.results
+        fixed = [*inference.main.parameters, *(() if wide_sequences else inference.main.results)]
+        self._steps = self._chosen(inference, is_chosen, fixed)
         self._read_narrow = {name for node in model.nodes if node not in self._steps for name in node.inputs}
         opened = {graph for node in self._steps for graph in node.subgraphs}
         self._read_narrow.update(
@@ -93,17 +105,21 @@ class _Widening:
 
     def of(self, proto: ModelProto) -> list[WideTensor]:
         self._rewrite(self._model.graph, proto.graph, {})
+        for info, facts in zip(proto.graph.output, self._results_of_model, strict=False):
+            if facts.kind == ValueKind.SEQUENCE and facts.step and facts.step.node in self._steps:
+                self._declare_wide(info, facts)
         return self._made
 
-    def _chosen(self, inference: Inference, is_chosen: Callable[[Step], bool]) -> dict[Node, Step]:
+    def _chosen(
+        self, inference: Inference, is_chosen: Callable[[Step], bool], fixed: list[Facts]
+    ) -> dict[Node, Step]:
         """No Cast takes a sequence, so the nodes that handle one are widened all together or not at all."""
         steps = {step.node: step for step in reversed(inference.steps)}.values()
         narrow = [s for s in steps if any(_held_type(f) in self._types for f in (*s.inputs, *s.outputs))]
         chosen = {step for step in narrow if can_widen(step) and is_chosen(step)}
         sequences = {f for step in narrow for f in _sequences_at(step) if _held_type(f) in self._types}
         handling = {step for step in narrow if sequences.intersection(_sequences_at(step))}
-        is_inner = sequences.isdisjoint((*inference.main.parameters, *inference.main.results))
-        together = is_inner and chosen & handling and all(map(can_widen, handling))
+        together = sequences.isdisjoint(fixed) and chosen & handling and all(map(can_widen, handling))
         return {step.node: step for step in (chosen | handling if together else chosen - handling)}
 
     def _rewrite(
@@ -157,7 +173,7 @@ class _Widening:
         return nodes
 
     def _declare_wide(self, info: ValueInfoProto, facts: Facts) -> bool:
-        """Retypes a subgraph's input or output if it is narrow, and says whether it is such a tensor."""
+        """Retypes a graph's input or output if it is narrow, and says whether it is such a tensor."""
         if _held_type(facts) not in self._types:
             return False
         is_tensor = facts.kind == ValueKind.TENSOR

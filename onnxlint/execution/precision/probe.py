@@ -58,7 +58,7 @@ class Reading(NamedTuple):
 class Probe:
     def __init__(self, session: Session, *, as_if_converted: bool = False) -> None:
         self._session = session
-        copy = widened(session.analysis, as_if_converted=as_if_converted)
+        copy = widened(session.analysis, as_if_converted=as_if_converted, wide_sequences=True)
         self.inference = copy.inference
         self.tensors = copy.rounded
         self.unwatched: list[str] = []
@@ -231,6 +231,8 @@ def _computed_in(graph: GraphProto) -> Iterable[str]:
 
 
 def _floored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_floored(item) for item in value]
     return (
         np.maximum(value.astype(np.float32), -LARGEST)
         if isinstance(value, np.ndarray) and is_float(value)
