@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from onnxlint.diagnostics.findings import Finding, Severity, details, location
 from onnxlint.diagnostics.reports import Report
@@ -23,12 +23,18 @@ _LINKED = re.compile(r"([\w.+-]{0,64}@[\w.-]+|:[\w+-]{1,64}:)")
 
 def render(reports: Sequence[Report], presentation: Presentation) -> str:
     status = outcome.status(reports, presentation.fail_on)
-    blocks = [f"## onnxlint: {status}", f"{_prose(outcome.summary(reports, named=False))}."]
-    room = MOST_BYTES
-    for block in map(log_text, _body(reports, presentation)):
+    blocks = [f"## onnxlint: {status}", f"{prose(outcome.summary(reports, named=False))}."]
+    apology = "The rest does not fit in a job summary; the HTML and JSON reports have all."
+    return document(blocks, _body(reports, presentation), MOST_BYTES, apology)
+
+
+def document(heading: Sequence[str], body: Iterable[str], room: int, apology: str) -> str:
+    """The heading, and as many blocks of the body as fit in `room` bytes."""
+    blocks = list(heading)
+    for block in map(log_text, body):
         room -= len(block.encode()) + 2
         if room < 0:
-            blocks.append("The rest does not fit in a job summary; the HTML and JSON reports have all.")
+            blocks.append(apology)
             break
         blocks.append(block)
     return "\n\n".join(blocks) + "\n"
@@ -38,8 +44,8 @@ def _body(reports: Sequence[Report], presentation: Presentation) -> Iterator[str
     several = len(reports) > 1
     skipped = outcome.skipped_checks(reports)
     lines = {
-        item: f"- **{outcome.skipped_label(item)}** {_code(item.check)}: {_prose(item.reason)}"
-        + (f" (in {_code(outcome.model_names(models))})" if several else "")
+        item: f"- **{outcome.skipped_label(item)}** {code(item.check)}: {prose(item.reason)}"
+        + (f" (in {code(outcome.model_names(models))})" if several else "")
         for item, models in skipped.items()
     }
     yield from (line for item, line in lines.items() if item.blocking)
@@ -58,31 +64,31 @@ def _rule_table(reports: Sequence[Report]) -> str:
     findings = Counter(kind for model in kinds for kind in model)
     models = Counter(kind for model in kinds for kind in set(model))
     rows = [
-        f"| {severity} | {_code(rule)} | {findings[severity, rule]:,} | {models[severity, rule]:,} |"
+        f"| {severity} | {code(rule)} | {findings[severity, rule]:,} | {models[severity, rule]:,} |"
         for severity, rule in sorted(findings, key=lambda kind: (kind[0].rank, kind[1]))
     ]
     return "\n".join(["| Severity | Rule | Findings | Models |", "|---|---|--:|--:|", *rows])
 
 
 def _model(report: Report, presentation: Presentation, several: bool) -> Iterator[str]:
-    yield f"### {_code(outcome.model_name(report))}"
+    yield f"### {code(outcome.model_name(report))}"
     if several:
         status = outcome.status([report], presentation.fail_on)
-        yield f"**{status}**: {_prose(outcome.summary([report], named=False))}"
+        yield f"**{status}**: {prose(outcome.summary([report], named=False))}"
     tucked = not presentation.verbose and presentation.fail_on != Severity.INFO
     infos = [finding for finding in report.findings if tucked and finding.severity == Severity.INFO]
     graver = [finding for finding in report.findings if not tucked or finding.severity != Severity.INFO]
-    yield from _findings(graver, presentation.verbose)
+    yield from finding_items(graver, presentation.verbose)
     if infos:
-        yield _collapsed(counted(len(infos), "info"), "\n".join(_findings(infos, verbose=False)))
+        yield collapsed(counted(len(infos), "info"), "\n".join(finding_items(infos, verbose=False)))
     if lines := list(outcome.run_lines(report)):
         # Indented lines cannot close the fence.
-        yield _collapsed(
+        yield collapsed(
             "What was run", "\n".join(["```text", *(f"    {printable(x)}" for x in lines), "```"])
         )
 
 
-def _findings(findings: Sequence[Finding], verbose: bool) -> Iterator[str]:
+def finding_items(findings: Sequence[Finding], verbose: bool) -> Iterator[str]:
     seen: Counter[tuple[Severity, str]] = Counter()
     for finding in findings:
         seen[finding.severity, finding.rule] += 1
@@ -90,25 +96,25 @@ def _findings(findings: Sequence[Finding], verbose: bool) -> Iterator[str]:
             yield _finding(finding)
     for (severity, rule), count in seen.items():
         if not verbose and count > _REPEATS_SHOWN:
-            yield f"- and {counted(count - _REPEATS_SHOWN, f'more {severity}')} of {_code(rule)}"
+            yield f"- and {counted(count - _REPEATS_SHOWN, f'more {severity}')} of {code(rule)}"
 
 
 def _finding(finding: Finding) -> str:
-    lines = [f"- **{finding.severity}** {_code(finding.rule)}: {_prose(finding.message)}"]
+    lines = [f"- **{finding.severity}** {code(finding.rule)}: {prose(finding.message)}"]
     if where := location(finding):
-        lines.append(f"  - at {_prose(where)}")
+        lines.append(f"  - at {prose(where)}")
     flags = finding.witness_flags
     lines += [
-        f"  - {label}: {_code(text) if text == flags else _prose(text)}" for label, text in details(finding)
+        f"  - {label}: {code(text) if text == flags else prose(text)}" for label, text in details(finding)
     ]
     return "\n".join(lines)
 
 
-def _collapsed(title: str, body: str) -> str:
+def collapsed(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     """What stood in backticks becomes code, and all else is escaped."""
     pieces: list[tuple[str, bool]] = []
     for piece, is_code in split_quoted(clipped(text, _LONGEST_LINE)):
@@ -119,7 +125,7 @@ def _prose(text: str) -> str:
             # Two code spans side by side would read as one with backticks inside.
             joins = as_code and pieces and pieces[-1][1]
             pieces.append((pieces.pop()[0] + part if joins else part, as_code))
-    return "".join(_code(piece) if is_code else _MARKUP.sub(_escape, piece) for piece, is_code in pieces)
+    return "".join(code(piece) if is_code else _MARKUP.sub(_escape, piece) for piece, is_code in pieces)
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -127,7 +133,7 @@ def _escape(match: re.Match[str]) -> str:
     return "&#96;" if match[0] == "`" else "\\" + match[0]
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     text = clipped(text, _LONGEST_LINE)
     if "`" not in text:
         return f"`{text}`"

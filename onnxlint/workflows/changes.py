@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from onnxlint.contract import Witness
@@ -19,12 +20,24 @@ class Change:
     notes: tuple[str, ...] = ()
     witness: Witness | None = None
     """Inputs, by their new names, that the old model took and at which the change shows."""
+    witness_dims: Mapping[str, int] = field(default_factory=dict)
+    """The same shapes by their axes, where that is shorter."""
 
     @property
     def witness_flags(self) -> str | None:
         if self.witness is None:
             return None
-        return shlex.join(size_flags(self.witness.shapes, {}, self.witness.values))
+        shapes = {} if self.witness_dims else self.witness.shapes
+        return shlex.join(size_flags(shapes, self.witness_dims, self.witness.values))
+
+    @property
+    def label(self) -> str:
+        return "breaking" if self.breaking else "changed"
+
+    def details(self) -> Iterator[tuple[str, str]]:
+        yield from (("note", note) for note in self.notes)
+        if flags := self.witness_flags:
+            yield "shows with" if self.kind == "output-resized" else "worked before, fails now", flags
 
     def to_dict(self) -> dict[str, Any]:
         witness = self.witness

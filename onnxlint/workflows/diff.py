@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onnxlint.api import analyse
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
 from onnxlint.diagnostics.findings import Finding, Severity, Skipped, finding_text
 from onnxlint.diagnostics.reports import Report
+from onnxlint.diagnostics.witnesses import witness_dims
 from onnxlint.engine.catalog import Catalog, load_catalog
 from onnxlint.engine.linter import lint_model
 from onnxlint.errors import UnreadableModelError, UsageError
@@ -25,6 +26,11 @@ from onnxlint.workflows.changes import Change
 from onnxlint.workflows.fingerprints import count_findings, unknown_findings
 from onnxlint.workflows.narrowing import Narrowing
 
+if TYPE_CHECKING:
+    from onnxlint.execution.comparison.models import ModelComparison
+    from onnxlint.execution.comparison.signal import Signal
+
+_MOST_SIGNALS = 3
 # After one of these no call that worked gets as far as the first node.
 _NO_SHAPE_IN_COMMON = frozenset({"input-rank", "input-resized", "input-retyped"})
 # Their errors mean that a runtime refuses the file.
@@ -50,6 +56,9 @@ class Diff:
     runs: int | None
     """At how many input shapes the outputs were compared; None if they were not."""
     skipped: tuple[Skipped, ...]
+    signals: Mapping[str, Signal] = field(default_factory=dict)
+    """For a lossy conversion, the least that each output keeps."""
+    is_fed: bool = False
 
     @property
     def breaking(self) -> bool:
@@ -70,18 +79,32 @@ class Diff:
             "gone_findings": self.gone_findings,
             "runs": self.runs,
             "skipped": [{"check": s.check, "reason": s.reason, "blocking": s.blocking} for s in self.skipped],
+            **(
+                {"signals": {name: kept._asdict() for name, kept in self.signals.items()}}
+                if self.signals
+                else {}
+            ),
         }
 
+    @property
+    def verdict(self) -> str:
+        return verdict_of(self.changes, self.complete)
+
     def __str__(self) -> str:
-        blocks = ["\n".join(map(printable, _change_lines(change))) for change in self.changes]
+        blocks = [change_text(change) for change in self.changes]
         blocks += [
             f"new {finding_text(finding, self.new.path)}"
             for finding in self.new_findings
             if finding.severity != Severity.INFO
         ]
-        return "\n\n".join([*blocks, "\n".join(map(printable, self._summary_lines()))])
+        lines = [
+            *self.summary_lines(),
+            *map(skipped_text, self.skipped),
+            f"{self.old.path} -> {self.new.path}: {self.verdict}",
+        ]
+        return "\n\n".join([*blocks, "\n".join(map(printable, lines))])
 
-    def _summary_lines(self) -> Iterator[str]:
+    def summary_lines(self) -> Iterator[str]:
         old, new = self.old, self.new
         yield f"size: {format_bytes(old.bytes)} -> {format_bytes(new.bytes)}; nodes: {old.nodes:,} -> {new.nodes:,}"
         gains = Counter(new.operators)
@@ -90,28 +113,33 @@ class Diff:
         yield "operators: " + (listed([f"{name} {gain:+,}" for name, gain in moved], limit=12) or "the same")
         rules = quoted(dict.fromkeys(finding.rule for finding in self.new_findings), limit=8)
         yield f"findings: {len(self.new_findings)} new{f' ({rules})' if rules else ''}, {self.gone_findings} gone"
+        inputs = "your inputs" if self.is_fed else "made-up inputs"
         if self.runs is not None:
-            differ = any(change.kind == "results-differ" for change in self.changes)
-            yield f"results: {'different' if differ else 'the same'} in {counted(self.runs, 'run')}"
-        yield from (f"{'not run' if s.blocking else 'skipped'}[{s.check}]: {s.reason}" for s in self.skipped)
-        count = sum(change.breaking for change in self.changes)
-        yield f"{old.path} -> {new.path}: {counted(count, 'breaking change') if count else 'no breaking change'}"
+            yield f"results: {self._likeness()} in {counted(self.runs, 'run')}, on {inputs}"
+        worst_first = sorted(self.signals.items(), key=lambda item: item[1].snr)
+        for name, kept in worst_first[:_MOST_SIGNALS]:
+            yield f"signal: `{name}` keeps {kept}" + (f", on {inputs}" if self.runs is None else "")
+
+    def _likeness(self) -> str:
+        if any(change.kind == "results-differ" for change in self.changes):
+            return "different"
+        if any(item.check == "run" for item in self.skipped):
+            return "partly compared"
+        return "close enough" if self.signals else "the same"
 
 
 def diff_models(old_path: str, new_path: str, settings: Settings, sizes: Scenario | None = None) -> Diff:
     """`sizes` are those that callers use, by the old model's names. Without them every size counts."""
-    try:
-        old_model = load_named(old_path)
-    except UnreadableModelError as error:
-        raise UsageError(f"there is nothing to compare with: {error}") from error
-    new_model = load_named(new_path)
+    old_model, new_model = load_released(old_path), load_named(new_path)
     old = analyse(old_model, replace(settings, sizes=sizes or Scenario()))
     new = Analysis(new_model, old.registry, Scenario())
     changes, skipped = _static_changes(old, new)
-    runs = None
+    changes = [_by_axes(change, new_model) for change in changes]
+    run = None
     if settings.run is not None:
-        runs, differences, left_out = _run_both(old, new, settings.run, any(c.breaking for c in changes))
-        changes, skipped = changes + differences, skipped + left_out
+        run, left_out = _run_both(old, new, settings.run, any(change.breaking for change in changes))
+        changes += [Change("results-differ", difference.text) for difference in run.differences]
+        skipped += left_out
     static = replace(settings, run=None)
     before, after = (lint_model(model, static.fitted(model)) for model in (old_model, new_model))
     skipped += [item for report in (before, after) for item in report.skipped if item.blocking]
@@ -124,9 +152,18 @@ def diff_models(old_path: str, new_path: str, settings: Settings, sizes: Scenari
         changes=tuple(sorted(changes, key=lambda change: not change.breaking)),
         new_findings=new_findings,
         gone_findings=len(unknown_findings(before, count_findings(after))),
-        runs=runs,
+        runs=len(run.shapes) if run and run.compared else None,
+        signals=run.signals if run else {},
+        is_fed=bool(run and run.is_real),
         skipped=tuple(dict.fromkeys(skipped)),
     )
+
+
+def load_released(path: str) -> Model:
+    try:
+        return load_named(path)
+    except UnreadableModelError as error:
+        raise UsageError(f"there is nothing to compare with: {error}") from error
 
 
 def _static_changes(old: Analysis, new: Analysis) -> tuple[list[Change], list[Skipped]]:
@@ -152,6 +189,12 @@ def _static_changes(old: Analysis, new: Analysis) -> tuple[list[Change], list[Sk
     return changes, [Skipped("contract", reason) for reason in reasons]
 
 
+def _by_axes(change: Change, new: Model) -> Change:
+    if change.witness is None:
+        return change
+    return replace(change, witness_dims=witness_dims(change.witness.shapes, new.graph))
+
+
 def _load_failures(before: Report, after: Report, catalog: Catalog) -> list[Change]:
     """A model that does not load takes no size at all, whatever its contract says."""
     earlier = {finding.rule for finding in before.findings if finding.severity == Severity.ERROR}
@@ -170,17 +213,14 @@ def _load_failures(before: Report, after: Report, catalog: Catalog) -> list[Chan
 
 def _run_both(
     old: Analysis, new: Analysis, options: RunOptions, is_broken: bool
-) -> tuple[int | None, list[Change], list[Skipped]]:
+) -> tuple[ModelComparison, list[Skipped]]:
     from onnxlint.execution.comparison.models import compare_models
 
     result = compare_models(old, new, options)
     # A changed signature is reason enough why the same inputs cannot be fed, and already fails the gate.
-    blocking = result.environment_problem or not (result.compared or is_broken)
-    return (
-        len(result.shapes) if result.compared else None,
-        [Change("results-differ", difference.text) for difference in result.differences],
-        [Skipped("run", result.reason, blocking)] if result.reason else [],
-    )
+    is_decided = result.compared and not result.needs_real_inputs
+    blocking = result.environment_problem or not (is_decided or result.differences or is_broken)
+    return result, [Skipped("run", result.reason, blocking)] if result.reason else []
 
 
 def _summary(path: str, model: Model) -> Summary:
@@ -190,9 +230,17 @@ def _summary(path: str, model: Model) -> Summary:
     return Summary(path, size + external, len(model.nodes), dict(sorted(operators.items())))
 
 
-def _change_lines(change: Change) -> Iterator[str]:
-    yield f"{'breaking' if change.breaking else 'changed'}[{change.kind}]: {change.message}"
-    yield from (f"  note: {note}" for note in change.notes)
-    if flags := change.witness_flags:
-        label = "shows with" if change.kind == "output-resized" else "worked before, fails now"
-        yield f"  {label}: {flags}"
+def verdict_of(changes: Sequence[Change], complete: bool) -> str:
+    if count := sum(change.breaking for change in changes):
+        return counted(count, "breaking change")
+    return "no breaking change" if complete else "no breaking change found, but a check could not run"
+
+
+def change_text(change: Change) -> str:
+    lines = [f"{change.label}[{change.kind}]: {change.message}"]
+    lines += [f"  {label}: {text}" for label, text in change.details()]
+    return "\n".join(map(printable, lines))
+
+
+def skipped_text(item: Skipped) -> str:
+    return printable(f"{'not run' if item.blocking else 'skipped'}[{item.check}]: {item.reason}")

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from onnxlint.contract import Analysis
-from onnxlint.execution.comparison.judging import Pair, Standard, is_real, judged
+from onnxlint.execution.comparison.differences import is_float, is_quantized
+from onnxlint.execution.comparison.judging import MADE_UP, Pair, Standard, comparable, is_real, judged
+from onnxlint.execution.comparison.noise import Verdict
+from onnxlint.execution.comparison.signal import Signal, signal_of
 from onnxlint.execution.failures import attempt, load_failure, witness_of
 from onnxlint.execution.inputs.arrays import in_types_of
 from onnxlint.execution.inputs.feeds import checked_feeds
@@ -38,6 +44,12 @@ class ModelComparison:
     """The input shapes at which the old model ran."""
     differences: list[Discrepancy] = field(default_factory=list)
     provider: str | None = None
+    is_real: bool = False
+    """The user supplied the inputs of at least one run."""
+    needs_real_inputs: bool = False
+    """A quantized model differs on made-up inputs, which neither passes nor fails it."""
+    signals: dict[str, Signal] = field(default_factory=dict)
+    """For a lossy conversion, the least that each output keeps."""
 
 
 def compare_models(
@@ -69,6 +81,9 @@ class _Comparer:
         self._target_version = options.target_version
         standard = Standard.between(new.analysis.inference, old.analysis.inference, options)
         self._standard = standard._replace(floors=None) if exactly else standard
+        self._is_calibrated = not exactly and any(
+            is_quantized(side.analysis.inference) for side in (old, new)
+        )
         self._differences: dict[str | None, str] = {}
         self._left_out: dict[str, str] = {}
         self._compared = False
@@ -80,14 +95,23 @@ class _Comparer:
         runs = self._old_runs(feeds)
         # One model at a time is loaded, so all of the new one's runs come first.
         pairs = [Pair(run, outputs, run.outputs, is_real(run)) for run, outputs in self._new_outputs(runs)]
+        real = [pair for pair in pairs if pair.is_real]
+        undecided = []
         for name, (verdict, pair) in judged(self._old, pairs, self._standard).items():
-            if verdict.incomparable:
+            if self._needs_real_inputs(name, verdict, pair, pairs):
+                undecided.append(name)
+            elif verdict.incomparable:
                 self._left_out[name] = verdict.incomparable
             elif verdict.difference:
                 self._differ(name, f"the new `{name}` {verdict.difference.text}{_with(pair.run)}")
             else:
                 self._compared = True
         reasons = [f"`{name}` {why}" for name, why in self._left_out.items()]
+        if undecided:
+            reasons.append(
+                f"the quantized model is neither passed nor failed: it differs in {quoted(undecided)} on made-up "
+                "inputs, for which it was not calibrated; supply real ones with `--feed`"
+            )
         if not self._compared and not reasons:
             reasons = ["the models have no output in common"]
         return ModelComparison(
@@ -96,6 +120,22 @@ class _Comparer:
             shapes=[dict(run.trial.shapes) for run in runs],
             differences=[Discrepancy(*item) for item in self._differences.items()],
             provider=self._provider,
+            is_real=bool(real),
+            needs_real_inputs=bool(undecided),
+            signals=_lowest_signals(real or pairs) if self._standard.floors else {},
+        )
+
+    def _needs_real_inputs(self, name: str, verdict: Verdict, pair: Pair, pairs: Sequence[Pair]) -> bool:
+        if verdict.incomparable or not self._is_calibrated:
+            return verdict.incomparable is MADE_UP
+        if verdict.difference:
+            # Another shape, or a NaN, is no matter of calibration.
+            return not pair.is_real and verdict.difference.largest != math.inf
+        # One made-up input on which it agrees does not outweigh another on which it differs.
+        return (
+            self._standard.floors is not None
+            and not any(item.is_real for item in pairs)
+            and any(self._standard.difference(*comparable(name, item)) for item in pairs)
         )
 
     def _old_runs(self, feeds: Sequence[Values]) -> list[Run]:
@@ -127,6 +167,18 @@ class _Comparer:
     def _differ(self, output: str | None, sentence: str) -> None:
         self._compared = True
         self._differences.setdefault(output, sentence)
+
+
+def _lowest_signals(pairs: Sequence[Pair]) -> dict[str, Signal]:
+    lowest: dict[str, Signal] = {}
+    for pair in pairs:
+        for name in (name for name in pair.reference if name in pair.actual):
+            actual, reference = comparable(name, pair)
+            are_floats = all(isinstance(item, np.ndarray) and is_float(item) for item in (actual, reference))
+            if are_floats and actual.shape == reference.shape:
+                kept = signal_of(actual, reference)
+                lowest[name] = min(kept, lowest.get(name, kept), key=lambda signal: signal.snr)
+    return lowest
 
 
 def _with(run: Run) -> str:
