@@ -5,8 +5,10 @@ BIN := $(VENV)/bin
 RUNTIME ?= $(if $(filter Darwin,$(shell uname -s)),cpu,gpu)
 READY := $(VENV)/.installed
 OLDEST ?= .venv-oldest
+TORCH_VENV ?= .venv-torch
+TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-oldest test-gpu lint docs snapshots bench fuzz
+.PHONY: demo test test-torch test-oldest test-gpu lint docs snapshots bench fuzz
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -19,6 +21,16 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+
+$(TORCH_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(TORCH_VENV)
+	$(TORCH_VENV)/bin/python -m pip install --quiet --no-compile "$(TORCH)" onnxscript pytest --editable ".[cpu]"
+	touch $@
+
+# The import makes a broken installation fail, where the tests would only be skipped.
+test-torch: $(TORCH_VENV)/.installed
+	PYTHONDONTWRITEBYTECODE= $(TORCH_VENV)/bin/python -c "import torch, onnxscript"
+	PYTHONDONTWRITEBYTECODE= $(TORCH_VENV)/bin/pytest --quiet -rs tests/torch
 
 $(OLDEST)/.installed: pyproject.toml .ci/oldest.txt
 	$(PYTHON) -m venv $(OLDEST)

@@ -1,24 +1,51 @@
-"""Exports a PyTorch model, and stops unless it works at the sizes that matter and gives PyTorch's answers."""
+"""Exports a PyTorch module, and stops unless the export computes what the module does.
+
+`python export_torch.py` passes. With `--traced-branch` the module has a Python `if` on its input's length. That
+export runs, and agrees on its example, but is wrong for every longer text.
+"""
+
+import sys
 
 import torch
 
 import onnxlint
 
-model = torch.nn.Sequential(
-    torch.nn.Conv2d(3, 8, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(8, 4)
-).eval()
-image = torch.randn(2, 3, 32, 48)
-axes = {0: "batch", 2: "height", 3: "width"}
-torch.onnx.export(
-    model, (image,), "model.onnx", input_names=["image"], output_names=["logits"], dynamic_shapes=[axes]
-)
+WINDOW = 256
 
-report = onnxlint.lint(
-    "model.onnx",
-    dims={"batch": (1, 64), "height": (16, 1024), "width": (16, 1024)},
-    run="auto",
-    feed={"image": image.numpy()},
-    expect={"logits": model(image).detach().numpy()},
-)
-report.raise_for_errors()
-print(report)
+
+class Pooling(torch.nn.Module):
+    """The mean of the last 256 tokens."""
+
+    def __init__(self, branches):
+        super().__init__()
+        self.branches = branches
+
+    def forward(self, hidden):
+        if not self.branches or hidden.shape[1] > WINDOW:
+            hidden = hidden[:, -WINDOW:]
+        return hidden.mean(1)
+
+
+class Classifier(torch.nn.Module):
+    def __init__(self, branches=False):
+        super().__init__()
+        self.embedding = torch.nn.Embedding(1000, 32)
+        self.pooling = Pooling(branches)
+        self.head = torch.nn.Linear(32, 4)
+
+    def forward(self, input_ids):
+        return self.head(self.pooling(self.embedding(input_ids)))
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    module = Classifier(branches="--traced-branch" in sys.argv).eval()
+    example = {"input_ids": torch.randint(1000, (2, 16))}
+    axes = {"input_ids": {0: "batch", 1: "seq"}}
+    torch.onnx.export(
+        module, (), "model.onnx", kwargs=example, output_names=["logits"], dynamic_shapes=axes, verbose=False
+    )
+
+    report = onnxlint.lint("model.onnx", reference=module, feed=example)
+    report.raise_for_errors()
+    print(report)

@@ -13,7 +13,7 @@ from onnxlint import __version__
 from onnxlint.diagnostics.findings import Finding, Severity, details, location
 from onnxlint.diagnostics.plain_text import contract_text
 from onnxlint.diagnostics.reports import Report
-from onnxlint.formats import Presentation, outcome
+from onnxlint.formats import Presentation, outcome, signal_plot
 from onnxlint.formats.escaping import defused, log_text, split_quoted
 from onnxlint.formats.excerpt_picture import picture
 from onnxlint.text import counted, format_shape, printable
@@ -142,6 +142,8 @@ def _finding(finding: Finding, documented: bool, drawn: bool) -> str:
         else f'<span class="rule">{rule}</span>'
     )
     figure = f"<figure>{picture(finding.excerpt)}</figure>" if drawn else ""
+    if finding.layer_signals:
+        figure += f'<figure class="wide">{signal_plot.plot(finding)}</figure>'
     if finding.excerpt and not drawn:
         rows.append(("picture", f"only the gravest {MOST_PICTURES:,} findings of a run get one"))
     return (
