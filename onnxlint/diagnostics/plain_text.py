@@ -17,14 +17,14 @@ def contract_text(contract: Mapping[str, Any]) -> str:
     alike = grouped(contract["inputs"].items(), lambda item: _typed_shape(item[1]))
     lines = [f"{_names([name for name, _ in group])}: {_typed_shape(group[0][1])}" for group in alike]
     lines += [f"  assuming {text}" for text in contract["assumed"]]
-    lines += _clauses(contract)
-    values = contract["values"].items()
-    lines += table(
-        [(f"  {name}", f"values below {item['below']:,}", _set_by([item["node"]])) for name, item in values]
-    )
+    values = [
+        (f"  {name}", f"values below {item['below']:,}", _set_by([item["node"]]))
+        for name, item in contract["values"].items()
+    ]
+    lines += table([*_clauses(contract), *values])
     for branch in contract["branches"]:
         if branch["axes"] or branch["relations"]:
-            lines += [f"when {branch['when']}:", *_clauses(branch)]
+            lines += [f"when {branch['when']}:", *table(_clauses(branch))]
     for failure in contract["always_fails"]:
         when = f" when {failure['when']}" if failure["when"] else ""
         lines.append(f"fails at every size{when}: `{failure['node']}`: {failure['message']}")
@@ -51,7 +51,7 @@ def shapes_text(shapes: Mapping[str, Any]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _clauses(part: Mapping[str, Any]) -> list[str]:
+def _clauses(part: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     rows = []
     for name, axis in part["axes"].items():
         text = axis["condition"]
@@ -72,7 +72,7 @@ def _clauses(part: Mapping[str, Any]) -> list[str]:
         more = f", and {len(others)} like it on other axes" if others else ""
         nodes = [item["node"] for item in (relation, *others)]
         rows.append(("  and", relation["condition"] + never + more, _set_by(nodes)))
-    return table(rows)
+    return rows
 
 
 def _folded(alike: list[T]) -> list[list[T]]:

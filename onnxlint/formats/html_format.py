@@ -85,7 +85,7 @@ def _model(report: Report, presentation: Presentation, drawn: set[int], alone: b
         tone = "error" if item.blocking else "warning"
         parts.append(
             f'<p class="skipped {tone}"><b>{outcome.skipped_label(item)}</b> '
-            f"<code>{_text(item.check)}</code> {_prose(item.reason)}</p>"
+            f"<code>{_text(item.check)}</code> {prose(item.reason)}</p>"
         )
     parts += [_contract(scenario, contract) for scenario, contract in report.contracts.items()]
     if lines := list(outcome.run_lines(report)):
@@ -115,11 +115,12 @@ def _contract(scenario: str, contract: Mapping[str, Any]) -> str:
         # The first clauses are indented below the inputs, which stand apart here.
         end = next((i for i, line in enumerate(conditions) if not line.startswith("  ")), len(conditions))
         conditions[:end] = [line[2:] for line in conditions[:end]]
+    subject = "sizes and values" if contract["values"] else "sizes"
     suffix = f" in scenario <code>{_text(scenario)}</code>" if scenario else ""
     return (
         f'<section class="panel contract"><div><h3>Inputs{suffix}</h3>'
         f'<div class="scroll"><table>{inputs or "<tr><td>none</td></tr>"}</table></div></div>'
-        f"<div><h3>Contract: the sizes that work</h3>{_preformatted(conditions)}</div></section>"
+        f"<div><h3>Contract: the {subject} that work</h3>{_preformatted(conditions)}</div></section>"
     )
 
 
@@ -131,9 +132,9 @@ def _input_type(entry: Mapping[str, Any]) -> str:
 
 def _finding(finding: Finding, documented: bool, drawn: bool) -> str:
     rule, flags = _text(finding.rule), finding.witness_flags
-    rows = [("at", _prose(where))] if (where := location(finding)) else []
+    rows = [("at", prose(where))] if (where := location(finding)) else []
     rows += [
-        (label, f'<code class="flags">{_text(text)}</code>' if text == flags else _prose(text))
+        (label, f'<code class="flags">{_text(text)}</code>' if text == flags else prose(text))
         for label, text in details(finding)
     ]
     name = (
@@ -148,7 +149,7 @@ def _finding(finding: Finding, documented: bool, drawn: bool) -> str:
         rows.append(("picture", f"only the gravest {MOST_PICTURES:,} findings of a run get one"))
     return (
         f'<article class="finding {finding.severity}" data-severity="{finding.severity}" data-rule="{rule}">'
-        f'<div><span class="badge">{finding.severity}</span> {name} <h3>{_prose(finding.message)}</h3>'
+        f'<div><span class="badge">{finding.severity}</span> {name} <h3>{prose(finding.message)}</h3>'
         f"<dl>{''.join(f' <dt>{label}</dt> <dd>{body}</dd>' for label, body in rows)}</dl>"
         f"</div> {figure}</article>"
     )
@@ -163,7 +164,7 @@ def _documentation(names: Iterable[str], presentation: Presentation) -> Iterator
         body = "".join(map(_paragraph, rule.documentation().split("\n\n")[1:]))
         yield (
             f'<details class="about" id="rule-{name}"><summary><span class="rule">{name}</span> '
-            f"{_prose(rule.summary())}</summary>{body}</details>"
+            f"{prose(rule.summary())}</summary>{body}</details>"
         )
 
 
@@ -173,15 +174,15 @@ def _paragraph(text: str) -> str:
     if text.startswith(("    ", "```", "|")):
         return _preformatted([line for line in lines if not line.startswith("```")])
     lead, *items = f"\n{text}".split("\n- ")
-    bullets = "".join(f"<li>{_prose(' '.join(item.split()))}</li>" for item in items)
-    return f"<p>{_prose(' '.join(lead.split()))}</p>" + (f"<ul>{bullets}</ul>" if bullets else "")
+    bullets = "".join(f"<li>{prose(' '.join(item.split()))}</li>" for item in items)
+    return f"<p>{prose(' '.join(lead.split()))}</p>" + (f"<ul>{bullets}</ul>" if bullets else "")
 
 
 def _preformatted(lines: Iterable[str]) -> str:
     return "<pre>{}</pre>".format(log_text("\n".join(map(_text, lines))))
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     pieces = split_quoted(text)
     return "".join(f"<code>{escape(piece)}</code>" if is_code else escape(piece) for piece, is_code in pieces)
 

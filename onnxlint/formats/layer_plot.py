@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnxlint.formats.escaping import clipped
 
-_WIDTH, _HEIGHT, _LEFT, _EDGE, _BOTTOM = 900, 340, 68, 16, 40
+_WIDTH, _HEIGHT, _LEFT, _EDGE, _BOTTOM = 900, 340, 76, 16, 40
 _LONGEST_TITLE, _LONGEST_CALLOUT = 200, 56
 
 

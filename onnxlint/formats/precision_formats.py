@@ -10,7 +10,7 @@ from html import escape
 from onnxlint.diagnostics.plain_text import table
 from onnxlint.execution.precision.advice import Trouble
 from onnxlint.formats.escaping import json_text, log_text
-from onnxlint.formats.html_format import plain_page
+from onnxlint.formats.html_format import plain_page, prose
 from onnxlint.formats.magnitude_plot import plot
 from onnxlint.text import counted, printable, quoted
 from onnxlint.workflows.precision import Layer, Precision
@@ -56,7 +56,7 @@ def as_html(result: Precision) -> str:
     names = ",\n".join(f"    {name!r}" for name in result.names)
     parts = [
         f"<h1>float16 for {text(result.path)}</h1>",
-        *(f"<p>{text(line)}</p>" for line in _summary(result)),
+        *(f"<p>{prose(line)}</p>" for line in _summary(result)),
         plot(result.layers),
         f"<h2>Keep {len(result.keep):,} of {counted(result.node_count, 'node')} in float32</h2>",
         f"<pre>node_block_list = [\n{escape(names)}\n]</pre>" if names else "",

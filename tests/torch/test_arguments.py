@@ -31,12 +31,15 @@ class KeepsState(nn.Module):
     def __init__(self):
         super().__init__()
         self.linear, self.calls, self.seen = nn.Linear(5, 5), 0, []
+        self.total, self.tables = torch.zeros(()), {}
         self.register_buffer("steps", torch.zeros(()))
         self.register_buffer("latest", torch.zeros(()))
 
     def forward(self, x):
         self.calls += 1
         self.seen.append(len(x))
+        self.total += 1
+        self.tables[len(self.tables)] = x
         self.steps.add_(1)
         self.latest = x.sum()
         self.cached = torch.rand(3)
@@ -119,8 +122,10 @@ def test_an_onnx_program_as_the_model():
     module = built(Heads)
     program = export(module, example(), None, dynamo=True)
     assert mismatch(program, module, example()) is None
-    module.body.bias.data += 1
-    assert mismatch(program, module, example()).source.module == "body"
+    # The program shares its weights with the module that it was made from.
+    other = built(Heads)
+    other.body.bias.data += 1
+    assert mismatch(program, other, example()).source.module == "body"
 
 
 @pytest.mark.parametrize("is_stale", [False, True], ids=["agrees", "is located"])
@@ -134,6 +139,7 @@ def test_the_module_and_the_feed_are_left_as_they_were(tmp_path, is_stale):
         return {
             "tensors": {name: (item.data_ptr(), item.tolist()) for name, item in module.state_dict().items()},
             "attributes": (sorted(vars(module)), module.calls, list(module.seen)),
+            "caches": (module.total.item(), list(module.tables)),
             "hooks": [(list(m._forward_hooks), list(m._forward_pre_hooks)) for m in module.modules()],
             "global hooks": list(nn.modules.module._global_forward_hooks),
             "gradients": [(item.requires_grad, item.grad) for item in module.parameters()],

@@ -61,7 +61,7 @@ def test_a_traced_branch_on_a_size(tmp_path, dynamo):
     path = export(module, example, tmp_path / "m.onnx", dynamo, ("batch", "seq"))
     finding = mismatch(path, module, example)
     assert "from seq = 41 on" in finding.message
-    assert (finding.source.module, finding.op_type) == ("middle", "Tanh")
+    assert (finding.source.module, finding.place.op_type) == ("middle", "Tanh")
     assert finding.source.file.endswith("test_faults.py")
     assert finding.source.line == inspect.getsourcelines(DampsLongInputs.forward)[1] + 1
     assert tuple(finding.witness["x"]) == (1, 41, 6)
@@ -92,7 +92,7 @@ def test_stale_weights(tmp_path, dynamo):
     assert mismatch(path, module, example) is None
     module.middle.weight.data[2] += 0.1
     finding = mismatch(path, module, example)
-    assert (finding.source.module, finding.op_type) == ("middle", "Gemm")
+    assert (finding.source.module, finding.place.op_type) == ("middle", "Gemm")
     assert "other weights" in finding.help
 
 

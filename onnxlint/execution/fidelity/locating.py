@@ -47,7 +47,7 @@ def locate(duel: Duel, case: Case, outputs: list[str], agreeing: Case | None) ->
     layers = tuple(
         (event.node.label, event.snr)
         for event in traces[0].events
-        if event.node and event.is_telling and event.snr > -math.inf
+        if event.node and (event is own or (event.is_telling and event.snr > -math.inf))
     )
     reads_weight = (first := blamed or own) is not None and first.reads_weight
     node = own.node if own else duel.session.model.graph.producers.get(outputs[0])

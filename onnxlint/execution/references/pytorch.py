@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -81,19 +82,20 @@ class ModuleReference(CallableReference):
 @contextmanager
 def _restored(module: Any) -> Iterator[None]:
     """A forward pass may count calls, cache a table or update a buffer, and the module must be left as it was."""
-    tables = [
-        table for part in module.modules() for table in (vars(part), part._buffers) if isinstance(table, dict)
-    ]
-    saved = [dict(table) for table in tables]
-    buffers = [
-        (buffer, buffer._version, buffer.clone()) for buffer in module.buffers() if not buffer.is_inference()
-    ]
+    held = [item for part in module.modules() for item in (vars(part), *vars(part).values())]
+    tables = [(item, dict(item)) for item in held if type(item) in (dict, OrderedDict, defaultdict)]
+    lists = [(item, list(item)) for item in held if type(item) in (list, deque)]
+    tensors = (*module.buffers(), *(item for item in held if sys.modules["torch"].is_tensor(item)))
+    buffers = [(buffer, buffer._version, buffer.clone()) for buffer in tensors if not buffer.is_inference()]
     try:
         yield
     finally:
-        for table, before in zip(tables, saved, strict=True):
+        for table, entries in tables:
             table.clear()
-            table.update(before)
+            table.update(entries)
+        for items, earlier in lists:
+            items.clear()
+            items.extend(earlier)
         for buffer, version, before in buffers:
             if buffer._version != version:
                 buffer.copy_(before)
