@@ -27,6 +27,7 @@ class DampsLongInputs(nn.Module):
 
 class NormalisesPixels(nn.Module):
     def forward(self, x):
+        # The dynamo exporter refuses a branch on data, and this is the usual way around that.
         if not torch.compiler.is_exporting() and x.max() > 20:
             x = x / 255
         return torch.relu(x)
