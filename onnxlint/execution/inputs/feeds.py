@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ def checked_feeds(graph: Graph, given: Any, parameters: Sequence[str] | None = N
 
 def _checked(graph: Graph, feed: Any, parameters: Sequence[str] | None) -> Feed:
     known = {info.name for info in graph.inputs}
+    if hasattr(feed, "columns"):
+        feed = _by_column(graph, feed) or (feed,)
     if parameters is not None and hasattr(feed, "shape"):
         feed = (feed,)
     if isinstance(feed, tuple):
@@ -45,6 +48,21 @@ def _checked(graph: Graph, feed: Any, parameters: Sequence[str] | None) -> Feed:
     inputs = checked_feed(graph, {name: value for name, value in feed.items() if name not in extras})
     arrays = {name: to_numpy(value) for name, value in extras.items() if hasattr(value, "shape")}
     return Feed(inputs, extras | arrays, tuple(feed))
+
+
+def input_name(column: object) -> str:
+    """What scikit-learn's converter calls the input for a column of a data frame."""
+    return re.sub(r"\W", "_", str(column))
+
+
+def _by_column(graph: Graph, frame: Any) -> dict[str, Any]:
+    """Nothing unless the model takes the data frame's columns one by one."""
+    columns = {input_name(column): column for column in frame.columns}
+    return {
+        info.name: to_numpy(frame[columns[input_name(info.name)]]).reshape(-1, *[1] * (len(info.shape or ()) - 1))
+        for info in graph.required_inputs
+        if input_name(info.name) in columns
+    }
 
 
 def _names_in_order(graph: Graph, count: int, parameters: Sequence[str]) -> Sequence[str]:

@@ -54,7 +54,7 @@ def variations(case: Case, *, may_rescale: bool) -> Iterator[Awkward]:
             for name, array in floats.items()
         }
         categories = {name: _each_category(case, name, array) for name, array in free.items()}
-        found["each of its categories"] = {
+        found["set to each known category"] = {
             name: array for name, array in categories.items() if array is not None
         }
     yield from (Awkward(state, changed) for state, changed in found.items() if changed)

@@ -20,6 +20,7 @@ from onnxlint.execution.inputs.feeds import Feed
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.references.base import Reference
 from onnxlint.execution.references.binding import Binding
+from onnxlint.execution.references.estimators import as_function
 from onnxlint.execution.references.onnx_model import ModelReference
 from onnxlint.execution.references.python import CallableReference
 from onnxlint.execution.references.pytorch import ModuleReference, is_module
@@ -54,9 +55,8 @@ def resolved(reference: Any) -> Any:
         return lambda *inputs: reference(list(inputs) if len(inputs) > 1 else inputs[0], training=False)
     if callable(reference):
         return reference
-    methods = [getattr(reference, name) for name in ("predict", "predict_proba") if hasattr(reference, name)]
-    if methods or hasattr(reference, "transform"):
-        return lambda table: [method(table) for method in methods or [reference.transform]]
+    if function := as_function(reference):
+        return function
     raise UsageError(
         f"a reference must be an ONNX model, a torch.nn.Module or a callable, not {type(reference).__name__}"
     )
