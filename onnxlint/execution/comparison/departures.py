@@ -16,7 +16,9 @@ from onnxlint.graph.tensors import Array
 
 _SKETCHED_ELEMENTS = 1 << 14
 _GLANCED_ELEMENTS = 64
-_MASKING = -1e4
+_LARGEST = 1e8
+# A mask's value lies below the first, with nothing between the two. It is replaced by the third.
+_MASKING, _LOWEST_SCORE, _MASKED = -9e3, -1e3, -16
 
 
 @dataclass(eq=False)
@@ -85,7 +87,9 @@ def match(left: Trace, right: Trace, relative: float, least_snr: float | None) -
         )
         for other in (by_size[event.size][index] for index in close):
             assert event.sketch is not None and other.sketch is not None
-            snr = signal_of(event.sketch, other.sketch).snr
+            # An offset that all elements share, as logits may, would hide the loss of all else.
+            offset = other.sketch.mean() if least_snr and other.size > 1 else 0
+            snr = signal_of(event.sketch - offset, other.sketch - offset).snr
             if least_snr is None:
                 agrees = np.allclose(event.sketch, other.sketch, relative, relative * scale_of(other.sketch))
             else:
@@ -146,7 +150,11 @@ def _first_with_its_values(event: Event) -> Event:
 def _sketch(value: Array) -> Array:
     """A large tensor is folded into sums with alternating signs, which keeps memory bounded and every element felt."""
     with np.errstate(all="ignore"):
-        flat = np.clip(np.nan_to_num(value.astype(np.float32).reshape(-1), nan=0), _MASKING, -_MASKING * 1e4)
+        flat = np.clip(np.nan_to_num(value.astype(np.float32).reshape(-1), nan=0), -_LARGEST, _LARGEST)
+    is_masked = flat < _MASKING
+    if is_masked.any() and not (flat[~is_masked] < _LOWEST_SCORE).any():
+        # At its own size it would drown the scores beside it, which would then always agree.
+        flat[is_masked] = _MASKED
     if flat.size <= _SKETCHED_ELEMENTS:
         return flat
     rows = np.pad(flat, (0, -flat.size % _SKETCHED_ELEMENTS)).reshape(-1, _SKETCHED_ELEMENTS)

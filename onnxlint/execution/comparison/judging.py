@@ -154,6 +154,7 @@ def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Jud
         if (pair.is_real or not standard.is_quantized) and name in pair.actual and name in pair.reference
     ]
     hits: list[bool] = []
+    is_unlike = False
     for pair in counted:
         actual, reference = comparable(name, pair)
         if (
@@ -163,8 +164,10 @@ def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Jud
         ):
             left, right = signal.predictions(actual), signal.predictions(reference)
             hits += [] if left is None or right is None else (left == right).tolist()
+            is_unlike = is_unlike or signal.ranks_otherwise(actual, reference)
     assert standard.floors is not None
-    if len(hits) < standard.floors.fewest_samples or np.mean(hits) >= standard.floors.top1:
+    # Among few samples, a prediction may change by chance, unless its scores are unlike altogether.
+    if len(hits) < (1 if is_unlike else standard.floors.fewest_samples) or np.mean(hits) >= standard.floors.top1:
         return None
     text = f"agrees in {sum(hits):,} of {len(hits):,} top-1 predictions, below {standard.floors.top1:.0%}"
     return Judged(Verdict(Difference(text, 1.0)), counted[0])

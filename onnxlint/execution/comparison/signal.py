@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxlint.execution.comparison.differences import is_float
 from onnxlint.graph.tensors import Array
 
 # Below this a value masks, whatever its size.
 _MASKING = -1e4
+# Measured on a ResNet-18 in int8: from 0.9 up if it is calibrated well, and at most 0.42 if on raw pixels.
+_LEAST_CORRELATION = 0.6
+_FEWEST_CLASSES = 8
 
 
 class Floors(NamedTuple):
@@ -66,3 +70,11 @@ def predictions(output: Array) -> Array | None:
     if output.dtype.kind in "biuO":
         return output.reshape(-1)
     return output.argmax(-1).reshape(-1) if output.ndim == 2 and output.shape[-1] > 1 else None
+
+
+def ranks_otherwise(actual: Array, reference: Array) -> bool:
+    """Whether scores have next to nothing in common but their level, which alone can make for a high cosine."""
+    if reference.ndim != 2 or reference.shape[1] < _FEWEST_CLASSES or not is_float(reference):
+        return False
+    left, right = (array - array.mean(1, np.float64, keepdims=True) for array in (actual, reference))
+    return signal_of(left, right).cosine < _LEAST_CORRELATION

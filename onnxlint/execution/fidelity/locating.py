@@ -6,12 +6,14 @@ import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from onnxlint.dataflow.flow import DataFlow
 from onnxlint.execution.comparison.departures import Event, Trace, first_departures, match, unmatched
 from onnxlint.execution.comparison.onnx_traces import trace_of
 from onnxlint.execution.fidelity.duel import Duel
 from onnxlint.execution.inputs.exploration import Case
 from onnxlint.execution.session import Run
 from onnxlint.graph import Node, Source
+from onnxlint.inference.traits import Trait
 
 # A departure is smaller where it begins than where it is noticed.
 _STRICTER = 5
@@ -29,7 +31,7 @@ def locate(duel: Duel, case: Case, outputs: list[str], agreeing: Case | None) ->
     """A case that agrees shows which tensors have no counterpart in any case."""
     traces = _matched(duel, case, outputs)
     if traces is None:
-        return Location(duel.session.model.graph.producers.get(outputs[0]))
+        return Location(_maker_of(duel, outputs[0]))
     sound = _matched(duel, agreeing, outputs) if agreeing is not None else None
     benign: list[set[Hashable] | None] = [unmatched(trace) for trace in sound] if sound else [None, None]
     ours, theirs = (
@@ -50,8 +52,16 @@ def locate(duel: Duel, case: Case, outputs: list[str], agreeing: Case | None) ->
         if event.node and (event is own or (event.is_telling and event.snr > -math.inf))
     )
     reads_weight = (first := blamed or own) is not None and first.reads_weight
-    node = own.node if own else duel.session.model.graph.producers.get(outputs[0])
+    node = own.node if own else _maker_of(duel, outputs[0])
     return Location(node, source, reads_weight, layers if duel.standard.floors else ())
+
+
+def _maker_of(duel: Duel, output: str) -> Node | None:
+    """The last node that computes an output, and does not merely hand it on."""
+    inference = duel.session.analysis.inference
+    facts = inference.main.facts.get(output)
+    step = facts and DataFlow(inference).source_of(facts, Trait.COPIES, "Cast", "ai.onnx.ml.ZipMap").step
+    return step.node if step and step.scope is inference.main else duel.session.model.graph.producers.get(output)
 
 
 def _matched(duel: Duel, case: Case, outputs: list[str]) -> tuple[Trace, Trace] | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,10 +16,9 @@ from onnxlint.errors import UsageError
 from onnxlint.execution.comparison.differences import is_float
 from onnxlint.execution.comparison.judging import Pair, Standard, comparable, is_real, judged
 from onnxlint.execution.comparison.signal import signal_of
-from onnxlint.execution.failures import explained, witness_of
+from onnxlint.execution.fidelity.diagnosis import diagnosed
 from onnxlint.execution.fidelity.duel import Duel, Outcome, Result, outcome_of
-from onnxlint.execution.fidelity.locating import Location, locate
-from onnxlint.execution.fidelity.results import Cause, Fidelity, Infidelity
+from onnxlint.execution.fidelity.results import Cause, Fidelity
 from onnxlint.execution.fidelity.saving import save_inputs
 from onnxlint.execution.fidelity.shrinking import Maker, Shrinker
 from onnxlint.execution.inputs.awkward import Awkward
@@ -26,7 +26,7 @@ from onnxlint.execution.inputs.exploration import Case, Explorer
 from onnxlint.execution.inputs.feeds import Feed
 from onnxlint.execution.inputs.variations import is_classical, variations, varied
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import CannotRun, RuntimeFailure
+from onnxlint.execution.process import CannotRun
 from onnxlint.execution.references.base import Reference, Refused
 from onnxlint.execution.session import Run, Session
 from onnxlint.text import format_bytes
@@ -35,6 +35,7 @@ _OTHER_SEEDS = (1, 2)
 _ROOMY_BATCH, _ROOMY_LENGTH, _ROWS_OF_A_TABLE = 2, 8, 256
 # Attention takes four times as long at twice the length.
 _SLOWDOWN = 4
+_QUICK_SECONDS = 0.25
 
 
 def examine_fidelity(
@@ -106,7 +107,7 @@ class _Search:
             return False
         batch = _ROWS_OF_A_TABLE if is_classical(first) else _ROOMY_BATCH
         roomy = {
-            name: max(explorer.start[name], batch if axis.is_batch else _ROOMY_LENGTH)
+            name: batch if axis.is_batch else max(explorer.start[name], _ROOMY_LENGTH)
             for name, axis in explorer.axes.items()
         }
         for seed in _OTHER_SEEDS:
@@ -163,30 +164,49 @@ class _Search:
                 self._report(witness, cause=Cause.SIZE, along=along)
             return outcome.is_fault
 
-        for name, size in explorer.nearby_sizes():
+        # A slow model must not spend all its time near the example.
+        nearby, half = deque(explorer.nearby_sizes()), (self._deadline - time.monotonic()) / 2
+
+        def shows_fault_nearby(sparing: float) -> bool:
+            while nearby and self._has_time(sparing):
+                name, size = nearby.popleft()
+                if shows_fault(name, explorer.at(explorer.batches(_ROOMY_BATCH) | {name: size})):
+                    return True
+            return False
+
+        if shows_fault_nearby(half) or self._grows_to_a_fault(explorer, shows_fault) or shows_fault_nearby(0):
+            return
+        if nearby:
+            self.fidelity.limitations.append(
+                f"not all sizes near the example were tried within {self._options.budget:g} s"
+            )
+        for name, shapes in explorer.refused_shapes():
             if not self._has_time():
                 self.fidelity.limitations.append(
-                    f"not all sizes near the example were tried within {self._options.budget:g} s"
+                    f"sizes that the model refuses were not all tried within {self._options.budget:g} s"
                 )
-                break
-            if shows_fault(name, explorer.at({name: size})):
                 return
+            if shows_fault(name, explorer.with_shapes(shapes)):
+                return
+
+    def _grows_to_a_fault(self, explorer: Explorer, shows_fault: Callable[[str, Case | None], bool]) -> bool:
+        """The axis whose last run was quickest goes next. A batch seldom hides a fault, so it waits for the others."""
         growing = {name: explorer.growing_sizes(name) for name in explorer.axes}
         seconds = dict.fromkeys(growing, 0.0)
         while growing:
-            name = min(growing, key=seconds.__getitem__)
+            name = min(growing, key=lambda name: (explorer.axes[name].is_batch, seconds[name]))
             size, began = next(growing[name], 0), time.monotonic()
-            case = explorer.at({name: size}) if size and self._has_time(_SLOWDOWN * seconds[name]) else None
+            batches = explorer.batches(_ROOMY_BATCH if seconds[name] < _QUICK_SECONDS else 1)
+            has_time = size and self._has_time(_SLOWDOWN * seconds[name])
+            case = explorer.at(batches | {name: size}) if has_time else None
             if shows_fault(name, case):
-                return
+                return True
             seconds[name] = time.monotonic() - began
             if case is None or case.point[name] < size:
                 del growing[name]
                 if case is None and size:
                     self._not_reached(name, size)
-        for name, shapes in explorer.refused_shapes():
-            if self._has_time() and shows_fault(name, explorer.with_shapes(shapes)):
-                return
+        return False
 
     def _not_reached(self, name: str, size: int) -> None:
         budget = f"{self._options.budget:g} s and {format_bytes(limits.RUN_BYTES)}"
@@ -236,47 +256,10 @@ class _Search:
             fidelity.left_out.setdefault(name, "has no counterpart among the reference's results")
 
     def _report(self, fault: Outcome, *, cause: Cause | None = None, **evidence: Any) -> None:
-        duel, case, differences = self._duel, fault.case, fault.differences
-        refusal = None
-        if isinstance(fault.failure, RuntimeFailure):
-            failure = explained(duel.session, case.trial, duel.provider, duel.own_inputs(case), fault.failure)
-            location, refusal, cause = Location(failure.node), failure.reason, Cause.REFUSAL
-        else:
-            location = self._located(fault.found_at or case, list(differences))
-        if self._options.save_inputs is not None:
-            save_inputs(self._options.save_inputs, case.inputs)
-        self.fidelity.mismatch = Infidelity(
-            provider=duel.provider,
-            node=location.node,
-            inputs=witness_of(case.trial),
-            noun=duel.reference.noun,
-            outputs=differences,
-            cause=cause or self._cause_of_any_difference(fault, location),
-            refusal=refusal,
-            source=location.source,
-            layers=location.layers,
-            saved_to=None if self._options.save_inputs is None else os.fspath(self._options.save_inputs),
-            **evidence,
+        path = self._options.save_inputs
+        if path is not None:
+            save_inputs(path, fault.case.inputs)
+        self.fidelity.mismatch, limitations = diagnosed(
+            self._duel, fault, self._agreeing, cause, saved_to=path and os.fspath(path), **evidence
         )
-
-    def _located(self, case: Case, outputs: list[str]) -> Location:
-        try:
-            return locate(self._duel, case, outputs, self._agreeing)
-        except (RuntimeFailure, Refused) as error:
-            self.fidelity.limitations.append(f"the difference could not be traced to a node: {error}")
-            return Location()
-
-    def _cause_of_any_difference(self, fault: Outcome, location: Location) -> Cause:
-        duel = self._duel
-        pair = next(pair for verdict, pair in fault.verdicts.values() if verdict.difference)
-        try:
-            in_order = duel.reference.run_in_order(fault.case.inputs)
-        except Refused:
-            in_order = None
-        if in_order and not any(
-            duel.standard.difference(pair.actual[name], value) for name, value in in_order.items()
-        ):
-            return Cause.INPUT_ORDER
-        if duel.standard.floors is not None:
-            return Cause.PRECISION
-        return Cause.WEIGHTS if location.reads_weight else Cause.OPERATION
+        self.fidelity.limitations += limitations

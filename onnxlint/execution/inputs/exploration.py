@@ -25,6 +25,7 @@ from onnxlint.graph.tensors import Array
 from onnxlint.inference.inputs import Axis
 
 _SMALL_SIZES = (2, 3, 5, 8, 13)
+_SMALL_BATCH = 3
 _FURTHEST = {"batch": 32, "side": 2048, "other": 4096}
 _PARAMETER_ELEMENTS = 8
 _FEWEST_ROWS = 4
@@ -65,6 +66,12 @@ class Explorer:
         )
         return None if shapes is None else self.with_shapes(shapes, seed)
 
+    def batches(self, most: int) -> dict[str, int]:
+        """The example's batch sizes, cut down as far as the ranges allow, which saves time for other things."""
+        return {
+            name: max(axis.lowest, min(self.start[name], most)) for name, axis in self.axes.items() if axis.is_batch
+        }
+
     def with_shapes(self, shapes: Mapping[str, tuple[int, ...]], seed: int = 0) -> Case | None:
         example = self._example
         shapes = {**example.shapes, **shapes}
@@ -87,9 +94,15 @@ class Explorer:
 
     def nearby_sizes(self) -> Iterator[tuple[str, int]]:
         """Odd and even, either side of the example, and down to the smallest."""
+        yield from ((name, max(axis.lowest, 1)) for name, axis in self.axes.items() if axis.is_batch)
         for offset in (1, -1):
             yield from ((name, size + offset) for name, size in self.start.items())
-        yield from ((name, size) for size in _SMALL_SIZES for name in self.axes)
+        yield from (
+            (name, size)
+            for size in _SMALL_SIZES
+            for name, axis in self.axes.items()
+            if not axis.is_batch or size <= _SMALL_BATCH
+        )
         yield from ((name, size * 3 // 2) for name, size in self.start.items())
         yield from ((name, size // 2) for name, size in self.start.items())
         yield from ((name, axis.lowest) for name, axis in self.axes.items())
@@ -99,6 +112,8 @@ class Explorer:
         axis, inputs = self.axes[name], self._analysis.inference.inputs
         kind = "batch" if axis.is_batch else "side" if inputs.is_image_side(axis) else "other"
         top, size = axis.highest or max(_FURTHEST[kind], 2 * self.start[name]), max(self.start[name], 1)
+        # What lies below this is near enough to the small sizes.
+        size = size if axis.is_batch or top <= 2 * _SMALL_SIZES[-1] else max(size, _SMALL_SIZES[-1])
         while size < top:
             size = min(2 * size, top)
             yield size

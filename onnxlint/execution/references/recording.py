@@ -83,15 +83,19 @@ class Recorder:
 
     def _add(self, place: tuple[object, ...], tensor: Any, parents: list[Event], **more: Any) -> Event:
         self._occurrences[place] += 1
-        is_plain = tensor.layout == self._torch.strided and not (
-            tensor.is_complex() or tensor.is_quantized or tensor.is_nested or tensor.is_meta
-        )
-        event = event_for(
-            (*place, self._occurrences[place]), to_numpy(tensor) if is_plain else None, parents, **more
-        )
+        value = to_numpy(tensor) if self._is_readable(tensor) else None
+        event = event_for((*place, self._occurrences[place]), value, parents, **more)
         self.trace.events.append(event)
         self._events[id(tensor)] = weakref.ref(tensor), event
         return event
+
+    def _is_readable(self, tensor: Any) -> bool:
+        """Under `vmap`, with which transformers builds its masks, a tensor has no values of its own."""
+        return (
+            self._torch._C._functorch.peek_interpreter_stack() is None
+            and tensor.layout == self._torch.strided
+            and not (tensor.is_complex() or tensor.is_quantized or tensor.is_nested or tensor.is_meta)
+        )
 
     def _tensors_in(self, value: Any) -> Iterator[Any]:
         if isinstance(value, self._torch.Tensor):
