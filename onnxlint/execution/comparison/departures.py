@@ -16,6 +16,7 @@ from onnxlint.graph.tensors import Array
 
 _SKETCHED_ELEMENTS = 1 << 14
 _GLANCED_ELEMENTS = 64
+_NEAREST = 3
 _LARGEST = 1e8
 # A mask's value lies below the first, with nothing between the two. It is replaced by the third.
 _MASKING, _LOWEST_SCORE, _MASKED = -9e3, -1e3, -16
@@ -82,9 +83,9 @@ def match(left: Trace, right: Trace, relative: float, least_snr: float | None) -
     for event in (event for event in left.events if event.sketch is not None and event.size in by_size):
         glance = _glance(event)
         errors = np.linalg.norm(glances[event.size] - glance, axis=1)
-        close = np.flatnonzero(
-            errors <= max(2 * errors.min(), (0.3 if least_snr else 100 * relative) * np.linalg.norm(glance))
-        )
+        is_close = errors <= (0.3 if least_snr else 100 * relative) * np.linalg.norm(glance)
+        # Of those that are far off, only the nearest few can set the ratio. All would make this quadratic.
+        close = np.union1d(np.flatnonzero(is_close), np.argsort(errors)[:_NEAREST])
         for other in (by_size[event.size][index] for index in close):
             assert event.sketch is not None and other.sketch is not None
             # An offset that all elements share, as logits may, would hide the loss of all else.
@@ -150,15 +151,25 @@ def _first_with_its_values(event: Event) -> Event:
 def _sketch(value: Array) -> Array:
     """A large tensor is folded into sums with alternating signs, which keeps memory bounded and every element felt."""
     with np.errstate(all="ignore"):
-        flat = np.clip(np.nan_to_num(value.astype(np.float32).reshape(-1), nan=0), -_LARGEST, _LARGEST)
-    is_masked = flat < _MASKING
-    if is_masked.any() and not (flat[~is_masked] < _LOWEST_SCORE).any():
-        # At its own size it would drown the scores beside it, which would then always agree.
-        flat[is_masked] = _MASKED
+        flat = value.astype(np.float32, copy=False).reshape(-1)
+    if flat.size and not (flat.min() >= _MASKING and flat.max() <= _LARGEST):
+        flat = _tamed(flat)
     if flat.size <= _SKETCHED_ELEMENTS:
-        return flat
-    rows = np.pad(flat, (0, -flat.size % _SKETCHED_ELEMENTS)).reshape(-1, _SKETCHED_ELEMENTS)
-    return np.asarray(rows[::2].sum(0) - rows[1::2].sum(0))
+        return flat.copy()
+    whole = flat.size - flat.size % _SKETCHED_ELEMENTS
+    rows = flat[:whole].reshape(-1, _SKETCHED_ELEMENTS)
+    sketch: Array = rows[::2].sum(0) - rows[1::2].sum(0)
+    sketch[: flat.size - whole] += flat[whole:] * (-1) ** len(rows)
+    return sketch
+
+
+def _tamed(flat: Array) -> Array:
+    flat = np.clip(np.nan_to_num(flat, nan=0), -_LARGEST, _LARGEST)
+    is_masked = flat < _MASKING
+    if not (flat[~is_masked] < _LOWEST_SCORE).any():
+        # At its own size a mask would drown the scores beside it, which would then always agree.
+        flat[is_masked] = _MASKED
+    return flat
 
 
 def _glance(event: Event) -> Array:

@@ -167,7 +167,10 @@ def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Jud
             is_unlike = is_unlike or signal.ranks_otherwise(actual, reference)
     assert standard.floors is not None
     # Among few samples, a prediction may change by chance, unless its scores are unlike altogether.
-    if len(hits) < (1 if is_unlike else standard.floors.fewest_samples) or np.mean(hits) >= standard.floors.top1:
+    if (
+        len(hits) < (1 if is_unlike else standard.floors.fewest_samples)
+        or np.mean(hits) >= standard.floors.top1
+    ):
         return None
     text = f"agrees in {sum(hits):,} of {len(hits):,} top-1 predictions, below {standard.floors.top1:.0%}"
     return Judged(Verdict(Difference(text, 1.0)), counted[0])

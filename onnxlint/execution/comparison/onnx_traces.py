@@ -32,7 +32,9 @@ def trace_of(session: Session, run: Run, outputs: list[str]) -> Trace:
                 item.dtype in dtypes.FLOATS or item.dtype in ("int8", "uint8") for item in weights
             )
             for name in (name for name in node.outputs if name in values):
-                value = _decoded(values[name], facts[name], flow, constants) if name in facts else values[name]
+                value = (
+                    _decoded(values[name], facts[name], flow, constants) if name in facts else values[name]
+                )
                 events[name] = event_for(
                     name, value, parents, reads_weight=reads_weight, node=node, source=source_of(node)
                 )
@@ -50,4 +52,6 @@ def _decoded(value: Any, facts: Facts, flow: DataFlow, constants: Constants) -> 
     scale, *zero = (constants.array(item) for item in step.inputs[written.position :][:2] if item is not None)
     if any(item is None or item.size != 1 for item in (scale, *zero)):
         return value
-    return (value.astype(np.float32) - np.float32(np.sum(zero, dtype=np.float32))) * np.asarray(scale, np.float32).item()
+    return (value.astype(np.float32) - np.float32(np.sum(zero, dtype=np.float32))) * np.asarray(
+        scale, np.float32
+    ).item()

@@ -61,7 +61,9 @@ def _maker_of(duel: Duel, output: str) -> Node | None:
     inference = duel.session.analysis.inference
     facts = inference.main.facts.get(output)
     step = facts and DataFlow(inference).source_of(facts, Trait.COPIES, "Cast", "ai.onnx.ml.ZipMap").step
-    return step.node if step and step.scope is inference.main else duel.session.model.graph.producers.get(output)
+    return (
+        step.node if step and step.scope is inference.main else duel.session.model.graph.producers.get(output)
+    )
 
 
 def _matched(duel: Duel, case: Case, outputs: list[str]) -> tuple[Trace, Trace] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping
 
@@ -14,6 +15,7 @@ Maker = Callable[[Mapping[str, int]], Case | None]
 
 # One element leaves most operators nothing to show.
 _SMALLEST_TELLING = 2
+_ENOUGH_TO_TRACE = 1 << 14
 
 
 class Shrinker:
@@ -36,6 +38,7 @@ class Shrinker:
                     and outcome.case.point[name] < fault.case.point[name]
                 ):
                     fault = outcome
+                    found_at = fault.case if _elements_of(fault.case) >= _ENOUGH_TO_TRACE else found_at
                     break
                 size = max(2 * size, 1)
         return fault._replace(found_at=found_at)
@@ -68,3 +71,7 @@ class Shrinker:
     def _at(self, point: Mapping[str, int]) -> Outcome | None:
         case = self._make(point) if time.monotonic() < self._deadline else None
         return None if case is None else self._duel.at(case)
+
+
+def _elements_of(case: Case) -> int:
+    return sum(map(math.prod, case.trial.shapes.values()))

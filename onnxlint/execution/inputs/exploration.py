@@ -69,7 +69,9 @@ class Explorer:
     def batches(self, most: int) -> dict[str, int]:
         """The example's batch sizes, cut down as far as the ranges allow, which saves time for other things."""
         return {
-            name: max(axis.lowest, min(self.start[name], most)) for name, axis in self.axes.items() if axis.is_batch
+            name: max(axis.lowest, min(self.start[name], most))
+            for name, axis in self.axes.items()
+            if axis.is_batch
         }
 
     def with_shapes(self, shapes: Mapping[str, tuple[int, ...]], seed: int = 0) -> Case | None:

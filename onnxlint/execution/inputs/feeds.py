@@ -59,7 +59,9 @@ def _by_column(graph: Graph, frame: Any) -> dict[str, Any]:
     """Nothing unless the model takes the data frame's columns one by one."""
     columns = {input_name(column): column for column in frame.columns}
     return {
-        info.name: to_numpy(frame[columns[input_name(info.name)]]).reshape(-1, *[1] * (len(info.shape or ()) - 1))
+        info.name: to_numpy(frame[columns[input_name(info.name)]]).reshape(
+            -1, *[1] * (len(info.shape or ()) - 1)
+        )
         for info in graph.required_inputs
         if input_name(info.name) in columns
     }

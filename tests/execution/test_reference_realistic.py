@@ -1,0 +1,90 @@
+"""References as real conversions meet them: slow models, quantized classifiers, and scikit-learn's estimators."""
+
+import sys
+import time
+from types import SimpleNamespace
+
+import numpy as np
+
+import onnxlint
+from onnxlint.engine.examples import build_model
+from onnxlint.execution.fidelity import search
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((1, 16)).astype(np.float32)
+CODES = RANDOM.integers(-100, 100, (16, 64)).astype(np.int8)
+LOGITS = "g (float[1, 16] x) => (float[1, 64] y) <float level = {-30}"
+FLOAT = build_model(
+    LOGITS + "> { a = MatMul(x, w)\n y = Add(a, level) }", weights={"w": CODES.astype(np.float32) / 200}
+)
+TABLE = build_model("""
+    g (float[n, 1] net_pay, float[n, 1] age) => (float[n, 1] y) {
+        [subtract] difference = Sub(net_pay, age)
+        [handed_on] y = Identity(difference)
+    }
+""")
+COLUMNS = {"net_pay": X.T, "age": X.T[::-1] + 1}
+
+
+def quantized(first=0.03, second=0.05):
+    """In the form that holds codes from end to end."""
+    scales = f"float sx = {{{first}}}, float sw = {{0.005}}, float sa = {{{second}}}, int8 zero = {{0}}"
+    body = """{
+        [narrow] q = QuantizeLinear(x, sx, zero)
+        [product] p = QLinearMatMul(q, sx, zero, w, sw, zero, sa, zero)
+        [flat] f = Flatten(p)
+        [widen] a = DequantizeLinear(f, sa, zero)
+        y = Add(a, level)
+    }"""
+    return build_model(f"{LOGITS}, {scales}> {body}", weights={"w": CODES})
+
+
+def mismatch(model, reference, feed, **arguments):
+    report = onnxlint.lint(model, reference=reference, feed=feed, **arguments)
+    assert report.complete, str(report)
+    return next((item for item in report.findings if item.rule == "reference-mismatch"), None)
+
+
+def test_a_level_that_all_logits_share_does_not_pass_for_signal():
+    assert mismatch(quantized(), FLOAT, {"x": X}) is None
+    found = mismatch(quantized(first=30), FLOAT, {"x": X})
+    assert found.node == "narrow"
+    assert any("0 of 1 top-1" in note for note in found.notes)
+
+
+def test_the_loss_is_found_among_codes():
+    assert mismatch(quantized(second=30), FLOAT, {"x": X}).node == "product"
+
+
+def test_a_slow_model_still_gets_to_long_inputs(monkeypatch):
+    calls = []
+
+    def reference(x):
+        calls.append(x.shape)
+        return np.maximum(x, 0) * (2 if x.shape[1] > 40 else 1)
+
+    monkeypatch.setattr(
+        search, "time", SimpleNamespace(monotonic=lambda: time.monotonic() / 1e3 + len(calls))
+    )
+    model = build_model("g (float[batch, seq] x) => (float[batch, seq] y) { y = Relu(x) }")
+    assert "from seq = 41 on" in mismatch(model, reference, {"x": X.repeat(8, 0)}, budget=17).message
+
+
+class Frame(dict):
+    """As much of a data frame as is used."""
+
+    columns = property(list)
+
+
+def test_an_estimator_gets_several_inputs_as_one_table():
+    assert mismatch(TABLE, SimpleNamespace(predict=lambda table: table[:, 0] - table[:, 1]), COLUMNS) is None
+    found = mismatch(TABLE, SimpleNamespace(predict=lambda table: table[:, 1] - table[:, 0]), COLUMNS)
+    assert found.node == "subtract"
+
+
+def test_an_estimator_that_knows_its_columns_gets_them_by_name(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", SimpleNamespace(DataFrame=Frame))
+    estimator = SimpleNamespace(
+        feature_names_in_=["age", "net pay"], predict=lambda frame: frame["net pay"] - frame["age"]
+    )
+    assert mismatch(TABLE, estimator, Frame({"age": X[0], "net pay": X[0] * 3, "label": X[0]})) is None
