@@ -171,7 +171,7 @@ def test_a_quantized_model_is_judged_by_its_signal_on_real_inputs():
     assert not mismatch(layers(QUANTIZED), layers(), feed=feed)
     assert mismatch(layers(QUANTIZED), layers(), feed=feed, min_cosine=0.9999999)
     found = mismatch(layers(QUANTIZED, scale=1.9), layers(), feed=feed)
-    assert found.node == "widen"
+    assert found.node == "narrow"
     assert dict(found.layer_signals)["act"] > 60 > dict(found.layer_signals)["widen"]
     made_up = onnxlint.lint(layers(QUANTIZED, scale=1.9), reference=layers())
     assert not [item for item in made_up.findings if item.severity == "error"]

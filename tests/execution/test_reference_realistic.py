@@ -88,3 +88,12 @@ def test_an_estimator_that_knows_its_columns_gets_them_by_name(monkeypatch):
         feature_names_in_=["age", "net pay"], predict=lambda frame: frame["net pay"] - frame["age"]
     )
     assert mismatch(TABLE, estimator, Frame({"age": X[0], "net pay": X[0] * 3, "label": X[0]})) is None
+
+
+def test_the_mask_of_an_image_is_padded_too():
+    model = build_model(
+        "g (float[n, h, w] x, float[n, h, w] pixel_mask) => (float[n, h, w] y) { y = Relu(x) }"
+    )
+    feed = {"x": X.reshape(1, 4, 4), "pixel_mask": np.ones((1, 4, 4), np.float32)}
+    found = mismatch(model, lambda x, pixel_mask: np.maximum(x, 0) * pixel_mask, feed)
+    assert found.message.endswith("when `pixel_mask` is padded on the right")

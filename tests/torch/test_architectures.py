@@ -29,7 +29,7 @@ class Attention(nn.Module):
 
 def exported(module, path, x):
     torch.onnx.export(
-        module.eval(), (x,), path, input_names=["x"], dynamic_axes={"x": {0: "batch"}}, dynamo=False
+        module.eval(), (x,), path, input_names=["x"], dynamic_axes={"x": {0: "batch", 1: "seq"}}, dynamo=False
     )
     return path
 
@@ -60,3 +60,21 @@ def test_a_mask_does_not_hide_the_scores_beside_it(tmp_path):
     module.key.weight.data *= 1.02
     (found,) = mismatches(path, module, x)
     assert (found.source.module, found.node) == ("key", "/key/MatMul")
+
+
+class Positioned(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.positions = nn.Embedding(32, 16)
+
+    def forward(self, x):
+        return (x + self.positions(torch.arange(x.shape[1]))).tanh()
+
+
+def test_stale_position_embeddings_are_blamed_though_they_read_no_input(tmp_path):
+    module, x = Positioned(), torch.randn(2, 6, 16)
+    path = exported(module, tmp_path / "m.onnx", x)
+    module.positions.weight.data *= 1.1
+    (found,) = mismatches(path, module, x)
+    assert (found.source.module, found.node) == ("positions", "/positions/Gather")
+    assert "other weights" in found.help

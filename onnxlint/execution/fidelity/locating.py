@@ -42,6 +42,7 @@ def locate(duel: Duel, case: Case, outputs: list[str], agreeing: Case | None) ->
     own = _start_of(own) if own and blamed is None else own
     source = own.source if own else None
     if blamed is not None and not _adds_operations(own, blamed, traces[1]):
+        blamed = _table_behind(blamed) or blamed
         source = blamed.source
         own = next((event for event in ours if _is_within(event, blamed)), None) or _nearest(
             traces[0], blamed, own
@@ -92,6 +93,17 @@ def _start_of(event: Event) -> Event:
     return event
 
 
+def _table_behind(event: Event) -> Event | None:
+    """What another module made of its weights alone, as position embeddings are, if that has no counterpart."""
+    module = event.source and event.source.module
+    while not event.reads_weight:
+        unmatched_tables = (p for p in event.parents if p.from_floats and not p.from_input and not p.agrees)
+        if (earlier := next(unmatched_tables, None)) is None:
+            return None
+        event = earlier
+    return event if event.source and event.source.module != module else None
+
+
 def _adds_operations(own: Event | None, blamed: Event, trace: Trace) -> bool:
     """Whether the model departs within a module that had returned before the reference shows any departure."""
     module = own.source.module if own and own.source else None
@@ -108,6 +120,10 @@ def _is_within(event: Event, blamed: Event) -> bool:
 
 def _nearest(trace: Trace, blamed: Event, otherwise: Event | None) -> Event | None:
     within = [
-        event for event in trace.events if event.node and event.is_activation and _is_within(event, blamed)
+        event
+        for event in trace.events
+        if event.node
+        and (event.is_activation if blamed.from_input else event.from_floats)
+        and _is_within(event, blamed)
     ]
     return next((event for event in within if not event.agrees), None) or otherwise

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,7 +31,8 @@ from onnxlint.execution.references.base import Reference, Refused
 from onnxlint.execution.session import Run, Session
 from onnxlint.text import format_bytes
 
-_OTHER_SEEDS = (1, 2)
+# The share of the budget that must be left for each seed to be tried.
+_SHARES_BY_SEED = {1: 0.0, 2: 0.9}
 _ROOMY_BATCH, _ROOMY_LENGTH, _ROWS_OF_A_TABLE = 2, 8, 256
 # Attention takes four times as long at twice the length.
 _SLOWDOWN = 4
@@ -54,6 +55,7 @@ class _Search:
         self._options = options
         self._agreeing: Case | None = None
         self._deadline = 0.0
+        self._tried: set[tuple[int, ...]] = set()
 
     def carry_out(self, runs: Sequence[Run], feeds: Sequence[Feed]) -> None:
         is_fed = bool(feeds[0].inputs)
@@ -61,6 +63,7 @@ class _Search:
         example, outcome = self._on_examples(runs, feeds)
         explorer = Explorer(self._duel.session.analysis, example.trial, example.inputs)
         outcome = outcome._replace(case=outcome.case._replace(point=explorer.start))
+        self._tried.add(tuple(explorer.start.values()))
         self._deadline = time.monotonic() + self._options.budget
         if self._is_fault(outcome):
             # A quantized model is at fault only on real inputs, so those stay the witness.
@@ -110,8 +113,15 @@ class _Search:
             name: batch if axis.is_batch else max(explorer.start[name], _ROOMY_LENGTH)
             for name, axis in explorer.axes.items()
         }
-        for seed in _OTHER_SEEDS:
-            if self._has_time() and self._shows_fault(explorer, partial(explorer.at, seed=seed), {}, None):
+        for seed, share in _SHARES_BY_SEED.items():
+            make_anew = partial(explorer.at, seed=seed)
+            if self._has_time(share * self._options.budget) and self._shows_fault(
+                explorer, make_anew, {}, None
+            ):
+                return True
+        # A single sample is the commonest input of all, so even a slow model must get to it.
+        for name, size in explorer.batches(1).items():
+            if self._has_time() and self._shows_fault_along(explorer, name, explorer.at({name: size})):
                 return True
         base = explorer.at(roomy)
         if base is None or (base.point != explorer.start and self._duel.at(base).result != Result.AGREE):
@@ -150,20 +160,19 @@ class _Search:
         self.fidelity.variations += [variation] if variation and outcome.result == Result.AGREE else []
         return False
 
+    def _shows_fault_along(self, explorer: Explorer, name: str, case: Case | None) -> bool:
+        if case is None or tuple(case.point.values()) in self._tried:
+            return False
+        self._tried.add(tuple(case.point.values()))
+        outcome = self._duel.at(case)
+        if self._is_fault(outcome):
+            agreeing = self.fidelity.sizes.get(name, set())
+            witness, along = self._shrinker(explorer, explorer.at).along(outcome, name, agreeing)
+            self._report(witness, cause=Cause.SIZE, along=along)
+        return outcome.is_fault
+
     def _other_sizes(self, explorer: Explorer) -> None:
-        tried = {tuple(explorer.start.values())}
-
-        def shows_fault(name: str, case: Case | None) -> bool:
-            if case is None or tuple(case.point.values()) in tried:
-                return False
-            tried.add(tuple(case.point.values()))
-            outcome = self._duel.at(case)
-            if self._is_fault(outcome):
-                agreeing = self.fidelity.sizes.get(name, set())
-                witness, along = self._shrinker(explorer, explorer.at).along(outcome, name, agreeing)
-                self._report(witness, cause=Cause.SIZE, along=along)
-            return outcome.is_fault
-
+        shows_fault = partial(self._shows_fault_along, explorer)
         # A slow model must not spend all its time near the example.
         nearby, half = deque(explorer.nearby_sizes()), (self._deadline - time.monotonic()) / 2
 
@@ -174,7 +183,7 @@ class _Search:
                     return True
             return False
 
-        if shows_fault_nearby(half) or self._grows_to_a_fault(explorer, shows_fault) or shows_fault_nearby(0):
+        if shows_fault_nearby(half) or self._grows_to_a_fault(explorer) or shows_fault_nearby(0):
             return
         if nearby:
             self.fidelity.limitations.append(
@@ -189,7 +198,7 @@ class _Search:
             if shows_fault(name, explorer.with_shapes(shapes)):
                 return
 
-    def _grows_to_a_fault(self, explorer: Explorer, shows_fault: Callable[[str, Case | None], bool]) -> bool:
+    def _grows_to_a_fault(self, explorer: Explorer) -> bool:
         """The axis whose last run was quickest goes next. A batch seldom hides a fault, so it waits for the others."""
         growing = {name: explorer.growing_sizes(name) for name in explorer.axes}
         seconds = dict.fromkeys(growing, 0.0)
@@ -199,7 +208,7 @@ class _Search:
             batches = explorer.batches(_ROOMY_BATCH if seconds[name] < _QUICK_SECONDS else 1)
             has_time = size and self._has_time(_SLOWDOWN * seconds[name])
             case = explorer.at(batches | {name: size}) if has_time else None
-            if shows_fault(name, case):
+            if self._shows_fault_along(explorer, name, case):
                 return True
             seconds[name] = time.monotonic() - began
             if case is None or case.point[name] < size:

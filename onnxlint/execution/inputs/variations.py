@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxlint.dataflow.ordinary import role_of
+from onnxlint.dataflow.ordinary import Role, role_of
 from onnxlint.dataflow.uses import uses_of
 from onnxlint.execution.inputs.arrays import type_name
 from onnxlint.execution.inputs.awkward import SILENT, Awkward, awkward_inputs
@@ -48,6 +48,9 @@ def variations(case: Case, *, may_rescale: bool) -> Iterator[Awkward]:
         },
     }
     found = found if may_rescale else {}
+    found["padded on the right"] = {
+        name: _padded(array) for name, array in free.items() if _masks_images(name, array)
+    }
     if is_classical(case):
         found["missing some values"] = {
             name: np.where(random.random(array.shape) < _MISSING_SHARE, array.dtype.type(np.nan), array)
@@ -66,6 +69,22 @@ def varied(case: Case, variation: Awkward) -> Case:
 
 def _is_image(array: Array) -> bool:
     return array.ndim == 4 and bool({1, 3} & {array.shape[1], array.shape[-1]})
+
+
+def _masks_images(name: str, array: Array) -> bool:
+    return (
+        role_of(name, type_name(array)) == Role.MASK
+        and array.ndim == 3
+        and array.shape[2] > 1
+        and bool(array.all())
+    )
+
+
+def _padded(mask: Array) -> Array:
+    """Only the first sample, as in a batch of images of several widths."""
+    padded = mask.copy()
+    padded[0, :, -(mask.shape[2] // 2) :] = 0
+    return padded
 
 
 def _uniform(like: Array, top: int, random: np.random.Generator) -> Array:
