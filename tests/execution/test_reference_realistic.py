@@ -97,3 +97,27 @@ def test_the_mask_of_an_image_is_padded_too():
     feed = {"x": X.reshape(1, 4, 4), "pixel_mask": np.ones((1, 4, 4), np.float32)}
     found = mismatch(model, lambda x, pixel_mask: np.maximum(x, 0) * pixel_mask, feed)
     assert found.message.endswith("when `pixel_mask` is padded on the right")
+
+
+def test_a_scaled_feature_on_a_split_may_go_either_way():
+    model = build_model("""
+        <ir_version: 8, opset_import: ["" : 17, "ai.onnx.ml" : 3]>
+        g (float[4, 1] x) => (float[4, 1] y) <float half = {0.5}> {
+            scaled = Mul(x, half)
+            y = ai.onnx.ml.TreeEnsembleRegressor <
+                n_targets = 1, nodes_treeids = [0, 0, 0], nodes_nodeids = [0, 1, 2], nodes_featureids = [0, 0, 0],
+                nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_values = [2.0, 0.0, 0.0],
+                nodes_truenodeids = [1, 0, 0], nodes_falsenodeids = [2, 0, 0],
+                target_treeids = [0, 0], target_nodeids = [1, 2], target_ids = [0, 0], target_weights = [0.0, 1.0]
+            > (scaled)
+        }
+    """)
+    feeds = [{"x": np.float32([[1], [middle], [5], [6]])} for middle in (4, 3)]
+    assert mismatch(model, lambda x: np.float32(~(x < 4)), feeds) is None
+    assert mismatch(model, lambda x: np.float32(~(x < 3)), feeds)
+
+
+def test_a_difference_that_takes_two_axes_at_once_is_not_lost():
+    model = build_model("g (float[1, h, w] x) => (float[1, h, w] y) { y = Relu(x) }")
+    found = mismatch(model, lambda x: np.maximum(x, 0) * (1 + (min(x.shape[1:]) > 4)), {"x": X.reshape(1, 4, 4)})
+    assert found.witness["x"] == (1, 8, 8)

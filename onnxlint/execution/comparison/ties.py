@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from onnxlint.dataflow.flow import DataFlow
-from onnxlint.execution.comparison.differences import Tolerance, disagreeing, scale_of
+from onnxlint.execution.comparison.differences import Tolerance, difference, disagreeing, scale_of
+from onnxlint.execution.comparison.splits import FORESTS, Forest
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
 from onnxlint.graph import dtypes
@@ -68,7 +69,33 @@ class Ties:
                 )
             if is_tied:
                 return step
-        return None
+        return self._forest_behind(upstream, actual, reference)
+
+    def _forest_behind(self, upstream: Collection[str], actual: Any, reference: Any) -> Step | None:
+        """Each row that differs must pass a split by a hair. A feature that is fed as it is has not been rounded."""
+        steps = [
+            step
+            for step in self._flow.running(*FORESTS)
+            if step.scope is self._session.analysis.inference.main
+            and step.input(0).name in upstream
+            and self._flow.source_of(step.input(0), Trait.MOVES, Trait.PICKS).step is not None
+        ]
+        if not steps or not _rows_in(actual) or _rows_in(actual) != _rows_in(reference):
+            return None
+        tables = self._session.fetch(list(dict.fromkeys(step.input(0).name for step in steps)), self._run)
+        forests = [
+            (Forest(step), np.atleast_2d(tables[step.input(0).name]).astype(np.float64)) for step in steps
+        ]
+        rows = [
+            row
+            for row in range(len(actual))
+            if difference(actual[row : row + 1], reference[row : row + 1], self._tolerance)
+        ]
+        is_explained = bool(rows) and all(
+            any(len(table) == len(actual) and forest.is_close_call(table[row]) for forest, table in forests)
+            for row in rows
+        )
+        return steps[0] if is_explained else None
 
     @cached_property
     def _choices(self) -> list[tuple[Step, Facts]]:
@@ -91,6 +118,10 @@ class Ties:
             facts.name for step, choice in self._choices for facts in (choice, *_scores(step))
         )
         return self._session.fetch(list(names), self._run)
+
+
+def _rows_in(value: Any) -> int:
+    return len(value) if isinstance(value, list) or np.ndim(value) else 0
 
 
 def _scores(step: Step) -> list[Facts]:

@@ -54,6 +54,7 @@ class _Search:
         self._duel = duel
         self._options = options
         self._agreeing: Case | None = None
+        self._unexplained: Outcome | None = None
         self._deadline = 0.0
         self._tried: set[tuple[int, ...]] = set()
 
@@ -74,6 +75,9 @@ class _Search:
             )
         elif not self._other_values(explorer):
             self._other_sizes(explorer)
+        if self._unexplained is not None and self.fidelity.mismatch is None:
+            # It takes several axes at once, or the time ran out before one was found.
+            self._report(self._unexplained, cause=Cause.SIZE)
         self._list_what_was_left_out()
 
     def _on_examples(self, runs: Sequence[Run], feeds: Sequence[Feed]) -> tuple[Case, Outcome]:
@@ -124,7 +128,15 @@ class _Search:
             if self._has_time() and self._shows_fault_along(explorer, name, explorer.at({name: size})):
                 return True
         base = explorer.at(roomy)
-        if base is None or (base.point != explorer.start and self._duel.at(base).result != Result.AGREE):
+        outcome = self._duel.at(base) if base is not None and base.point != explorer.start else None
+        if outcome is not None and outcome.is_fault and is_classical(first):
+            # Rows stand alone, so it is one of them that differs, and not their number.
+            self._is_fault(outcome)
+            self._report(self._shrinker(explorer, explorer.at).smallest(outcome), cause=Cause.VALUES)
+            return True
+        if outcome is not None and outcome.is_fault:
+            self._unexplained = outcome
+        if base is None or (outcome is not None and outcome.result not in (Result.AGREE, Result.UNDECIDED)):
             # The size is then the cause, and is looked into next.
             base = first
         for variation in self._variations(base):
@@ -213,7 +225,7 @@ class _Search:
             seconds[name] = time.monotonic() - began
             if case is None or case.point[name] < size:
                 del growing[name]
-                if case is None and size:
+                if case is None and size > max(self.fidelity.sizes.get(name, ()), default=0):
                     self._not_reached(name, size)
         return False
 
