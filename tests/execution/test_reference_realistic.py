@@ -119,5 +119,7 @@ def test_a_scaled_feature_on_a_split_may_go_either_way():
 
 def test_a_difference_that_takes_two_axes_at_once_is_not_lost():
     model = build_model("g (float[1, h, w] x) => (float[1, h, w] y) { y = Relu(x) }")
-    found = mismatch(model, lambda x: np.maximum(x, 0) * (1 + (min(x.shape[1:]) > 4)), {"x": X.reshape(1, 4, 4)})
+    found = mismatch(
+        model, lambda x: np.maximum(x, 0) * (1 + (min(x.shape[1:]) > 4)), {"x": X.reshape(1, 4, 4)}
+    )
     assert found.witness["x"] == (1, 8, 8)

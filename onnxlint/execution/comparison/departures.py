@@ -155,7 +155,7 @@ def _sketch(value: Array) -> Array:
     if flat.size and not (flat.min() >= _MASKING and flat.max() <= _LARGEST):
         flat = _tamed(flat)
     if flat.size <= _SKETCHED_ELEMENTS:
-        return flat.copy()
+        return np.array(flat)
     whole = flat.size - flat.size % _SKETCHED_ELEMENTS
     rows = flat[:whole].reshape(-1, _SKETCHED_ELEMENTS)
     sketch: Array = rows[::2].sum(0) - rows[1::2].sum(0)

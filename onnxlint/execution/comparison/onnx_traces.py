@@ -49,9 +49,9 @@ def _decoded(value: Any, facts: Facts, flow: DataFlow, constants: Constants) -> 
     written = next((scale for scale in step.scales if scale.data is None), None) if step else None
     if step is None or written is None:
         return value
-    scale, *zero = (constants.array(item) for item in step.inputs[written.position :][:2] if item is not None)
-    if any(item is None or item.size != 1 for item in (scale, *zero)):
+    coding = [constants.array(item) for item in step.inputs[written.position :][:2] if item is not None]
+    numbers = [float(array.item()) for array in coding if array is not None and array.size == 1]
+    if len(numbers) < len(coding):
         return value
-    return (value.astype(np.float32) - np.float32(np.sum(zero, dtype=np.float32))) * np.asarray(
-        scale, np.float32
-    ).item()
+    scale, *zero = numbers
+    return (value.astype(np.float32) - sum(zero)) * scale
