@@ -169,7 +169,7 @@ def _tamed(flat: Array) -> Array:
     if not (flat[~is_masked] < _LOWEST_SCORE).any():
         # At its own size a mask would drown the scores beside it, which would then always agree.
         flat[is_masked] = _MASKED
-    return flat
+    return np.asarray(flat)
 
 
 def _glance(event: Event) -> Array:
