@@ -3,12 +3,13 @@
   description: Check ONNX models for faults and for input sizes that fail
   entry: onnxlint check --changed
   language: python
-  # Models, the usual names of external data, the configuration and its lookalikes, and baselines.
+  # Models, the usual names of external data, the configuration and its lookalikes, the files of bundles, and baselines.
   files: |
     (?ix)
       \.onnx(txt|text|json)?$
     | [._](data(_\d+)?|weights?|bias|bin|pb|raw)$
     | (^|/)onnx(__|::)[^/]*$ | _attr_+value$
     | (^|/)(pyproject\.toml|\.?onnx?[-_]?lint[^/]*)$
+    | (^|/)(config\.pbtxt|(\w+_)?config\.json|tokenizer\.json)$
     | baseline[^/]*\.json$
   require_serial: true

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from onnxlint.errors import LintError, OnnxlintError, UnreadableModelError, UsageError
 
 if TYPE_CHECKING:
-    from onnxlint.api import InputContract, Shapes, infer, input_contract, lint, lint_many
+    from onnxlint.api import InputContract, Shapes, infer, input_contract, lint, lint_folder, lint_many
     from onnxlint.diagnostics.findings import Finding, Severity
     from onnxlint.diagnostics.reports import Report
     from onnxlint.inference import Scenario
@@ -24,6 +24,7 @@ _HOMES = {
     "infer": "api",
     "input_contract": "api",
     "lint": "api",
+    "lint_folder": "api",
     "lint_many": "api",
 }
 
@@ -41,6 +42,7 @@ __all__ = [
     "infer",
     "input_contract",
     "lint",
+    "lint_folder",
     "lint_many",
 ]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -16,7 +17,9 @@ from onnxlint.diagnostics import plain_text
 from onnxlint.diagnostics.reports import Report
 from onnxlint.engine.affected import idle_overrides
 from onnxlint.engine.batches import lint_all
+from onnxlint.engine.bundle_linter import with_bundles
 from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.files import find
 from onnxlint.engine.linter import lint_model
 from onnxlint.errors import UsageError
 from onnxlint.graph import ModelSource, load
@@ -46,6 +49,16 @@ def lint_many(
         raise UsageError("`lint_many` takes a list of models; for one, call `lint`")
     reports = lint_all([(model, settings_from(arguments, model=model)) for model in models], executor)
     return _with_idle_overrides(reports, arguments.get("config"))
+
+
+def lint_folder(
+    folder: PathLike, *, executor: Executor | None = None, **arguments: Unpack[LintArguments]
+) -> list[Report]:
+    """Check the models below a folder, and the files that ship with them: a report for each."""
+    models, bundles = find([os.fspath(folder)])
+    settings_of = cache(lambda path: settings_from(arguments, model=path))
+    reports = lint_all([(model, settings_of(model)) for model in models], executor)
+    return _with_idle_overrides(with_bundles(reports, bundles, settings_of), arguments.get("config"))
 
 
 def _with_idle_overrides(reports: list[Report], config: PathLike | None) -> list[Report]:

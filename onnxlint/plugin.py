@@ -1,5 +1,6 @@
 """All that a rule or a shape function may import. The built-in rules use nothing else."""
 
+from onnxlint.bundles.bundle import Bundle, Spot
 from onnxlint.contract import Clause, Fault, Witness
 from onnxlint.contract.clauses import ClauseKind
 from onnxlint.contract.counts import CountFault
@@ -20,8 +21,9 @@ from onnxlint.dataflow.scales import meant_ratio, scaling
 from onnxlint.dataflow.weights import Summary, bits_of, summarise
 from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
 from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped, standing_for
+from onnxlint.engine.bundle_rule import BundleContext, BundleRule
 from onnxlint.engine.context import Context
-from onnxlint.engine.rule import Example, RequirementRule, Rule, Wording
+from onnxlint.engine.rule import Example, FolderExample, RequirementRule, Rule, Wording
 from onnxlint.errors import UsageError
 from onnxlint.execution.fidelity.results import Along, Cause, Infidelity
 from onnxlint.execution.observations import Excuse, Failure, Refusal
@@ -44,7 +46,7 @@ from onnxlint.graph.exported_ranges import exported_maxima
 from onnxlint.graph.native import is_beyond_onnx
 from onnxlint.graph.storage import ProblemKind
 from onnxlint.graph.tensors import Array
-from onnxlint.inference import Inference
+from onnxlint.inference import Inference, Scenario
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import (
     Condition,
@@ -77,6 +79,9 @@ __all__ = [
     "Array",
     "AttributeReference",
     "Axis",
+    "Bundle",
+    "BundleContext",
+    "BundleRule",
     "Call",
     "Cause",
     "Certainty",
@@ -97,6 +102,7 @@ __all__ = [
     "Fault",
     "Finding",
     "Fix",
+    "FolderExample",
     "Function",
     "Graph",
     "GraphRole",
@@ -119,8 +125,10 @@ __all__ = [
     "Roles",
     "Rule",
     "Scale",
+    "Scenario",
     "Severity",
     "Shape",
+    "Spot",
     "Stage",
     "Step",
     "Summary",

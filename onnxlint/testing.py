@@ -46,6 +46,8 @@ def _findings(rule: type[Rule], example: Example, plugins: Sequence[PathLike]) -
 def _names(finding: Finding, name: str | None) -> bool:
     if name == Example.MODEL:
         return finding.place is None and finding.tensor is None
+    if finding.file is not None:
+        return name in (None, f"{finding.file}:{finding.line}" if finding.line else finding.file)
     is_unnamed_node = finding.place is not None and finding.place.label.endswith(f" -> {name}")
     return name is None or name in (finding.node, finding.tensor) or is_unnamed_node
 

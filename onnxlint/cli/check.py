@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,7 +43,10 @@ Names = list[str] | None
 
 
 def check(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Models, or folders that hold some.")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Models, or folders: also Triton and Hugging Face ones."),
+    ],
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
@@ -106,7 +110,7 @@ def check(
         _refuse_without_run(
             custom_op_library=custom_op_library, min_cosine=min_cosine, min_snr=min_snr, min_top1=min_top1
         )
-    models = [] if changed else files.find_models(paths)
+    models, bundles = files.Found([], []) if changed else files.find(paths)
     request = Request(
         config,
         isolated,
@@ -133,24 +137,37 @@ def check(
         custom_op_libraries=custom_op_library,
     )
     if changed:
-        from onnxlint.engine.affected import affected_models
+        from onnxlint.engine.affected import affected_bundles, affected_models
 
         has_new_baseline = baseline is not None and os.path.abspath(baseline) in map(os.path.abspath, paths)
         models = affected_models([*paths, os.curdir] if has_new_baseline else paths, request.configuration)
+        bundles = affected_bundles([*paths, *models])
+        models = list(dict.fromkeys([*models, *(model for bundle in bundles for model in bundle.models)]))
     named = set() if changed else set(paths)
     models = [model for model in models if model in named or not request.configuration(model).excludes(model)]
-    if not models and not changed:
+    bundles = [
+        bundle
+        for bundle in bundles
+        if not all(request.configuration(path).excludes(path) for path in bundle.models or bundle.files)
+    ]
+    if not models and not bundles and not changed:
         raise UsageError("no model found: the configuration excludes them all")
-    configurations = [request.configuration(model) for model in models]
+    checked = [*models, *dict.fromkeys(file for bundle in bundles for file in bundle.files)]
+    configurations = [request.configuration(path) for path in checked]
     baselines = [baseline or configuration.baseline for configuration in configurations]
-    protected: list[str | Path] = [*models, *{item.path for item in configurations if item.path}]
+    protected: list[str | Path] = [*checked, *{item.path for item in configurations if item.path}]
     if write_baseline is not None:
         refuse_protected(write_baseline, protected)
     targets = destinations(
         format or (), output or (), [*protected, *set(filter(None, [*baselines, write_baseline]))]
     )
-    work = [(model, request.settings(model)) for model in models]
-    reports = _baselined(_lint(work, jobs), baselines, write_baseline)
+    work = [(path, request.settings(path)) for path in checked]
+    reports = _lint(work[: len(models)], jobs)
+    if bundles:
+        from onnxlint.engine.bundle_linter import with_bundles
+
+        reports = with_bundles(reports, bundles, cache(request.settings))
+    reports = _baselined(reports, baselines, write_baseline)
     reports = _configured(reports, configurations, fail_on)
     # Each model is held to its own; the strictest only decides how much is shown.
     threshold = max(
@@ -246,10 +263,10 @@ def _write(destination: Destination, reports: Sequence[Report], presentation: Pr
 
 def _summarise_on_stderr(reports: Sequence[Report], targets: Sequence[Destination]) -> None:
     """Whatever the format, the person who reads the log learns why the status is 2."""
-    from onnxlint.diagnostics.reports import tally
+    from onnxlint.diagnostics.reports import counted_files, tally
 
     if all(destination.file is not None for destination in targets):
-        tell(f"onnxlint: {counted(len(reports), 'model')}: {tally(reports)}")
+        tell(f"onnxlint: {counted_files(reports)}: {tally(reports)}")
     blocked = dict.fromkeys((s.check, s.reason) for report in reports for s in report.skipped if s.blocking)
     for check, reason in list(blocked)[:5]:
         tell(f"onnxlint: error: could not check {check}: {reason}")

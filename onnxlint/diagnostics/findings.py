@@ -85,6 +85,9 @@ class Finding:
     node: str | None = None
     """The node's name as it stands in the file; None also for an unnamed node."""
     tensor: str | None = None
+    file: str | None = None
+    """The file of a bundle that it is about."""
+    line: int | None = None
     source: Source | None = None
     witness: Mapping[str, tuple[int, ...]] | None = None
     """A shape for every input, at which the finding shows."""
@@ -137,6 +140,7 @@ class Finding:
             "help": self.help,
             "node": self.node,
             "tensor": self.tensor,
+            "line": self.line,
             "source": asdict(self.source) if self.source else None,
             "witness": None
             if self.witness is None
@@ -165,7 +169,8 @@ class Skipped:
 
 def location(finding: Finding, path: str | None = None) -> str:
     """`model.onnx, node `pool1` (MaxPool), from model.py:41`; not yet made printable."""
-    parts = [path] if path else []
+    path = path or finding.file
+    parts = [f"{path}:{finding.line}" if finding.line else path] if path else []
     if finding.place:
         parts += [
             " > ".join([*finding.place.path, f"node `{finding.place.label}` ({finding.place.op_type})"])

@@ -24,6 +24,8 @@ class Report:
     """What was executed, as JSON data: one entry for each scenario, with a `summary` in lines of text."""
     baselined: int = 0
     """How many findings a baseline took out."""
+    is_model: bool = True
+    """False for another file of a bundle, such as a `config.pbtxt`."""
     fail_on: Severity | None = None
     """The least severity that fails the command, where this model's configuration decides that."""
 
@@ -48,6 +50,7 @@ class Report:
         """One entry of `models` in the JSON report."""
         return {
             "path": self.path,
+            "is_model": self.is_model,
             "findings": [finding.to_dict() for finding in self.findings],
             "skipped": [{"check": s.check, "reason": s.reason, "blocking": s.blocking} for s in self.skipped],
             "runs": [dict(run) for run in self.runs],
@@ -69,3 +72,8 @@ def tally(reports: Sequence[Report]) -> str:
         counted(severities.count(name), name) for name in ("error", "warning", "info") if name in severities
     ]
     return ", ".join(counts) or "no findings"
+
+
+def counted_files(reports: Sequence[Report]) -> str:
+    """`3 models`, or `5 files` if some are no models."""
+    return counted(len(reports), "model" if all(report.is_model for report in reports) else "file")

@@ -6,11 +6,16 @@ from functools import cache
 from itertools import chain, takewhile
 from pathlib import Path
 
+from onnxlint.bundles.bundle import Bundle
 from onnxlint.config.configuration import Configuration
 from onnxlint.diagnostics.findings import Skipped
-from onnxlint.engine.files import is_model_name, models_below
+from onnxlint.engine.files import bundles_among, files_below, is_model_name, models_below
 from onnxlint.errors import UnreadableModelError
 from onnxlint.graph import load
+
+_BUNDLED = (".json", ".pbtxt")
+# repository/model/1/model.onnx/model.onnx
+_DEEPEST_IN_A_BUNDLE = 4
 
 
 def affected_models(
@@ -34,6 +39,23 @@ def affected_models(
         for model in models:
             found.setdefault(os.path.abspath(model), model)
     return list(found.values())
+
+
+def affected_bundles(changed: Iterable[str]) -> list[Bundle]:
+    """Those within the working directory that one of these files belongs to."""
+    paths = {os.path.abspath(path) for path in changed if is_model_name(path) or path.endswith(_BUNDLED)}
+    roots = set()
+    for path in paths:
+        inside = [folder for folder in Path(path).parents if folder.is_relative_to(Path.cwd())]
+        roots.update(inside[:_DEEPEST_IN_A_BUNDLE][-1:])
+    below = {
+        file
+        for root in roots
+        if roots.isdisjoint(root.parents)
+        for file in files_below(os.path.relpath(root), strict=False)
+    }
+    bundles = bundles_among(sorted(below))
+    return [item for item in bundles if not paths.isdisjoint(map(os.path.abspath, item.files + item.models))]
 
 
 def idle_overrides(configuration: Configuration, models: Sequence[str]) -> tuple[Skipped, ...]:

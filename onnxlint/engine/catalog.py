@@ -148,7 +148,9 @@ def _is_rule(value: Any) -> bool:
     if not isinstance(value, type) or not issubclass(value, Rule):
         return False
     return "name" in vars(value) or not (
-        value.__name__.startswith("_") or value.__subclasses__() or "check" not in vars(value)
+        value.__name__.startswith("_")
+        or value.__subclasses__()
+        or vars(value).keys().isdisjoint(("check", "check_bundle"))
     )
 
 

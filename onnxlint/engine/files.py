@@ -1,11 +1,13 @@
 """Finding model files, and writing files without ever leaving half of one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+from onnxlint.bundles.bundle import Bundle
+from onnxlint.bundles.kinds import KINDS
 from onnxlint.errors import UsageError
 from onnxlint.surgery.files import descriptor_of, inherit_access, is_stream
 
@@ -14,18 +16,33 @@ MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson")
 _PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__"})
 
 
-def find_models(paths: Iterable[str]) -> list[str]:
-    """The files themselves, and the models in the folders, in a stable order and each once."""
+class Found(NamedTuple):
+    models: list[str]
+    bundles: list[Bundle]
+
+
+def find(paths: Iterable[str]) -> Found:
+    """The files themselves, and the models and bundles in the folders, in a stable order and each once."""
     found: dict[str, str] = {}
+    bundles: dict[tuple[str, ...], Bundle] = {}
     for path in paths:
         if not os.path.lexists(path):
             raise UsageError(f"no such file or folder: {path}")
-        models = sorted(models_below(path)) if os.path.isdir(path) else [path]
-        if not models:
-            raise UsageError(f"no model found in {path}")
+        models = [path]
+        if os.path.isdir(path):
+            below = sorted(files_below(path))
+            own = bundles_among(below)
+            models = sorted({*filter(is_model_name, below), *(m for bundle in own for m in bundle.models)})
+            if not models and not own:
+                raise UsageError(f"no model found in {path}")
+            bundles |= {tuple(map(os.path.abspath, item.files + item.models)): item for item in own}
         for model in models:
             found.setdefault(os.path.abspath(model), model)
-    return list(found.values())
+    return Found(list(found.values()), list(bundles.values()))
+
+
+def bundles_among(paths: Sequence[str]) -> list[Bundle]:
+    return [bundle for kind in KINDS for bundle in kind.among(paths)]
 
 
 def is_model_name(path: str) -> bool:
@@ -34,6 +51,10 @@ def is_model_name(path: str) -> bool:
 
 
 def models_below(folder: str, *, strict: bool = True) -> Iterator[str]:
+    return filter(is_model_name, files_below(folder, strict=strict))
+
+
+def files_below(folder: str, *, strict: bool = True) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise UsageError(f"cannot list {error.filename}: {error.strerror}")
 
@@ -47,7 +68,7 @@ def models_below(folder: str, *, strict: bool = True) -> Iterator[str]:
         folders[:] = [
             name for name in sorted(folders) if not name.startswith(".") and name not in _PACKAGE_FOLDERS
         ]
-        yield from (str(Path(parent, name)) for name in files if is_model_name(name))
+        yield from (str(Path(parent, name)) for name in files)
 
 
 @contextmanager

@@ -80,14 +80,14 @@ def _lint(
         for rule in rules:
             if rule.per_scenario or not position:
                 label = (name,) if name and rule.per_scenario else ()
-                for finding in _adjusted(_check(rule, context), settings, catalog):
+                for finding in adjusted(_check(rule, context), settings, catalog):
                     context.reported.append(finding)
                     finding = _confirmed(replace(finding, scenarios=label), execution)
                     finding = with_witness_dims(finding, model.graph)
                     _merge(found, finding)
                     if on_finding is not None:
                         on_finding(finding)
-        with _reporting_crashes("contract", context):
+        with reporting_crashes("contract", context.skipped):
             contracts[name] = analysis.contract.to_dict()
             context.skipped += contract_gaps(analysis.contract)
             context.skipped += ungated_assumptions(analysis.inference, analysis.contract)
@@ -122,7 +122,7 @@ def _confirmed(finding: Finding, execution: Execution | None) -> Finding:
 def _check(rule: Rule, context: Context) -> list[Finding]:
     findings = []
     context.begin(rule.name)
-    with _reporting_crashes(rule.name, context):
+    with reporting_crashes(rule.name, context.skipped):
         for finding in rule.check(context):
             if not isinstance(finding, Finding):
                 raise TypeError(f"`check` must yield findings, not {type(finding).__name__}")
@@ -131,16 +131,16 @@ def _check(rule: Rule, context: Context) -> list[Finding]:
 
 
 @contextmanager
-def _reporting_crashes(check: str, context: Context) -> Iterator[None]:
+def reporting_crashes(check: str, skipped: list[Skipped]) -> Iterator[None]:
     """A check that raises fails the gate, and the other checks still run."""
     try:
         yield
     except UsageError:
         raise
     except BudgetSpent as error:
-        context.skipped.append(Skipped(check, str(error), blocking=True))
+        skipped.append(Skipped(check, str(error), blocking=True))
     except (Exception, SystemExit) as error:
-        context.skipped.append(Skipped(check, crash_text(error), blocking=True))
+        skipped.append(Skipped(check, crash_text(error), blocking=True))
 
 
 def crash_text(error: BaseException) -> str:
@@ -150,7 +150,7 @@ def crash_text(error: BaseException) -> str:
     return f"it raised {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}: {error}"
 
 
-def _adjusted(findings: Sequence[Finding], settings: Settings, catalog: Catalog) -> Iterator[Finding]:
+def adjusted(findings: Sequence[Finding], settings: Settings, catalog: Catalog) -> Iterator[Finding]:
     for finding in findings:
         category = catalog.rules[finding.rule].category if finding.rule in catalog.rules else ""
         if not any(exemption.covers(finding, category) for exemption in settings.exemptions):

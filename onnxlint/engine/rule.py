@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
+from onnxlint.bundles.bundle import Spot
 from onnxlint.contract import Fault, Witness
 from onnxlint.contract.faults import Certainty
 from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
@@ -54,6 +55,16 @@ class Example:
         """Arguments for `onnxlint.lint`."""
 
 
+class FolderExample(Example):
+    """A tiny bundle: for each path its text, or a model. `at` is a path, with its line after a colon."""
+
+    def __init__(self, files: Mapping[str, str | Example], **arguments: Any) -> None:
+        texts = {path: item if isinstance(item, str) else item.text for path, item in files.items()}
+        listing = (f"# {path}\n{inspect.cleandoc(text)}" for path, text in texts.items())
+        super().__init__("\n".join(listing), **arguments)
+        self.files = files
+
+
 class Rule:
     """One kind of defect. The docstring is its documentation, and its first line the summary."""
 
@@ -87,7 +98,7 @@ class Rule:
     def finding(
         self,
         message: str,
-        at: Node | Step | None = None,
+        at: Node | Step | Spot | None = None,
         *,
         key: str | None = None,
         tensor: str | None = None,
@@ -100,6 +111,7 @@ class Rule:
         fix: Fix | None = None,
     ) -> Finding:
         """A finding of this rule. `cause` is the node upstream where the trouble began."""
+        spot, at = (at, None) if isinstance(at, Spot) else (None, at)
         node = at.node if isinstance(at, Step) else at
         callers = at.scope.path[::-1] if isinstance(at, Step) else ()
         sources = (source_of(candidate) for candidate in (node, *callers) if candidate is not None)
@@ -113,6 +125,8 @@ class Rule:
             help=help,
             node=(node.name or None) if node else None,
             tensor=tensor,
+            file=spot and spot.file,
+            line=spot and spot.line,
             source=next(filter(None, sources), None),
             witness=witness.shapes if witness else None,
             witness_values=witness.values if witness else {},

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 _CUDA = "CUDAExecutionProvider"
@@ -30,6 +31,10 @@ class Worker:
 
     def extend_path(self, folders: list[str]) -> None:
         sys.path += [folder for folder in folders if folder not in sys.path]
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """For a function of a module that imports little, since unpickling it imports that here."""
+        return function(*arguments)
 
     def installation(self) -> tuple[str, bool]:
         """The runtime's version, and whether it was built with CUDA."""

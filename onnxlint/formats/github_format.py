@@ -18,7 +18,7 @@ def render(reports: Sequence[Report], presentation: Presentation) -> str:
     lines = []
     # GitHub annotates only the first few commands of a step, so the gravest go first.
     for report, finding in outcome.alerts(reports):
-        spot = tree.source(finding) or tree.model(report)
+        spot = tree.source(finding) or tree.own(report, finding)
         body = [finding.message, f"in {location(finding, outcome.model_name(report))}"]
         body += [f"{label}: {text}" for label, text in details(finding)]
         properties = {"file": str(spot.file), "line": str(spot.line), "title": f"onnxlint ({finding.rule})"}

@@ -34,6 +34,8 @@ class _Suite:
             self._case("onnxlint")
         for finding in report.findings:
             case = self._case(_title(finding))
+            if finding.line:
+                case.set("line", str(finding.line))
             if finding.severity.at_least(fail_on):
                 body = SubElement(case, "failure", message=printable(finding.message), type=finding.severity)
             else:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from onnxlint.diagnostics.findings import Finding, Severity, Skipped
-from onnxlint.diagnostics.reports import Report, tally
+from onnxlint.diagnostics.reports import Report, counted_files, tally
 from onnxlint.text import counted, listed
 
 Status = Literal["passed", "failed", "incomplete"]
@@ -34,7 +34,7 @@ def summary(reports: Sequence[Report], *, named: bool = True) -> str:
     affected = sum(bool(report.findings) for report in reports)
     if len(reports) != 1:
         share = f"{affected:,} of " if 0 < affected < len(reports) else ""
-        text += f" in {share}{counted(len(reports), 'model')}"
+        text += f" in {share}{counted_files(reports)}"
     elif named:
         text += f" in {model_name(reports[0])}"
     if blocked := sum(item.blocking for report in reports for item in report.skipped):

@@ -106,7 +106,7 @@ def _rule(name: str, severity: Severity, presentation: Presentation) -> Json:
 
 
 def _result(finding: Finding, report: Report, tree: WorkingTree) -> Json:
-    model, source = tree.model(report), tree.source(finding)
+    model, source = tree.own(report, finding), tree.source(finding)
     lines = [finding.message, f"in {location(finding, outcome.model_name(report))}"]
     lines += [f"{label}: {text}" for label, text in details(finding)]
     primary = _location(source or model)

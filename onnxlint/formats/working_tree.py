@@ -30,6 +30,10 @@ class WorkingTree:
         self._sources: dict[str, tuple[PurePosixPath, int] | None] = {}
         self._models: dict[str, Spot] = {}
 
+    def own(self, report: Report, finding: Finding) -> Spot:
+        """In the file that the report is about."""
+        return self.model(report)._replace(line=finding.line or 1)
+
     def model(self, report: Report) -> Spot:
         name = model_name(report)
         if name not in self._models:

@@ -1,0 +1,1 @@
+"""Reads what ships around a model. These files are parsed, and never executed."""
