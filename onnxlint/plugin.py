@@ -26,7 +26,7 @@ from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Example, FolderExample, RequirementRule, Rule, Wording
 from onnxlint.errors import UsageError
 from onnxlint.execution.fidelity.results import Along, Cause, Infidelity
-from onnxlint.execution.observations import Excuse, Failure, Refusal
+from onnxlint.execution.observations import Excuse, Failure, Refusal, provider_name
 from onnxlint.execution.process import FailureKind, Stage
 from onnxlint.graph import (
     AttributeReference,
@@ -175,6 +175,7 @@ __all__ = [
     "operator",
     "origin_of",
     "product",
+    "provider_name",
     "quoted",
     "role_of",
     "runtime_for",

@@ -14,7 +14,7 @@ import typer
 from typer import Option
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Provider, Request, Target, size_flags, tell
+from onnxlint.cli.common import Request, Target, size_flags, tell
 from onnxlint.cli.destinations import Destination, destinations, refuse_protected
 from onnxlint.config import notation
 from onnxlint.diagnostics.findings import Severity
@@ -58,7 +58,9 @@ def check(
         str | None, Option(metavar="1.20", help="The onnxruntime that you deploy.")
     ] = None,
     no_weights: Annotated[bool, Option("--no-weights", help="Skip the checks that read weights.")] = False,
-    run: Annotated[Provider | None, Option(help="Also execute the model.")] = None,
+    run: Annotated[
+        str | None, Option(metavar="PROVIDER", help="Also execute it: cpu, cuda, webgpu or auto.")
+    ] = None,
     reference: Annotated[
         str | None, Option(metavar="MODEL|FILE.py:NAME", help="Compare with this; it implies --run cpu.")
     ] = None,
@@ -121,7 +123,7 @@ def check(
         runtime_version=runtime_version,
         weights=False if no_weights else None,
         plugins=plugin,
-        run=run and run.value,
+        run=run,
         reference=reference,
         feed=[common.arrays(file) for file in feed] if feed else None,
         budget=budget,

@@ -28,12 +28,6 @@ class Target(StrEnum):
     cpu = "cpu"
 
 
-class Provider(StrEnum):
-    cuda = "cuda"
-    cpu = "cpu"
-    auto = "auto"
-
-
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX model.")]
 ShapeFlag = Annotated[
     list[str] | None, typer.Option("--shape", metavar="NAME=1x3x224x224", help="An input's shape.")

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from onnxlint.cli import common
-from onnxlint.cli.common import Provider, Request, emit, emit_json, emit_text, size_flags
+from onnxlint.cli.common import Request, emit, emit_json, emit_text, size_flags
 from onnxlint.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ def diff(
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
     assume: common.AssumeFlag = None,
-    run: Annotated[Provider | None, Option(help="Also compare the outputs on the same inputs.")] = None,
+    run: Annotated[
+        str | None, Option(metavar="PROVIDER", help="Also compare outputs: on cpu, cuda, webgpu or auto.")
+    ] = None,
     feed: Annotated[
         list[Path] | None,
         Option(metavar="FILE.npz", help="Real inputs; repeat for several. It implies --run cpu."),
@@ -49,14 +51,14 @@ def diff(
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Compare two releases of a model or a folder. Exits 1 on what breaks callers, 2 if a check could not run."""
-    run = run or (Provider.cpu if feed else None)
+    run = run or ("cpu" if feed else None)
     limits = {"atol": atol, "rtol": rtol, "min_cosine": min_cosine, "min_snr": min_snr, "min_top1": min_top1}
     for name, limit in limits.items():
         if run is None and limit is not None:
             raise UsageError(f"--{name.replace('_', '-')} has no effect without --run or --feed")
     flags = size_flags(shape, dim, value, assume)
     feeds = [common.arrays(file) for file in feed] if feed else None
-    request = Request(config, isolated, plugins=plugin, run=run and run.value, feed=feeds, **limits, **flags)
+    request = Request(config, isolated, plugins=plugin, run=run, feed=feeds, **limits, **flags)
     from onnxlint.inference import Scenario
 
     # Only flags narrow what is compared: callers may use sizes that a configuration does not gate on.

@@ -52,8 +52,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         target_named(self.target)
-        if self.run is not None and self.run.provider not in ("cuda", "cpu", "auto"):
-            raise UsageError(unknown_name("provider", str(self.run.provider), ("cuda", "cpu", "auto")))
+        if self.run is not None:
+            from onnxlint.execution.providers import NAMES
+
+            if self.run.provider not in (known := (*NAMES, "auto")):
+                raise UsageError(unknown_name("provider", str(self.run.provider), known))
         if self.runtime_version is not None and not re.fullmatch(
             r"\d+\.\d+(\.\d+)?", str(self.runtime_version)
         ):

@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from onnx.onnx_ml_pb2 import ModelProto, TensorProto
 
-_INSTALL_GPU = '`pip install "onnxruntime-gpu[cuda,cudnn]"`'
-_REINSTALL = f"run `pip uninstall onnxruntime onnxruntime-gpu`, then {_INSTALL_GPU}"
-_INSTALL_DRIVER = (
-    "install the NVIDIA driver (`nvidia-smi` must work), or start the container with `--gpus all`"
-)
-_OLD_DRIVER = "the NVIDIA driver is missing or too old for this onnxruntime's CUDA; install a current one"
-_CUDA_ERRORS = {
-    34: f"only a stub of the NVIDIA driver is loaded; {_INSTALL_DRIVER}",
-    35: _OLD_DRIVER,
-    46: "the GPU is busy or unavailable; free it, or choose another with `--device-id`",
-    100: "there is no CUDA device; check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
-    101: "there is no such CUDA device; check `--device-id` against `nvidia-smi`",
-    209: "this onnxruntime has no code for this GPU; install a release that supports it",
-    222: _OLD_DRIVER,
-    803: "the NVIDIA driver and its libraries differ in version; reinstall the driver and reboot",
-    804: _OLD_DRIVER,
-}
-_MISSING_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file|\"([\w.+-]+)\" which is missing")
-_NO_CUDNN = re.compile(r"cuDNN is unavailable|CUDNN_STATUS_(NOT_INITIALIZED|SUBLIBRARY_\w+|VERSION_MISMATCH)")
+from onnxlint.execution.providers._base import Provider
+from onnxlint.text import format_bytes
+
+_REQUESTED = re.compile(r"(?:buffer of size|requested bytes of) (\d+)")
+# A context of our own takes some hundred megabytes, and a desktop as much again.
+_IDLE_BYTES, _IDLE_SHARE = 1 << 30, 0.1
 
 
 def trial_model() -> bytes:
-    """A model that cannot be at fault, to see whether CUDA starts."""
+    """A model that cannot be at fault, to see whether a provider starts."""
     model = ModelProto(ir_version=8)
     model.opset_import.add(version=13)
     model.graph.name = "trial"
@@ -39,8 +25,8 @@ def trial_model() -> bytes:
     return model.SerializeToString()
 
 
-def cannot_import(error: str, provider: str) -> str:
-    install = "`pip install onnxruntime`" if provider == "cpu" else _INSTALL_GPU
+def cannot_import(error: str, provider: Provider) -> str:
+    install = provider.installation
     if error.endswith("No module named 'onnxruntime'"):
         return f"onnxruntime is not installed; install it with {install}"
     return f"onnxruntime cannot be imported ({error}); run `pip uninstall onnxruntime onnxruntime-gpu`, then {install}"
@@ -52,30 +38,13 @@ def missing_feature(error: str, version: str | None) -> str | None:
     return f"the installed onnxruntime {version} {lack}; upgrade it" if kind == "RuntimeTooOld" else None
 
 
-def built_without_cuda(wheels: Sequence[str]) -> str:
-    if len(wheels) > 1:
-        return f"onnxruntime and onnxruntime-gpu are both installed, and overwrite each other; {_REINSTALL}"
-    return f"the installed onnxruntime is built without CUDA; {_REINSTALL}"
-
-
-def cuda_did_not_start(output: str, has_driver: bool) -> str:
-    if reason := blame_on_machine(output):
-        return reason
-    problems = []
-    found = _MISSING_LIBRARY.search(output)
-    if found and (library := found[1] or found[2]) not in ("libcuda.so.1", "nvcuda.dll"):
-        problems.append(f"the CUDA library `{library}` is missing: install it with {_INSTALL_GPU}")
-    if not has_driver:
-        problems.append(f"there is no NVIDIA driver: {_INSTALL_DRIVER}")
-    last_words = "".join(output.splitlines()[-1:])
-    return "; ".join(problems) or f"CUDA did not start ({last_words}); check `nvidia-smi`, and {_INSTALL_GPU}"
-
-
-def blame_on_machine(error: str) -> str | None:
-    """What is wrong with the machine, if an error of the CUDA provider is not the model's fault."""
-    if _NO_CUDNN.search(error):
-        return f"cuDNN is missing or does not start; install it with {_INSTALL_GPU}"
-    if "Invalid device ID" in error:
-        return _CUDA_ERRORS[101]
-    found = re.search(r"CUDA failure (\d+)", error)
-    return _CUDA_ERRORS.get(int(found[1])) if found else None
+def full_device(error: str, memory: tuple[int, int] | None) -> str | None:
+    """Why running out of memory need not be the model's fault, given the device's once the model has left it."""
+    remedy = "free it, use fewer `--jobs`, or choose another with `--device-id`"
+    if memory is None:
+        return f"the GPU ran out of memory, and others may have filled it; {remedy}"
+    free, total = memory
+    requested = _REQUESTED.search(error)
+    if total - free <= max(_IDLE_BYTES, _IDLE_SHARE * total) or (requested and int(requested[1]) > total):
+        return None
+    return f"other processes hold {format_bytes(total - free)} of the GPU's {format_bytes(total)}; {remedy}"

@@ -9,16 +9,17 @@ from dataclasses import replace
 from functools import partial
 
 from onnxlint.execution import programs
+from onnxlint.execution.agreement.comparison import Comparison
+from onnxlint.execution.agreement.cpu_side import CpuSide
 from onnxlint.execution.comparison.batch_axis import Batch
-from onnxlint.execution.comparison.differences import Tolerance
-from onnxlint.execution.comparison.judging import Pair, Standard, judged
-from onnxlint.execution.comparison.mismatches import Comparison
+from onnxlint.execution.comparison.judging import MADE_UP, Pair, Standard, judged
+from onnxlint.execution.comparison.signal import keep_lowest
 from onnxlint.execution.failures import attempt, explained, load_failure, witness_of
 from onnxlint.execution.fidelity.search import examine_fidelity
 from onnxlint.execution.inputs.awkward import awkward_inputs
 from onnxlint.execution.inputs.feeds import Feed
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.narrow.emulation import has_narrow_floats
+from onnxlint.execution.narrow.emulation import as_stored, has_narrow_floats
 from onnxlint.execution.observations import (
     Excuse,
     Failure,
@@ -34,7 +35,7 @@ from onnxlint.execution.outputs import (
     wrong_shapes,
 )
 from onnxlint.execution.precision.observing import first_overflow
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
 from onnxlint.execution.record import Record
 from onnxlint.execution.references.base import Reference
 from onnxlint.execution.runner import Values
@@ -56,7 +57,7 @@ class Examination:
         self._provider = provider
         self._record = record
         self._options = options
-        self._tolerance = Tolerance.of(session.analysis.inference, options)
+        self._fallback_rule = "cuda-cpu-fallback" if provider == "cuda" else "observed-cpu-fallback"
         self._left_out: set[tuple[str, str]] = set()
 
     def carry_out(
@@ -66,7 +67,7 @@ class Examination:
         failure = load_failure(self._session, self._provider)
         if failure is not None and failure.refusal == Refusal.NO_KERNEL and self._stands_in_for_a_gpu():
             # The CPU has few kernels for bfloat16, and the copy that rounds needs none.
-            self._session = Session(self._session.analysis, self._session.runner, true_floats=True)
+            self._session = Session(self._session.analysis, self._session.runner, as_stored)
             if not load_failure(self._session, self._provider):
                 record.skip(
                     "load-failure", f"only a copy in float32 was run, since on the CPU: {failure.reason}"
@@ -80,7 +81,7 @@ class Examination:
             return
         placed = self._session.runner.placement(self._session.program, self._provider)
         runs = self._run_all(trials)
-        with self._step("cuda-cpu-fallback"):
+        with self._step(self._fallback_rule):
             self._place(placed)
         if not runs:
             return
@@ -93,9 +94,9 @@ class Examination:
         if expect:
             with self._step(_EXPECTED, blocking=True):
                 self._compare_with_expected(runs[0], expect)
-        steady = self._compare_with_cpu(runs) if self._provider == "cuda" else runs
+        steady, on_cpu = (self._session, runs) if self._provider == "cpu" else self._compare_with_cpu(runs)
         with self._step(_BATCH):
-            self._check_batch(steady or runs)
+            self._check_batch(steady, on_cpu or runs)
         with self._step("non-finite-output", blocking=True):
             self._check_finite(runs, expect)
         with self._step(_AWKWARD):
@@ -127,7 +128,7 @@ class Examination:
         record.true_floats = True
         if not self._stands_in_for_a_gpu():
             return runs
-        rounding = Session(session.analysis, session.runner, true_floats=True)
+        rounding = Session(session.analysis, session.runner, as_stored)
         runs = [rounding.run(run.trial, "cpu", run.inputs) for run in runs]
         self._session = rounding
         return runs
@@ -185,11 +186,11 @@ class Examination:
         if self._provider == "cpu" or (record.node_counts and not record.node_counts["cpu"]):
             record.placement = dict.fromkeys(model.nodes, self._provider)
         elif placed is None:
-            record.skip("cuda-cpu-fallback", "onnxruntime tells where it places nodes from release 1.24 on")
+            record.skip(self._fallback_rule, "onnxruntime tells where it places nodes from release 1.24 on")
         else:
             placement: dict[Node, str] = {}
             labelled = programs.labelled(model, optimize=True)
-            for name, provider in self._session.runner.placement(labelled, "cuda") or ():
+            for name, provider in self._session.runner.placement(labelled, self._provider) or ():
                 # A function's node may be placed once for each call.
                 if (node := programs.labelled_node(model, name)) and placement.get(node) != "cpu":
                     placement[node] = provider
@@ -220,7 +221,8 @@ class Examination:
             fidelity.left_out,
             "reference",
             _REFERENCE,
-            blocking=not (fidelity.compared or fidelity.mismatch),
+            blocking=not fidelity.mismatch
+            and (not fidelity.compared or MADE_UP in fidelity.left_out.values()),
         )
         for reason in fidelity.limitations:
             record.skip(_REFERENCE, reason)
@@ -229,39 +231,46 @@ class Examination:
             item for item in record.non_finite if not reference.gives_non_finite(item.output, item.values)
         ]
 
-    def _compare_with_cpu(self, runs: Sequence[Run]) -> list[Run]:
-        """Returns the runs on the CPU."""
+    def _compare_with_cpu(self, runs: Sequence[Run]) -> tuple[Session, list[Run]]:
+        """Returns the runs on the CPU, and their session."""
         record, session = self._record, self._session
-        if failure := load_failure(session, "cpu"):
-            record.skip(
-                _PROVIDERS, f"the CPU gives no reference, as it cannot load the model: {failure.reason}"
-            )
-            return []
-        references = []
+        cpu = CpuSide(session, self._provider)
+        # Each side is loaded once.
+        comparisons = list(self._comparisons(runs, cpu))
+        for comparison in comparisons:
+            if record.provider_mismatch is None or not record.provider_mismatch.is_certain:
+                with self._step(_PROVIDERS, blocking=True):
+                    self._compare_providers(comparison)
+        steady = comparisons[0].steady if comparisons else session
+        return steady, [item.reference for item in comparisons if item.steady is steady]
+
+    def _comparisons(self, runs: Sequence[Run], cpu: CpuSide) -> Iterator[Comparison]:
+        record = self._record
         for run in runs:
             try:
-                reference = session.run(run.trial, "cpu", run.inputs)
+                yield Comparison(self._session, run, cpu, self._options)
             except RuntimeFailure as error:
-                # CUDA lets some faults pass, such as an index out of range.
-                failure = explained(session, run.trial, "cpu", run.inputs, error)
+                failure = explained(self._session, run.trial, "cpu", run.inputs, error)
+                if error.stage == Stage.LOAD:
+                    # Without a kernel the CPU can never be a reference, and there is nothing to mend.
+                    reason = f"the CPU gives no reference, as it cannot load the model: {failure.reason}"
+                    record.skip(_PROVIDERS, reason, blocking=failure.refusal != Refusal.NO_KERNEL)
+                    return
+                # A GPU lets some faults pass, such as an index out of range.
                 if all(known.node is not failure.node for known in record.failures):
                     record.failures.append(replace(failure, doubt=failure.doubt or Excuse.PROVIDER))
                 record.skip(_PROVIDERS, f"the CPU gives no reference at the {run.trial.label} sizes")
-                continue
-            references.append(reference)
-            if record.provider_mismatch is None or not record.provider_mismatch.is_certain:
-                with self._step(_PROVIDERS, blocking=True):
-                    self._compare_providers(run, reference)
-        return references
 
-    def _compare_providers(self, run: Run, reference: Run) -> None:
-        comparison = Comparison(self._session, run, reference, self._tolerance)
-        self._note(comparison.compared, comparison.left_out, "cpu", _PROVIDERS)
-        if comparison.differences:
+    def _compare_providers(self, comparison: Comparison) -> None:
+        record, verdicts = self._record, comparison.verdicts
+        left_out = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, str)}
+        self._note([name for name in verdicts if name not in left_out], left_out, "cpu", _PROVIDERS)
+        keep_lowest(record.provider_signals, comparison.signals())
+        if comparison.faults and (record.provider_mismatch is None or comparison.mismatch().is_certain):
             # The mismatch stands even if its node cannot be found.
-            self._record.provider_mismatch = comparison.mismatch()
+            record.provider_mismatch = comparison.mismatch()
             with self._step(_PROVIDERS):
-                self._record.provider_mismatch = comparison.traced()
+                record.provider_mismatch = comparison.traced()
 
     def _note(
         self,
@@ -284,7 +293,7 @@ class Examination:
                 check, f"`{fresh[0]}` cannot be compared, as it {reasons[fresh[0]]}{others}", blocking
             )
 
-    def _check_batch(self, runs: Sequence[Run]) -> None:
+    def _check_batch(self, session: Session, runs: Sequence[Run]) -> None:
         batch = Batch(self._session.analysis)
         if not batch.exists:
             return
@@ -292,7 +301,7 @@ class Examination:
         if run is None:
             self._record.skip(_BATCH, "no run had more than one sample in its batch")
             return
-        self._record.batch_dependence, left_out = batch.dependence(self._session, run)
+        self._record.batch_dependence, left_out = batch.dependence(session, run)
         self._leave_out(_BATCH, left_out)
 
     def _check_finite(self, runs: Sequence[Run], expect: Values) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -25,7 +26,7 @@ from onnxlint.inference import Scenario
 from onnxlint.text import counted
 
 _REFERENCES = {
-    "cpu": "the CPU, with TF32 off",
+    "cpu": "the CPU",
     "expected": "the expected values",
     "reference": "the reference",
 }
@@ -80,10 +81,11 @@ class Execution(Record):
             "requested": self._options.provider,
             "provider": self.provider,
             "runtime_version": self.runtime_version,
-            "device_id": self._options.device_id if self.provider == "cuda" else None,
+            "device_id": self._options.device_id if self.provider not in (None, "cpu") else None,
             "nodes": self.node_counts,
             "runs": runs,
             "compared": {reference: list(names) for reference, names in self.compared.items()},
+            "provider_signals": {name: kept.to_dict() for name, kept in self.provider_signals.items()},
             "true_float16": self.true_floats,
             "awkward_inputs": self.awkward,
             "reference": self.fidelity and self.fidelity.to_dict(),
@@ -99,8 +101,9 @@ class Execution(Record):
             return [*lines, f"did not load {where}" if self.failures else f"loaded {where}, but did not run"]
         counts = [f"{counted(n, 'node')} on {provider_name(p)}" for p, n in (self.node_counts or {}).items()]
         verb = "ran" if any(completed for _, _, completed in self.runs) else "failed"
-        if self.node_counts and self.node_counts.get("cuda") == 0:
-            where = f"wholly on the CPU, as CUDA took no node, with onnxruntime {self.runtime_version}"
+        if self.node_counts and self.provider != "cpu" and not self.node_counts[self.provider]:
+            cause = f"as {provider_name(self.provider)} took no node"
+            where = f"wholly on the CPU, {cause}, with onnxruntime {self.runtime_version}"
         lines.append(f"{verb} {where}" + (f": {', '.join(counts)}" if counts else ""))
         for label, inputs, completed in self.runs:
             outcome = "" if completed else " (failed)"
@@ -111,6 +114,11 @@ class Execution(Record):
             lines.append(f"  also where {'; where '.join(self.awkward)}")
         for reference, names in self.compared.items():
             lines.append(f"  compared {counted(len(names), 'output')} with {_REFERENCES[reference]}")
+            if reference == "cpu" and self.provider_signals:
+                name, kept = min(self.provider_signals.items(), key=lambda item: item[1].snr)
+                lines += [f"    `{name}` is the farthest, with {kept}"] if kept.snr < math.inf else []
+        if self.provider != "cpu" and "cpu" not in self.compared and verb == "ran":
+            lines.append("  no output was compared with the CPU")
         lines += [f"    {line}" for line in self.fidelity.summary()] if self.fidelity else []
         return lines
 
@@ -126,7 +134,7 @@ def execute(analysis: Analysis, options: RunOptions) -> Execution:
     if options.save_inputs is not None:
         refuse_to_overwrite(options.save_inputs)
     execution = Execution(analysis, options)
-    provider = "cpu" if options.provider == "cpu" else "cuda"
+    provider = options.first_choice
     if contradictions := analysis.inference.inputs.contradictions:
         execution.skip("run", f"the model was not run: {contradictions[0].message}", blocking=True)
         return execution

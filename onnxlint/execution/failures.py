@@ -10,8 +10,10 @@ from onnxlint.execution import programs
 from onnxlint.execution.inputs.generated_inputs import GeneratedInputs
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import Trial
+from onnxlint.execution.narrowing_down import fatal_node
 from onnxlint.execution.observations import Excuse, Failure, Refusal
 from onnxlint.execution.process import FailureKind, RuntimeFailure
+from onnxlint.execution.providers import provider_named
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
 from onnxlint.graph import Node
@@ -78,12 +80,14 @@ def explained(
     if failure.only_optimized:
         return failure
     made_up = GeneratedInputs(trial)
-    if failure.node is not None:
-        suspect = made_up.may_break(failure.node)
+    if failure.kind == FailureKind.HANG:
+        suspect = made_up.may_prolong()
+    elif failure.node is None or failure.kind == FailureKind.CRASH:
+        suspect = made_up.may_break_any()
     else:
-        suspect = made_up.may_prolong() if failure.kind == FailureKind.HANG else made_up.may_break_any()
-    if suspect and provider == "cuda" and failure.kind == FailureKind.ERROR:
-        suspect = not _runs_on_the_cpu(session, trial, inputs)
+        suspect = made_up.may_break(failure.node)
+    if provider != "cpu" and failure.kind == FailureKind.ERROR and _runs_on_the_cpu(session, trial, inputs):
+        return replace(failure, runs_on_the_cpu=True)
     return replace(failure, doubt=Excuse.VALUES) if suspect else failure
 
 
@@ -106,17 +110,31 @@ def _located(session: Session, provider: str, error: RuntimeFailure, inputs: Val
         text=error.text,
         refusal=next((refusal for sign, refusal in _REFUSALS.items() if sign in error.text), None),
     )
-    if error.kind in (FailureKind.CRASH, FailureKind.HANG) or "was killed" in error.text:
+    if error.kind in (FailureKind.CRASH, FailureKind.HANG):
+        return replace(failure, node=fatal_node(session, provider, error, inputs))
+    if "was killed" in error.text:
         return failure
-    try:
-        session.runner.load(session.unoptimized, provider)
-        if inputs is not None:
-            session.runner.run(session.unoptimized, provider, inputs)
-    except RuntimeFailure as again:
-        node = programs.labelled_node(session.model, again.text) if again.stage == error.stage else None
-        return replace(failure, node=node or _mentioned(session, error.text))
+    with session.runner.synchronous(provider):
+        if again := _repeated(session, session.unoptimized, provider, inputs):
+            node = programs.labelled_node(session.model, again.text) if again.stage == error.stage else None
+            return replace(failure, node=node or _mentioned(session, error.text))
+        if provider_named(provider).synchronous:
+            # The first message may name a node that merely came later.
+            error = _repeated(session, session.program, provider, inputs) or error
     node = _mentioned(session, error.text)
     return replace(failure, node=node, only_optimized="same node name" not in error.text)
+
+
+def _repeated(
+    session: Session, program: programs.Program, provider: str, inputs: Values | None
+) -> RuntimeFailure | None:
+    try:
+        session.runner.load(program, provider)
+        if inputs is not None:
+            session.runner.run(program, provider, inputs)
+    except RuntimeFailure as failure:
+        return failure
+    return None
 
 
 def _mentioned(session: Session, text: str) -> Node | None:

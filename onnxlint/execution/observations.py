@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from onnxlint.contract import Witness
 from onnxlint.execution.process import FailureKind, Stage
+from onnxlint.execution.providers import provider_named
 from onnxlint.graph import Node
 from onnxlint.text import format_shape, listed
 
@@ -60,6 +61,8 @@ class Failure(Observation):
     """Plainer values ran at the same sizes."""
     only_optimized: bool = False
     """It does not happen with graph optimizations turned off."""
+    runs_on_the_cpu: bool = False
+    """The CPU was seen to take the inputs that another provider fails on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,8 +126,10 @@ class Mismatch(Observation):
     """The same for the node's own output, its name included."""
     is_certain: bool = True
     """It breaks the user's own tolerance, or is far beyond what rounding could do."""
-    flipped: bool = False
-    """The node's inputs agree up to rounding, and it makes a discrete choice."""
+    is_rounding: bool = False
+    """Rounding each tensor as the provider does, without any overflow, makes it differ on the CPU too."""
+    mended_by: str | None = None
+    """The provider's strict settings, if it agrees under them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +141,7 @@ class BatchDependence(Observation):
 
 
 def provider_name(provider: str) -> str:
-    return "CUDA" if provider == "cuda" else "the CPU"
+    return provider_named(provider).title
 
 
 def inputs_text(inputs: Witness) -> str:

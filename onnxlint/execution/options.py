@@ -8,7 +8,7 @@ from typing import Any
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     provider: str
-    """cuda, cpu or auto."""
+    """One of `providers.NAMES`, or auto."""
     feed: Any = field(default_factory=dict)
     """Real inputs, all or some: arrays by name, a list of such mappings, or a tuple of arrays in order."""
     reference: Any = None
@@ -31,3 +31,7 @@ class RunOptions:
     custom_op_libraries: tuple[str, ...] = ()
     target_version: str | None = None
     """The release that the model is meant for, which need not be the installed one; by default the newest."""
+
+    @property
+    def first_choice(self) -> str:
+        return "cuda" if self.provider == "auto" else self.provider

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from enum import StrEnum, auto
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ _GREETING = "onnxlint worker"
 _START_SECONDS = 120.0
 _LOG_BYTES = 4000
 _OUT_OF_MEMORY = re.compile(
-    r"Failed to allocate memory|Available memory of|bad_alloc|bad allocation|MemoryError|out of memory"
+    r"Failed to allocate memory|Available memory of|bad_alloc|bad allocation|MemoryError|[Oo]ut of memory"
     r"|CUDA failure 2:|STATUS_ALLOC_FAILED"
 )
 
@@ -59,7 +60,7 @@ class BrokenEnvironment(CannotRun):
 class Child:
     """A fresh interpreter, so that neither the caller's script nor its working directory is imported."""
 
-    def __init__(self) -> None:
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, and `close` closes it)
         self._timed_out = False
         worker = str(Path(__file__).with_name("worker.py"))
@@ -70,7 +71,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 # The runtime's telemetry would leave a file behind, and a linter has no call to phone home.
-                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", **(variables or {})},
                 # Ctrl-C is for the parent, which then ends the child.
                 start_new_session=True,
             )

@@ -12,7 +12,7 @@ from onnx.onnx_ml_pb2 import ModelProto, TensorProto
 
 from onnxlint.execution.process import CannotRun
 from onnxlint.graph import Model, Node, Tensor, text_formats
-from onnxlint.graph.protos import bodies_of, is_external, tensors_of
+from onnxlint.graph.protos import bodies_of, is_external, replace_nodes, tensors_of
 from onnxlint.graph.storage import Storage
 
 _LABEL = re.compile(r"onnxlint_node_(\d+)_")
@@ -32,6 +32,10 @@ class Program:
     """External data that exists only in memory."""
     optimize: bool = True
     """Without it, nodes also run in the order of the file."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """For outputs that stand for a tensor of the model, its name."""
+    strict: bool = False
+    """The provider is to be as exact and repeatable as it can, which no deployment asks of it."""
 
 
 def check_external_data(model: Model) -> None:
@@ -68,6 +72,17 @@ def labelled_proto(model: Model, exposing: Sequence[str] = ()) -> ModelProto:
         if name not in outputs:
             proto.graph.output.add().name = name
     return proto
+
+
+def first_nodes(model: Model, count: int, *, optimize: bool) -> Program:
+    """A labelled copy that stops after some nodes of the main graph."""
+    proto, nodes = labelled_proto(model), model.graph.sorted_nodes[:count]
+    read = {name for node in nodes for name in node.reads}
+    replace_nodes(proto.graph, [proto.graph.node[node.index] for node in nodes])
+    del proto.graph.output[:]
+    for name in (name for node in nodes for name in node.outputs if name and name not in read):
+        proto.graph.output.add().name = name
+    return serialized(model, proto, optimize=optimize)
 
 
 def labelled_node(model: Model, text: str) -> Node | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from onnxlint.contract import Witness
+from onnxlint.execution.comparison.signal import Signal
 from onnxlint.execution.fidelity.results import Fidelity
 from onnxlint.execution.observations import (
     BatchDependence,
@@ -20,10 +21,10 @@ from onnxlint.graph import Node
 class Record:
     def __init__(self) -> None:
         self.provider: str | None = None
-        """cuda or cpu; None if the runtime never got to see the model."""
+        """None if the runtime never got to see the model."""
         self.runtime_version: str | None = None
         self.placement: Mapping[Node, str] | None = None
-        """Where each node ran, cuda or cpu. On CUDA, those that were folded or expanded are left out."""
+        """The provider of each node. Beside the CPU, those that were folded or expanded are left out."""
         self.node_counts: dict[str, int] | None = None
         """The runtime's own nodes on each provider, after its first optimizations."""
         self.runs: list[tuple[str, Witness, bool]] = []
@@ -39,6 +40,8 @@ class Record:
         self.awkward: list[str] = []
         """The unusual inputs that were tried."""
         self.provider_mismatch: Mismatch | None = None
+        self.provider_signals: dict[str, Signal] = {}
+        """The least that each output keeps of the CPU's."""
         self.expectation_mismatch: Mismatch | None = None
         self.fidelity: Fidelity | None = None
         """How it compared with its reference."""

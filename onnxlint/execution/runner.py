@@ -1,10 +1,12 @@
-"""Loads and runs programs on the CPU or on CUDA, in one child process that is replaced when it is spoilt."""
+"""Loads and runs programs on any provider, in one child process that is replaced when it is spoilt."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from onnxlint.execution import environment
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, Child, FailureKind, RuntimeFailure
 from onnxlint.execution.programs import Program
+from onnxlint.execution.providers import provider_named
 
 Values = Mapping[str, Any]
 """Inputs or outputs by name: arrays, or lists and dicts for sequences and maps."""
@@ -25,10 +28,12 @@ class Runner:
     def __init__(self, options: RunOptions) -> None:
         _check(options)
         self.version: str | None = None
+        self.timeout = options.timeout
         self._options = options
         self._libraries = tuple(map(os.path.abspath, options.custom_op_libraries))
+        self._variables: Mapping[str, str] = {}
         self._child: Child | None = None
-        self._cuda_started = False
+        self._ready: set[str] = set()
         self._loaded: tuple[Program, str] | None = None
 
     def __enter__(self) -> Self:
@@ -39,91 +44,148 @@ class Runner:
 
     def load(self, program: Program, provider: str) -> None:
         """Raises `BrokenEnvironment` or `RuntimeFailure`; it never settles for another provider."""
-        if self._loaded == (program, provider):
-            return
-        self._loaded = None
-        child = self._started(provider)
-        device = self._options.device_id if provider == "cuda" else None
-        arguments = program.source, program.folder, program.files, program.optimize, device, self._libraries
-        if not self._request(provider, "load", *arguments):
-            raise BrokenEnvironment(environment.cuda_did_not_start(child.log(), child.request("has_driver")))
-        self._loaded = program, provider
+        self._with_room(provider, partial(self._load, program, provider))
 
     def unload(self) -> None:
         """The next run gets a new session, whose random operators start from their seeds."""
         self._loaded = None
 
     def run(self, program: Program, provider: str, inputs: Values) -> Values:
-        self.load(program, provider)
-        outputs: Values = self._request(provider, "run", dict(inputs))
-        return outputs
+        def attempt() -> Any:
+            self._load(program, provider)
+            return self._request(provider, "run", dict(inputs))
+
+        outputs: Values = self._with_room(provider, attempt)
+        return {program.aliases.get(name, name): value for name, value in outputs.items()}
 
     def placement(self, program: Program, provider: str) -> list[tuple[str, str]] | None:
         self.load(program, provider)
-        placed: list[tuple[str, str]] | None = self._request(provider, "placement")
-        return placed
+        placed = self._request(provider, "placement")
+        return placed and [(name, "cpu" if is_on_cpu else provider) for name, is_on_cpu in placed]
+
+    @contextmanager
+    def synchronous(self, provider: str) -> Iterator[None]:
+        """Within it, an error of a kernel surfaces at its own node, and not at a later one."""
+        self._restart_with(provider_named(provider).synchronous)
+        try:
+            yield
+        finally:
+            self._restart_with({})
+
+    @contextmanager
+    def impatient(self, timeout: float) -> Iterator[None]:
+        self.timeout = timeout
+        try:
+            yield
+        finally:
+            self.timeout = self._options.timeout
+
+    def _restart_with(self, variables: Mapping[str, str]) -> None:
+        if variables != self._variables:
+            self._stop()
+            self._variables = variables
+
+    def _with_room(self, provider: str, request: Callable[[], Any], may_retry: bool = True) -> Any:
+        """A model is out of memory only if that happens twice on a device that others leave alone."""
+        try:
+            return request()
+        except RuntimeFailure as failure:
+            if provider == "cpu" or failure.kind != FailureKind.MEMORY:
+                raise
+            child = self._started(provider)
+            memory = child.request("call", provider_named(provider).memory, self._options.device_id)
+            if reason := environment.full_device(failure.text, memory):
+                raise BrokenEnvironment(reason) from failure
+            if not may_retry:
+                raise
+        return self._with_room(provider, request, may_retry=False)
+
+    def _load(self, program: Program, provider: str) -> None:
+        if self._loaded == (program, provider):
+            return
+        self._loaded = None
+        child = self._started(provider)
+        if not self._request(provider, "load", *self._arguments(program, provider), self._libraries):
+            raise self._not_started(child, provider, child.log())
+        self._loaded = program, provider
+
+    def _arguments(self, program: Program, provider: str) -> tuple[Any, ...]:
+        model = program.source, program.folder, program.files, program.optimize
+        return *model, provider_named(provider), self._options.device_id, program.strict
 
     def _request(self, provider: str, method: str, *arguments: Any) -> Any:
         assert self._child is not None
         try:
-            return self._child.request(method, *arguments, timeout=self._options.timeout)
+            return self._child.request(method, *arguments, timeout=self.timeout)
         except RuntimeFailure as failure:
             if reason := environment.missing_feature(failure.text, self.version):
                 raise CannotRun(reason) from failure
-            # Some CUDA errors make every later call in the process fail too.
-            if failure.kind != FailureKind.ERROR or provider == "cuda":
+            said = failure.text + (self._child.log() if failure.kind == FailureKind.CRASH else "")
+            # Some errors of a device make every later call in the process fail too.
+            if failure.kind != FailureKind.ERROR or provider != "cpu":
                 self._stop()
-            if provider == "cuda" and (reason := environment.blame_on_machine(failure.text)):
+            if reason := provider_named(provider).machine_fault(said):
                 raise BrokenEnvironment(reason) from failure
             raise
 
     def _started(self, provider: str) -> Child:
-        if self._child is None:
-            self._child = Child()
-            self._start_runtime(self._child)
-        if provider == "cuda" and not self._cuda_started:
-            try:
-                self._start_cuda(self._child)
-            except BrokenEnvironment:
-                self._stop()
-                raise
+        try:
+            if self._child is None:
+                self._child = Child(self._variables)
+                self._start_runtime(self._child)
+            if provider != "cpu" and provider not in self._ready:
+                self._start_provider(self._child, provider)
+        except BrokenEnvironment:
+            self._stop()
+            raise
         return self._child
 
     def _start_runtime(self, child: Child) -> None:
         try:
             child.prepare()
-            self.version, self._has_cuda = child.request("installation")
+            self.version = child.request("version")
         except RuntimeFailure as failure:
-            self._stop()
-            raise BrokenEnvironment(environment.cannot_import(failure.text, self._options.provider)) from None
-        if self._has_cuda and self._libraries:
-            # A library of CUDA kernels needs them as well.
-            child.request("preload_cuda")
+            wanted = provider_named(self._options.first_choice)
+            raise BrokenEnvironment(environment.cannot_import(failure.text, wanted)) from None
+        if self._libraries:
+            # A library of CUDA kernels needs CUDA's own to load at all.
+            child.request("call", provider_named("cuda").prepare)
         for library in self._libraries:
             try:
                 child.request("register", library)
             except RuntimeFailure as failure:
                 raise UsageError(f"the custom operator library cannot be loaded: {failure.text}") from None
 
-    def _start_cuda(self, child: Child) -> None:
-        if not self._has_cuda:
-            raise BrokenEnvironment(environment.built_without_cuda(child.request("wheels")))
-        has_driver = child.request("has_driver")
+    def _start_provider(self, child: Child, provider: str) -> None:
         try:
-            child.request("preload_cuda")
-            if child.request("load", environment.trial_model(), None, {}, True, self._options.device_id, ()):
+            if obstacle := child.request("call", provider_named(provider).prepare):
+                raise BrokenEnvironment(obstacle)
+            if child.request("load", *self._arguments(Program(environment.trial_model()), provider), ()):
                 child.request("run", {"x": np.ones(4, np.float32)})
-                self._cuda_started = True
+                self._ready.add(provider)
                 return
             output = child.log()
         except RuntimeFailure as failure:
+            is_full = failure.kind == FailureKind.MEMORY
+            if is_full and (reason := environment.full_device(failure.text, None)):
+                raise BrokenEnvironment(reason) from failure
             output = failure.text
-        raise BrokenEnvironment(environment.cuda_did_not_start(output, has_driver))
+            if failure.kind != FailureKind.ERROR:
+                output += f"\n{child.log()}"
+                self._stop()
+                self._child = child = Child()
+        raise self._not_started(child, provider, output)
+
+    def _not_started(self, child: Child, name: str, output: str) -> BrokenEnvironment:
+        provider = provider_named(name)
+        return BrokenEnvironment(
+            provider.machine_fault(output) or child.request("call", provider.did_not_start, output)
+        )
 
     def _stop(self) -> None:
         if self._child is not None:
             self._child.close()
-        self._child, self._cuda_started, self._loaded = None, False, None
+        self._child, self._ready, self._loaded = None, set(), None
 
 
 def _check(options: RunOptions) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,6 @@ from onnxlint import limits
 from onnxlint.contract import Analysis
 from onnxlint.execution import programs
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.narrow.emulation import as_stored
 from onnxlint.execution.process import CannotRun
 from onnxlint.execution.programs import Program
 from onnxlint.execution.runner import Runner, Values
@@ -18,6 +17,14 @@ from onnxlint.graph import Node
 from onnxlint.inference.requirements import GapKind
 
 _UNKNOWN_TENSOR_BYTES = 1 << 20
+
+Stretch = tuple[Sequence[Node], Values]
+Copier = Callable[[Analysis, Sequence[str]], Program]
+"""Makes a labelled copy of a model, with some more tensors of the main graph as outputs."""
+
+
+def node_by_node(analysis: Analysis, exposing: Sequence[str]) -> Program:
+    return programs.labelled(analysis.model, exposing=exposing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +38,9 @@ class Run:
 
 
 class Session:
-    """With `true_floats`, each float16 and bfloat16 tensor is rounded as storing it on a GPU does."""
+    """It runs the model as it stands, or else the copies that `copy` makes."""
 
-    def __init__(self, analysis: Analysis, runner: Runner, *, true_floats: bool = False) -> None:
+    def __init__(self, analysis: Analysis, runner: Runner, copy: Copier | None = None) -> None:
         programs.check_external_data(analysis.model)
         # Functions that expand without end would do so in the runtime too.
         if gap := next((gap for gap in analysis.inference.gaps if gap.kind == GapKind.LIMIT), None):
@@ -41,8 +48,8 @@ class Session:
         self.analysis = analysis
         self.model = analysis.model
         self.runner = runner
-        self._true_floats = true_floats
-        self.program = self.unoptimized if true_floats else programs.as_written(self.model)
+        self._copy = copy
+        self.program = self.unoptimized if copy else programs.as_written(self.model)
 
     @cached_property
     def unoptimized(self) -> Program:
@@ -52,23 +59,20 @@ class Session:
     def run(self, trial: Trial, provider: str, inputs: Values) -> Run:
         return Run(trial, provider, inputs, self.runner.run(self.program, provider, inputs))
 
-    def inside(self, outputs: Sequence[str], *runs: Run) -> Iterator[tuple[Sequence[Node], list[Values]]]:
-        """Repeat runs for the tensors that lead to some outputs: some nodes at a time, with each run's values.
+    def inside(self, outputs: Sequence[str], run: Run) -> Iterator[Stretch]:
+        """Repeat a run for the tensors that lead to some outputs, some nodes at a time.
 
         Only the main graph is opened; a function call or a loop counts as one node.
         """
-        for nodes, names in self._stretches(outputs, runs[0].trial):
-            program = self._labelled(names)
-            yield nodes, [self.runner.run(program, run.provider, run.inputs) for run in runs]
+        for nodes, names in self._stretches(outputs, run.trial):
+            yield nodes, self.fetch(names, run)
 
     def fetch(self, names: Sequence[str], run: Run) -> Values:
         """Repeat a run for some tensors of the main graph."""
         return self.runner.run(self._labelled(names), run.provider, run.inputs)
 
     def _labelled(self, exposing: Sequence[str] = ()) -> Program:
-        if self._true_floats:
-            return as_stored(self.analysis, exposing)
-        return programs.labelled(self.model, exposing=exposing)
+        return (self._copy or node_by_node)(self.analysis, exposing)
 
     def _stretches(self, outputs: Sequence[str], trial: Trial) -> Iterator[tuple[list[Node], list[str]]]:
         graph = self.model.graph

@@ -13,10 +13,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-_CUDA = "CUDAExecutionProvider"
-_CPU = "CPUExecutionProvider"
+if TYPE_CHECKING:
+    from onnxlint.execution.providers._base import Provider
+
 _PR_SET_PDEATHSIG = 1
 _TYPES_BEYOND_NUMPY = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
 
@@ -36,31 +39,10 @@ class Worker:
         """For a function of a module that imports little, since unpickling it imports that here."""
         return function(*arguments)
 
-    def installation(self) -> tuple[str, bool]:
-        """The runtime's version, and whether it was built with CUDA."""
+    def version(self) -> str:
         import onnxruntime
 
-        return onnxruntime.__version__, _CUDA in onnxruntime.get_available_providers()
-
-    def wheels(self) -> list[str]:
-        from importlib import metadata
-
-        names = ("onnxruntime", "onnxruntime-gpu")
-        return [name for name in names if any(metadata.distributions(name=name))]
-
-    def has_driver(self) -> bool:
-        try:
-            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-        except OSError:
-            return False
-        return True
-
-    def preload_cuda(self) -> None:
-        """The CUDA libraries that pip installs are found only this way."""
-        import onnxruntime
-
-        if hasattr(onnxruntime, "preload_dlls"):
-            onnxruntime.preload_dlls()
+        return str(onnxruntime.__version__)
 
     def register(self, library: str) -> None:
         import onnxruntime
@@ -73,16 +55,17 @@ class Worker:
         folder: str | None,
         files: dict[str, bytes],
         optimize: bool,
-        device_id: int | None,
+        provider: "Provider",
+        device_id: int,
+        strict: bool,
         libraries: tuple[str, ...],
     ) -> bool:
-        """Whether the session has the provider that was asked for: CUDA, or without a device the CPU."""
+        """Whether the session has the provider that was asked for."""
         import onnxruntime
 
         self._session = None
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.use_deterministic_compute = True
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimize:
@@ -98,19 +81,19 @@ class Worker:
             options.add_external_initializers_from_files_in_memory(list(files), blocks, [*map(len, blocks)])
         for library in libraries:
             options.register_custom_ops_library(library)
-        cuda = [] if device_id is None else [(_CUDA, {"device_id": device_id, "use_tf32": 0})]
+        chosen = provider.choose(options, device_id, strict)
         # Older releases ignore the folder's entry, and look for external data in the working directory.
         with contextlib.nullcontext() if folder is None else contextlib.chdir(folder):
-            self._session = onnxruntime.InferenceSession(model, options, [*cuda, _CPU], enable_fallback=0)
+            self._session = onnxruntime.InferenceSession(model, options, chosen, enable_fallback=0)
         self._session.disable_fallback()
-        return device_id is None or _CUDA in self._session.get_providers()
+        return provider.runtime_name in self._session.get_providers()
 
-    def placement(self) -> list[tuple[str, str]] | None:
-        """The name and the provider of each node; None where the runtime is too old to tell."""
+    def placement(self) -> list[tuple[str, bool]] | None:
+        """The name of each node, and whether it is on the CPU; None where the runtime is too old to tell."""
         if not hasattr(self._session, "get_provider_graph_assignment_info"):
             return None
         return [
-            (node.name, "cuda" if group.ep_name == _CUDA else "cpu")
+            (node.name, group.ep_name == "CPUExecutionProvider")
             for group in self._session.get_provider_graph_assignment_info()
             for node in group.get_nodes()
         ]
@@ -181,6 +164,14 @@ def _exit_after(parent: int) -> None:
     os._exit(1)
 
 
+def _import_own_package() -> None:
+    """The parent's copy of onnxlint, wherever it found that."""
+    spec = spec_from_file_location("onnxlint", Path(__file__).parents[1] / "__init__.py")
+    assert spec is not None and spec.loader is not None
+    sys.modules["onnxlint"] = package = module_from_spec(spec)
+    spec.loader.exec_module(package)
+
+
 def _serve(greeting: str, parent: str) -> None:
     _leave_nothing_behind(int(parent))
     # The runtime prints to stdout, so the replies move to a descriptor of their own.
@@ -189,6 +180,7 @@ def _serve(greeting: str, parent: str) -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     replies.write(f"\n{greeting}\n".encode())
+    _import_own_package()
     worker = Worker()
     while True:
         replies.flush()

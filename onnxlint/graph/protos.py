@@ -61,3 +61,9 @@ def _in_attributes(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto
 
 def is_external(tensor: TensorProto) -> bool:
     return tensor.data_location == TensorProto.EXTERNAL
+
+
+def replace_nodes(body: GraphProto, nodes: list[NodeProto]) -> None:
+    count = len(body.node)
+    body.node.extend(nodes)
+    del body.node[:count]

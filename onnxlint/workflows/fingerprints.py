@@ -54,7 +54,7 @@ def count_findings(report: Report) -> Known:
 def unknown_findings(report: Report, known: Known) -> tuple[Finding, ...]:
     """The findings beyond the known ones. Each known place covers one place of a finding that is no graver."""
     found, left, new = list(_fingerprinted(report)), Counter(known), []
-    entries = _Entries(known, {(mark.site, mark.message) for _, mark in found})
+    entries = _Entries(known, {(site, mark.message) for _, mark in found for site in _sites(mark)})
     for finding, mark in found:
         covering = [entry for entry in entries.about(mark) if entry[1].at_least(finding.severity)]
         uncovered = 1 + finding.repeats
@@ -81,11 +81,17 @@ class _Entries:
             self._index.setdefault((site, *by), []).append(entry)
 
     def about(self, mark: Fingerprint) -> Iterator[Entry]:
-        yield from self._index.get((mark.site, "key", mark.key), ())
-        yield from self._index.get((mark.site, "message", mark.message), ())
+        for site in _sites(mark):
+            yield from self._index.get((site, "key", mark.key), ())
+            yield from self._index.get((site, "message", mark.message), ())
         yield from (
             entry for entry in self._index.get((mark.site,), ()) if _is_reworded(entry[0].message, mark)
         )
+
+
+def _sites(mark: Fingerprint) -> list[Site]:
+    """An earlier release may not have known the node, as that of a crash."""
+    return [mark.site, Site(mark.site.rule)] if mark.site.operator else [mark.site]
 
 
 def _is_reworded(old: str, mark: Fingerprint) -> bool:

@@ -7,7 +7,7 @@ from onnxlint.plugin import Context, Excuse, Failure, FailureKind, Finding, Node
 _DOUBTS = {
     Excuse.VALUES: "the input values were made up and may be the cause; check with real ones through `--feed`",
     Excuse.SIZES: "these inputs were chosen by onnxlint; name the sizes that must work with `--dim` or `--shape`",
-    Excuse.PROVIDER: "this is the CPU's doing, and CUDA may behave otherwise",
+    Excuse.PROVIDER: "this is the CPU's doing, and a GPU may behave otherwise",
 }
 _AVOIDED = "the input values were made up and are the likely cause: plainer ones ran at the same sizes"
 _ONLY_OPTIMIZED = "it does not happen with graph optimizations turned off, so onnxruntime may be at fault"
@@ -29,6 +29,9 @@ def report(rule: Rule, context: Context, failure: Failure, message: str, help: s
         notes.append(_AVOIDED if failure.avoided else _DOUBTS[failure.doubt])
     if failure.only_optimized:
         notes.append(_ONLY_OPTIMIZED)
+    if failure.runs_on_the_cpu:
+        notes.append("the CPU provider runs it on the same inputs")
+        help = "spell this operation in a way that the provider supports, or keep the node on the CPU"
     notes += _older_runtime(context)
     if _is_foreseen(context, failure):
         severity, help = Severity.INFO, None

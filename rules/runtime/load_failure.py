@@ -20,7 +20,7 @@ class LoadFailure(Rule):
     finding names the node where the runtime does, and keeps the runtime's own words.
 
     Where a static error already explains the failure, this is only an `info` that confirms it. A machine
-    without usable CUDA is not the model's fault, and is never reported here.
+    without the provider is not the model's fault, and is never reported here.
     """
 
     name = "load-failure"

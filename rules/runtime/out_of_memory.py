@@ -10,7 +10,8 @@ class OutOfMemory(Rule):
 
     Either the model is too large for this machine, or a node builds a far larger tensor than was meant, as
     a broadcast of `[N]` against `[N, 1]` does. The finding names the node whose allocation failed. If the
-    system killed the process instead, no node is known.
+    system killed the process instead, no node is known. A GPU that others have filled is not the
+    model's fault, and is never reported here.
 
     It is a warning if smaller sizes ran, or if generated values decide the size of the tensor.
     """

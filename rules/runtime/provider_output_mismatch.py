@@ -1,21 +1,21 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Finding, Rule, Severity, quoted
+from onnxlint.plugin import Context, Finding, Rule, Severity, provider_name, quoted
 
 from ._failures import place
 
 
 class ProviderOutputMismatch(Rule):
-    """CUDA and the CPU give different results for the same inputs.
+    """A GPU provider and the CPU give different results for the same inputs.
 
-    With `--run cuda`, every run is repeated on the CPU, and a difference is followed back to the first
-    node that diverges. TF32 is off, the tolerance follows the narrowest type that the model computes in,
-    and it is widened by the model's own noise; `--atol` and `--rtol` replace both. The usual causes are
-    overflow in float16, which the CPU hides by computing in float32, and an index out of range.
+    With `--run cuda` or `--run webgpu`, every run is repeated on the CPU in float32, and a difference is followed
+    back to the first node that diverges. The provider runs as in a deployment. The tolerance follows the narrowest
+    type that it computes in, TF32 included; `--atol` and `--rtol` replace it. The usual causes are overflow in
+    float16, which the CPU hides, and an index out of range.
 
-    It is an error if it breaks your own tolerance or exceeds a quarter of the output's scale, and
-    otherwise a warning. Where rounding merely tips a discrete choice, as in ArgMax, it is an `info`.
-    Outputs that are random or unstable are listed as skipped.
+    It is an error if it breaks your own tolerance or exceeds a quarter of the output's scale. It is a warning if it
+    is smaller, or if rounding alone explains it. Indices may differ where their scores are equal, and detections
+    may come in any order. Outputs that are random or unstable are listed as skipped.
     """
 
     name = "provider-output-mismatch"
@@ -33,16 +33,18 @@ class ProviderOutputMismatch(Rule):
         elif mismatch.at_node != f"`{output}` {difference}":
             notes.append(f"this is the first node that diverges: {mismatch.at_node}")
         severity = Severity.ERROR if mismatch.is_certain else Severity.WARNING
-        if mismatch.flipped:
-            severity = Severity.INFO
-            notes.append("its inputs agree up to rounding, which can tip a close call either way")
+        remedy = "keep this layer in float32 and its indices in range"
+        if mismatch.is_rounding:
+            notes.append("the CPU is about as far off if it rounds as coarsely")
+        if mismatch.mended_by:
+            notes.append(f"they agree with {mismatch.mended_by}, which are not the defaults")
+            remedy = "deploy with those settings"
         yield self.finding(
-            f"CUDA and the CPU disagree on {quoted(mismatch.outputs)}",
+            f"{provider_name(mismatch.provider)} and the CPU disagree on {quoted(mismatch.outputs)}",
             place(context, mismatch.node),
             key=quoted(mismatch.outputs),
             tensor=None if mismatch.node else output,
             notes=notes,
-            help="keep this layer in float32 and its indices in range; if the difference is acceptable, "
-            "set `--atol` and `--rtol`",
+            help=f"{remedy}; if the difference is acceptable, set `--atol` and `--rtol`",
             severity=severity,
         )

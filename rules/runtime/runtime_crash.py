@@ -10,7 +10,7 @@ class RuntimeCrash(Rule):
 
     A server would die in the same way, with no exception to catch. Typical causes are an integer division
     that overflows, an index that a kernel does not check, and a faulty custom operator. onnxlint runs the
-    model in a child process, so it survives to report the signal.
+    model in a child process, so it survives to report the signal, and then runs ever fewer nodes to find the one.
 
     If plainer input values do not crash it, the generated ones were the cause, and this is only an `info`.
     """

@@ -9,7 +9,7 @@ class RuntimeTimeout(Rule):
     """Loading or running the model takes longer than `--timeout`.
 
     The usual cause is a `Loop` whose condition never turns false. The runtime's process is stopped, and
-    the remaining sizes are not tried.
+    the remaining sizes are not tried. The node is found by running ever fewer of them.
 
     Where generated values decide how long a loop runs, this is a warning: supply real ones with `--feed`.
     """

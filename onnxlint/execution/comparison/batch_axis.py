@@ -60,7 +60,8 @@ class Batch:
                 if noise.is_random(name):
                     left_out[name] = RANDOM
                     continue
-                divergence = first_divergence(session, name, other, run, partial(self._change, size=size))
+                insides = session.inside([name], other), session.inside([name], run)
+                divergence = first_divergence(*insides, partial(self._change, size=size))
                 first_input, first_axis = next(iter(self._places.items()))
                 dependence = BatchDependence(
                     provider=run.provider,

@@ -42,10 +42,10 @@ class Standard(NamedTuple):
         """A `reference` that is no ONNX model is taken to be exact."""
         sides = [side for side in (model, reference) if side is not None]
         tolerance = max((Tolerance.of(side, options) for side in sides), key=lambda item: item.relative)
-        own, other = _floors_for(model), None if reference is None else _floors_for(reference)
+        own, other = floors_for(model), None if reference is None else floors_for(reference)
         given = options.min_cosine, options.min_snr, options.min_top1
         if given == (None, None, None) and (own == other or tolerance.is_given):
-            return cls(tolerance)
+            return cls(tolerance, None, any(map(is_quantized, sides)))
         usual = min(filter(None, (own, other)), default=signal.QUANTIZED)
         cosine, snr, top1 = (
             default if floor is None else floor for floor, default in zip(given, usual, strict=False)
@@ -103,12 +103,32 @@ def judged(session: Session, pairs: Sequence[Pair], standard: Standard) -> dict[
             known = results.get(name)
             if known is None or not known.verdict.difference:
                 verdict = _verdict(name, pair, standard, noise, ties)
-                if known is None or not verdict.incomparable:
+                if known is None or _outweighs(Judged(verdict, pair), known):
                     results[name] = Judged(verdict, pair)
     for name, (verdict, _) in results.items():
         if standard.floors and not verdict.difference:
             results[name] = _by_predictions(name, pairs, standard) or results[name]
     return results
+
+
+def _outweighs(new: Judged, known: Judged) -> bool:
+    """Only real inputs settle what a quantized model does on made-up ones."""
+    if new.verdict.incomparable is MADE_UP:
+        return not known.pair.is_real
+    is_settled = known.verdict.incomparable is not MADE_UP or new.pair.is_real or bool(new.verdict.difference)
+    return is_settled and not new.verdict.incomparable
+
+
+def lowest_signals(pairs: Sequence[Pair]) -> dict[str, signal.Signal]:
+    lowest: dict[str, signal.Signal] = {}
+    for pair in pairs:
+        measured = (
+            (name, signal.lowest_signal(*comparable(name, pair)))
+            for name in pair.reference
+            if name in pair.actual
+        )
+        signal.keep_lowest(lowest, ((name, kept) for name, kept in measured if kept))
+    return lowest
 
 
 def comparable(name: str, pair: Pair) -> tuple[Any, Any]:
@@ -138,10 +158,11 @@ def _verdict(name: str, pair: Pair, standard: Standard, noise: Noise, ties: Ties
         verdict = noise.judge(name, actual, reference)
     elif noise.is_random(name):
         verdict = Verdict(incomparable=RANDOM)
-    elif standard.is_quantized and not pair.is_real and found.largest != math.inf:
-        verdict = Verdict(incomparable=MADE_UP)
     else:
         verdict = Verdict(found)
+    # Another shape, or a NaN, is no matter of calibration.
+    if standard.is_quantized and not pair.is_real and verdict.difference and found.largest != math.inf:
+        return Verdict(incomparable=MADE_UP)
     if verdict.difference and (step := ties.behind(name, actual, reference)):
         return Verdict(incomparable=f"rests on a close call at `{step.node.label}`, which rounding decides")
     return verdict
@@ -176,7 +197,7 @@ def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Jud
     return Judged(Verdict(Difference(text, 1.0)), counted[0])
 
 
-def _floors_for(inference: Inference) -> signal.Floors | None:
+def floors_for(inference: Inference) -> signal.Floors | None:
     types = {facts.dtype or "" for step in inference.steps for facts in step.outputs}
     if is_quantized(inference) or any(dtype.startswith(("float8", "float4")) for dtype in types):
         return signal.QUANTIZED

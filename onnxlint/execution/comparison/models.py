@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from onnxlint.contract import Analysis
-from onnxlint.execution.comparison.differences import is_float, is_quantized
-from onnxlint.execution.comparison.judging import MADE_UP, Pair, Standard, comparable, is_real, judged
-from onnxlint.execution.comparison.noise import Verdict
-from onnxlint.execution.comparison.signal import Signal, signal_of
+from onnxlint.execution.comparison.judging import MADE_UP, Pair, Standard, is_real, judged, lowest_signals
+from onnxlint.execution.comparison.signal import Signal
 from onnxlint.execution.failures import attempt, load_failure, witness_of
 from onnxlint.execution.inputs.arrays import in_types_of
 from onnxlint.execution.inputs.feeds import checked_feeds
@@ -57,7 +52,7 @@ def compare_models(
 ) -> ModelComparison:
     """Models of different precision are judged as a lossy conversion, unless `exactly`."""
     feeds = [feed.inputs for feed in checked_feeds(old.model.graph, options.feed)]
-    provider = "cpu" if options.provider == "cpu" else "cuda"
+    provider = options.first_choice
     try:
         with Runner(options) as runner:
             return _Comparer(Session(old, runner), Session(new, runner), provider, options, exactly).compare(
@@ -80,10 +75,7 @@ class _Comparer:
         self._provider = provider
         self._target_version = options.target_version
         standard = Standard.between(new.analysis.inference, old.analysis.inference, options)
-        self._standard = standard._replace(floors=None) if exactly else standard
-        self._is_calibrated = not exactly and any(
-            is_quantized(side.analysis.inference) for side in (old, new)
-        )
+        self._standard = standard._replace(floors=None, is_quantized=False) if exactly else standard
         self._differences: dict[str | None, str] = {}
         self._left_out: dict[str, str] = {}
         self._compared = False
@@ -98,7 +90,7 @@ class _Comparer:
         real = [pair for pair in pairs if pair.is_real]
         undecided = []
         for name, (verdict, pair) in judged(self._old, pairs, self._standard).items():
-            if self._needs_real_inputs(name, verdict, pair, pairs):
+            if verdict.incomparable is MADE_UP:
                 undecided.append(name)
             elif verdict.incomparable:
                 self._left_out[name] = verdict.incomparable
@@ -122,20 +114,7 @@ class _Comparer:
             provider=self._provider,
             is_real=bool(real),
             needs_real_inputs=bool(undecided),
-            signals=_lowest_signals(real or pairs) if self._standard.floors else {},
-        )
-
-    def _needs_real_inputs(self, name: str, verdict: Verdict, pair: Pair, pairs: Sequence[Pair]) -> bool:
-        if verdict.incomparable or not self._is_calibrated:
-            return verdict.incomparable is MADE_UP
-        if verdict.difference:
-            # Another shape, or a NaN, is no matter of calibration.
-            return not pair.is_real and verdict.difference.largest != math.inf
-        # One made-up input on which it agrees does not outweigh another on which it differs.
-        return (
-            self._standard.floors is not None
-            and not any(item.is_real for item in pairs)
-            and any(self._standard.difference(*comparable(name, item)) for item in pairs)
+            signals=lowest_signals(real or pairs) if self._standard.floors else {},
         )
 
     def _old_runs(self, feeds: Sequence[Values]) -> list[Run]:
@@ -167,18 +146,6 @@ class _Comparer:
     def _differ(self, output: str | None, sentence: str) -> None:
         self._compared = True
         self._differences.setdefault(output, sentence)
-
-
-def _lowest_signals(pairs: Sequence[Pair]) -> dict[str, Signal]:
-    lowest: dict[str, Signal] = {}
-    for pair in pairs:
-        for name in (name for name in pair.reference if name in pair.actual):
-            actual, reference = comparable(name, pair)
-            are_floats = all(isinstance(item, np.ndarray) and is_float(item) for item in (actual, reference))
-            if are_floats and actual.shape == reference.shape:
-                kept = signal_of(actual, reference)
-                lowest[name] = min(kept, lowest.get(name, kept), key=lambda signal: signal.snr)
-    return lowest
 
 
 def _with(run: Run) -> str:

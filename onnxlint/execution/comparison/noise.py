@@ -17,7 +17,7 @@ from onnxlint.inference.traits import Trait
 
 RANDOM = "is random: it changes from run to run"
 
-_MARGIN = 8
+MARGIN = 8
 # A coin may well fall the same way twice.
 _REPEATS_IF_RANDOM = 12
 
@@ -53,9 +53,9 @@ class Noise:
         # Noise that leaves the shape alone and stays finite explains no other shape and no NaN.
         if noise is None or noise.largest < found.largest == np.inf:
             return Verdict(found)
-        if noise.is_discrete or noise._replace(largest=noise.largest * _MARGIN).is_gross:
+        if noise.is_discrete or noise._replace(largest=noise.largest * MARGIN).is_gross:
             return Verdict(incomparable=_unstable(noise))
-        return Verdict(difference(actual, reference, self._tolerance.widened(noise.largest * _MARGIN)))
+        return Verdict(difference(actual, reference, self._tolerance.widened(noise.largest * MARGIN)))
 
     def is_random(self, name: str) -> bool:
         noise = self._repeated.get(name)

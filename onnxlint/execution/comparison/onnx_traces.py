@@ -20,7 +20,7 @@ def trace_of(session: Session, run: Run, outputs: list[str]) -> Trace:
     for name, value in run.inputs.items():
         events[name] = event_for(name, value, (), from_input=True)
         events[name].from_floats = events[name].is_float and value.ndim > 0
-    for nodes, (values,) in session.inside(outputs, run):
+    for nodes, values in session.inside(outputs, run):
         for node in nodes:
             known = [facts[name] for name in node.reads if name in facts]
             is_blind = any(

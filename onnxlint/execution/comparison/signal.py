@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxlint.execution.comparison.differences import is_float
+from onnxlint.execution.comparison.differences import is_float, tensors_in
 from onnxlint.graph.tensors import Array
 
 # Below this a value masks, whatever its size.
@@ -35,6 +36,9 @@ class Signal(NamedTuple):
     snr: float
     """In decibels."""
 
+    def to_dict(self) -> dict[str, float | None]:
+        return {key: value if math.isfinite(value) else None for key, value in self._asdict().items()}
+
     def __str__(self) -> str:
         return f"cosine {self.cosine:.4f} and a signal-to-noise ratio of {self.snr:.1f} dB"
 
@@ -54,6 +58,20 @@ def signal_of(actual: Array, reference: Array) -> Signal:
     return Signal(
         float(left @ right) / norms if norms else 0.0, 10 * math.log10(power / noise) if power else -math.inf
     )
+
+
+def lowest_signal(actual: Any, reference: Any) -> Signal | None:
+    """Among the float tensors of two outputs; None if they have none, or differ in shape."""
+    left, right = list(tensors_in(actual)), list(tensors_in(reference))
+    if [item.shape for item in left] != [item.shape for item in right]:
+        return None
+    signals = (signal_of(*pair) for pair in zip(left, right, strict=True) if all(map(is_float, pair)))
+    return min(signals, key=lambda kept: kept.snr, default=None)
+
+
+def keep_lowest(lowest: dict[str, Signal], signals: Iterable[tuple[str, Signal]]) -> None:
+    for name, kept in signals:
+        lowest[name] = min(kept, lowest.get(name, kept), key=lambda item: item.snr)
 
 
 def snr_at(cosine: float) -> float:

@@ -18,7 +18,7 @@ from onnxlint.graph.tensors import Array
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Trait
 
-_RANKS = ("ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK")
+RANKS = ("ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK")
 _CLASSIFIERS = tuple(f"ai.onnx.ml.{name}Classifier" for name in ("Linear", "SVM", "TreeEnsemble"))
 _ROUNDS = ("Ceil", "Floor", "Round")
 # Among many elements one is always near a threshold, so that excuses only a few differences.
@@ -48,16 +48,11 @@ class Ties:
                 continue
             scores = [np.asarray(self._values[facts.name], np.float64) for facts in _scores(step)]
             margin = self._tolerance.relative / 10 * scale_of(scores[0])
-            is_direct = (
-                are_alike
-                and output is not None
-                and self._flow.source_of(output, Trait.COPIES, Trait.RESHAPES) is choice
-            )
-            if is_direct and step.is_a("ArgMax", "ArgMin", "TopK"):
-                is_tied = _picks_equal_scores(
+            if are_alike and are_indices_of(self._flow, output, step, choice):
+                is_tied = picks_equal_scores(
                     step, scores[0], self._values[choice.name].shape, actual, reference, margin
                 )
-            elif step.is_a(*_RANKS, *_CLASSIFIERS):
+            elif step.is_a(*RANKS, *_CLASSIFIERS):
                 is_tied = _has_tie(step, scores[0], self._values[choice.name], margin)
             else:
                 is_few = (
@@ -99,18 +94,9 @@ class Ties:
 
     @cached_property
     def _choices(self) -> list[tuple[Step, Facts]]:
-        return list(self._find_choices())
-
-    def _find_choices(self) -> Iterator[tuple[Step, Facts]]:
-        main = self._session.analysis.inference.main
-        for step in self._flow.running(*_RANKS, *_CLASSIFIERS, *_ROUNDS, Trait.COMPARES):
-            scores = _scores(step)
-            if (
-                step.scope is main
-                and scores[0].dtype in dtypes.FLOATS
-                and any(map(self._flow.depends_on_data, scores))
-            ):
-                yield step, step.output(1 if step.is_a("TopK") else 0)
+        return [
+            item for item in choices_in(self._flow) if item[0].scope is self._session.analysis.inference.main
+        ]
 
     @cached_property
     def _values(self) -> Values:
@@ -118,6 +104,20 @@ class Ties:
             facts.name for step, choice in self._choices for facts in (choice, *_scores(step))
         )
         return self._session.fetch(list(names), self._run)
+
+
+def choices_in(flow: DataFlow) -> Iterator[tuple[Step, Facts]]:
+    """The nodes that make something discrete of floats that depend on data, each with that result."""
+    for step in flow.running(*RANKS, *_CLASSIFIERS, *_ROUNDS, "Cast", Trait.COMPARES):
+        scores = _scores(step)
+        is_exact = step.is_a("Cast") and step.output().dtype not in dtypes.INTEGERS
+        if not is_exact and scores[0].dtype in dtypes.FLOATS and any(map(flow.depends_on_data, scores)):
+            yield step, step.output(1 if step.is_a("TopK") else 0)
+
+
+def are_indices_of(flow: DataFlow, output: Facts | None, step: Step, choice: Facts) -> bool:
+    is_direct = output is not None and flow.source_of(output, Trait.COPIES, Trait.RESHAPES) is choice
+    return is_direct and step.is_a("ArgMax", "ArgMin", "TopK")
 
 
 def _rows_in(value: Any) -> int:
@@ -138,7 +138,7 @@ def _axis(step: Step) -> int:
     return int(step.attributes.get("axis", 0 if step.is_a("ArgMax", "ArgMin") else -1))
 
 
-def _picks_equal_scores(
+def picks_equal_scores(
     step: Step, scores: Array, shape: tuple[int, ...], actual: Array, reference: Array, margin: float
 ) -> bool:
     axis = _axis(step)

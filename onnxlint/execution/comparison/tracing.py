@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxlint.execution.comparison.differences import EXACT, difference, is_float, tensors_in
-from onnxlint.execution.session import Run, Session
+from onnxlint.execution.comparison.differences import is_float, tensors_in
+from onnxlint.execution.session import Run, Session, Stretch
 from onnxlint.graph import Graph, Node
 
 
 class Divergence(NamedTuple):
     node: Node
     text: str
-    inputs_differ: bool
-    """Its inputs were not identical, only close enough."""
 
 
 class Source(NamedTuple):
@@ -28,17 +26,14 @@ class Source(NamedTuple):
 
 
 def first_divergence(
-    session: Session, output: str, run: Run, reference: Run, describe: Callable[[str, Any, Any], str | None]
+    left: Iterable[Stretch], right: Iterable[Stretch], describe: Callable[[str, Any, Any], str | None]
 ) -> Divergence | None:
-    """The first node on the way to `output` that `describe` finds to differ between two runs."""
-    inexact: set[str] = set()
-    for nodes, (left, right) in session.inside([output], run, reference):
+    """The first node that `describe` finds to differ between the insides of two runs."""
+    for (nodes, ours), (_, theirs) in zip(left, right, strict=True):
         for node in nodes:
-            for name in (name for name in node.outputs if name in left and name in right):
-                if text := describe(name, left[name], right[name]):
-                    return Divergence(node, f"`{name}` {text}", not inexact.isdisjoint(node.reads))
-                if difference(left[name], right[name], EXACT):
-                    inexact.add(name)
+            for name in (name for name in node.outputs if name in ours and name in theirs):
+                if text := describe(name, ours[name], theirs[name]):
+                    return Divergence(node, f"`{name}` {text}")
     return None
 
 
@@ -53,7 +48,7 @@ def source_of_non_finite(session: Session, output: str, run: Run, kind: str) -> 
     """Walks back from the output, so that a mask's harmless -inf elsewhere is not blamed."""
     graph = session.model.graph
     held = {name: set(count_non_finite(value)) for name, value in run.inputs.items()}
-    for _, (values,) in session.inside([output], run):
+    for _, values in session.inside([output], run):
         held |= {name: set(count_non_finite(value)) for name, value in values.items()}
     if kind not in held.get(output, ()) and output in graph.producers:
         return Source(None)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
+from onnxlint.execution.comparison.signal import Signal
 from onnxlint.execution.observations import Observation
 from onnxlint.graph import Source
 from onnxlint.text import counted, listed
@@ -75,7 +75,7 @@ class Fidelity:
     sizes: dict[str, set[int]] = field(default_factory=dict)
     """By axis, those at which the two agreed."""
     variations: list[str] = field(default_factory=list)
-    signals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    signals: dict[str, Signal] = field(default_factory=dict)
     """For a lossy conversion, each output's lowest cosine and signal-to-noise ratio."""
 
     def summary(self) -> Iterator[str]:
@@ -97,11 +97,5 @@ class Fidelity:
             "refused": self.refused,
             "sizes": {name: sorted(sizes) for name, sizes in self.sizes.items()},
             "variations": self.variations,
-            "signals": {
-                name: {
-                    key: value if math.isfinite(value) else None
-                    for key, value in zip(("cosine", "snr"), pair, strict=True)
-                }
-                for name, pair in self.signals.items()
-            },
+            "signals": {name: kept.to_dict() for name, kept in self.signals.items()},
         }

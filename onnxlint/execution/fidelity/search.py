@@ -9,13 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from onnxlint import limits
 from onnxlint.errors import UsageError
-from onnxlint.execution.comparison.differences import is_float
-from onnxlint.execution.comparison.judging import Pair, Standard, comparable, is_real, judged
-from onnxlint.execution.comparison.signal import signal_of
+from onnxlint.execution.comparison.judging import Pair, Standard, is_real, judged, lowest_signals
 from onnxlint.execution.fidelity.diagnosis import diagnosed
 from onnxlint.execution.fidelity.duel import Duel, Outcome, Result, outcome_of
 from onnxlint.execution.fidelity.results import Cause, Fidelity
@@ -102,7 +98,7 @@ class _Search:
             )
         verdicts = judged(self._duel.session, pairs, self._duel.standard)
         shown = next((pair for verdict, pair in verdicts.values() if verdict.difference), pairs[0])
-        self._measure_signals(pairs)
+        self.fidelity.signals = lowest_signals(pairs) if self._duel.standard.floors else {}
         outcome = outcome_of(cases[shown.run], verdicts)
         self.fidelity.agreed += len(pairs) - 1 if outcome.result == Result.AGREE else 0
         return cases[shown.run], outcome
@@ -254,19 +250,6 @@ class _Search:
             for name, size in outcome.case.point.items():
                 fidelity.sizes.setdefault(name, set()).add(size)
         return outcome.is_fault
-
-    def _measure_signals(self, pairs: Sequence[Pair]) -> None:
-        for pair in pairs if self._duel.standard.floors else ():
-            for name in pair.reference:
-                values = comparable(name, pair)
-                if (
-                    all(isinstance(v, np.ndarray) and is_float(v) for v in values)
-                    and values[0].shape == values[1].shape
-                ):
-                    kept = signal_of(*values)
-                    self.fidelity.signals[name] = min(
-                        kept, self.fidelity.signals.get(name, kept), key=lambda s: s[1]
-                    )
 
     def _list_what_was_left_out(self) -> None:
         fidelity, graph = self.fidelity, self._duel.session.model.graph

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from onnx.onnx_ml_pb2 import GraphProto, ModelProto, NodeProto
 
 from onnxlint import limits
@@ -13,17 +14,11 @@ from onnxlint.contract import Analysis
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.weights import summarise
 from onnxlint.execution import programs
-from onnxlint.execution.narrow.widening import (
-    NARROW_TYPES,
-    WideTensor,
-    make_node,
-    only_moves,
-    replace_nodes,
-    widen,
-)
+from onnxlint.execution.comparison.differences import is_float
+from onnxlint.execution.narrow.widening import NARROW_TYPES, WideTensor, make_node, only_moves, widen
 from onnxlint.execution.process import CannotRun
 from onnxlint.graph import dtypes, load
-from onnxlint.graph.protos import nested_in
+from onnxlint.graph.protos import nested_in, replace_nodes
 from onnxlint.inference import Inference, Scenario, infer
 from onnxlint.inference.facts import Facts, Step
 
@@ -146,3 +141,14 @@ def _may_not_fit(facts: Facts) -> bool:
         return False
     magnitude = max(-summary.lowest, summary.highest)
     return magnitude > LARGEST or 0 < magnitude < SMALLEST_NORMAL
+
+
+def floored(value: Any) -> Any:
+    """A value far below zero masks, whether or not it became infinite."""
+    if isinstance(value, list):
+        return [floored(item) for item in value]
+    return (
+        np.maximum(value.astype(np.float32), -LARGEST)
+        if isinstance(value, np.ndarray) and is_float(value)
+        else value
+    )

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+import numpy as np
 from onnx.onnx_ml_pb2 import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from onnxlint.graph import Graph, Node, ValueKind, dtypes
-from onnxlint.graph.protos import subgraphs_of
+from onnxlint.graph.protos import replace_nodes, subgraphs_of
+from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Trait
@@ -71,12 +73,6 @@ def make_node(op_type: str, inputs: list[str], output: str, **numbers: int) -> N
         AttributeProto(name=name, type=AttributeProto.INT, i=value) for name, value in numbers.items()
     ]
     return NodeProto(op_type=op_type, input=inputs, output=[output], attribute=attributes)
-
-
-def replace_nodes(body: GraphProto, nodes: list[NodeProto]) -> None:
-    count = len(body.node)
-    body.node.extend(nodes)
-    del body.node[:count]
 
 
 class _Widening:
@@ -225,3 +221,10 @@ def only_moves(step: Step) -> bool:
         and step.is_a(Trait.MOVES, Trait.PICKS, Trait.JOINS)
         and not step.is_a(Trait.RANDOM, Trait.QUANTIZED)
     )
+
+
+def make_constant(name: str, array: Array) -> NodeProto:
+    code = TensorProto.INT64 if array.dtype == np.int64 else TensorProto.FLOAT
+    value = TensorProto(data_type=code, dims=array.shape, raw_data=array.tobytes())
+    attribute = AttributeProto(name="value", type=AttributeProto.TENSOR, t=value)
+    return NodeProto(op_type="Constant", output=[name], attribute=[attribute])

@@ -6,15 +6,15 @@ Only two numbers leave the runtime for each tensor, so memory stays that of a pl
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from onnx.onnx_ml_pb2 import AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 from onnxlint.execution import programs
-from onnxlint.execution.comparison.differences import Difference, Tolerance, difference, is_float
-from onnxlint.execution.narrow.emulation import LARGEST, insert_after, rounding, widened
-from onnxlint.execution.narrow.widening import WideTensor, make_node
+from onnxlint.execution.comparison.differences import Difference, Tolerance, difference
+from onnxlint.execution.narrow.emulation import LARGEST, floored, insert_after, rounding, widened
+from onnxlint.execution.narrow.widening import WideTensor, make_constant, make_node
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Session
 from onnxlint.graph import Node
@@ -47,9 +47,9 @@ class Reading(NamedTuple):
         return np.asarray(np.maximum(self.highest, -self.lowest))
 
     def differences(self, reference: Reading) -> dict[str, Difference]:
-        """Beyond float16's rounding. A value far below zero masks, whether or not it became infinite."""
+        """Beyond float16's rounding."""
         found = {
-            name: difference(_floored(value), _floored(reference.outputs[name]), _HALF)
+            name: difference(floored(value), floored(reference.outputs[name]), _HALF)
             for name, value in self.outputs.items()
         }
         return {name: item for name, item in found.items() if item is not None}
@@ -133,7 +133,7 @@ class Probe:
         results = []
         for graph, (vector, slots) in [(graph, self._instrument(graph)) for graph in graphs]:
             results.append((self._fresh(), [(0, 0), *slots]))
-            nothing = _constant(self._fresh(), np.zeros(len(slots) + 1, np.float32))
+            nothing = make_constant(self._fresh(), np.zeros(len(slots) + 1, np.float32))
             if node.op_type == "Loop":
                 _carry_maximum(node, graph, vector, results[-1][0], nothing)
                 self._constants.append(nothing)
@@ -198,7 +198,7 @@ def _limited_rounding(tensor: WideTensor, raw: str, index: int) -> list[NodeProt
     return [
         *clamping,
         *rounding(source, f"{raw}.rounded", tensor.facts),
-        _constant(f"{raw}.index", np.array(index, np.int64)),
+        make_constant(f"{raw}.index", np.array(index, np.int64)),
         make_node("Gather", [_LIMITS, f"{raw}.index"], f"{raw}.limit"),
         make_node("Less", [f"{raw}.size", f"{raw}.limit"], f"{raw}.is_rounded"),
         make_node("Where", [f"{raw}.is_rounded", f"{raw}.rounded", raw], tensor.name),
@@ -210,14 +210,7 @@ def _shared_constants() -> list[NodeProto]:
     arrays = {name: np.array(value, np.float32) for name, value in floats.items()} | {
         "flat": np.array([-1], np.int64)
     }
-    return [_constant(f"onnxlint.{name}", array) for name, array in arrays.items()]
-
-
-def _constant(name: str, array: Array) -> NodeProto:
-    code = TensorProto.INT64 if array.dtype == np.int64 else TensorProto.FLOAT
-    value = TensorProto(data_type=code, dims=array.shape, raw_data=array.tobytes())
-    attribute = AttributeProto(name="value", type=AttributeProto.TENSOR, t=value)
-    return NodeProto(op_type="Constant", output=[name], attribute=[attribute])
+    return [make_constant(f"onnxlint.{name}", array) for name, array in arrays.items()]
 
 
 def _float_info(name: str) -> ValueInfoProto:
@@ -228,13 +221,3 @@ def _float_info(name: str) -> ValueInfoProto:
 
 def _computed_in(graph: GraphProto) -> Iterable[str]:
     return (name for body in nested_in(graph) for node in body.node for name in node.output)
-
-
-def _floored(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_floored(item) for item in value]
-    return (
-        np.maximum(value.astype(np.float32), -LARGEST)
-        if isinstance(value, np.ndarray) and is_float(value)
-        else value
-    )

@@ -1,0 +1,1 @@
+"""Holds a run on a provider against the same run on the CPU."""

@@ -1,0 +1,129 @@
+"""Which tensors of a model rest on a discrete choice, such as a TopK's, that rounding may tip."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from onnxlint.dataflow.flow import DataFlow
+from onnxlint.execution.agreement.detections import unpaired_share
+from onnxlint.execution.comparison.differences import Tolerance, is_float
+from onnxlint.execution.comparison.ties import RANKS, are_indices_of, choices_in
+from onnxlint.execution.runner import Values
+from onnxlint.graph import Graph, dtypes
+from onnxlint.graph.tensors import Array
+from onnxlint.inference import Inference
+from onnxlint.inference.facts import Facts, Step
+from onnxlint.inference.origins import is_batch
+
+_NUMBERS = "biuf"
+
+
+class Choices:
+    def __init__(self, inference: Inference) -> None:
+        self._inference = inference
+        self._graph = graph = inference.model.graph
+        self._flow = flow = DataFlow(inference)
+        self._steps: list[tuple[Step, Facts]] = []
+        chosen, ranked = set[str](), set[str]()
+        for step, choice in choices_in(flow):
+            # A function call, a branch or a loop that makes one counts as that choice.
+            is_inner = step.scope is not inference.main
+            outputs = step.scope.path[0].outputs if is_inner else step.node.outputs
+            chosen.update(outputs if is_inner else [choice.name])
+            ranked.update(outputs if step.is_a(*RANKS) else ())
+            self._steps += [] if is_inner else [(step, choice)]
+        self._inner = chosen - {choice.name for _, choice in self._steps}
+        ranked.update(step.output().name for step in flow.running("NonZero", "Compress"))
+        self.behind = _downstream(graph, chosen)
+        self.listed = _downstream(graph, ranked)
+        """Those whose rows may come in another order."""
+
+    def has_hidden_choice(self, name: str) -> bool:
+        return not self._inner.isdisjoint(self._graph.upstream([name]))
+
+    def continuous_sources(self, name: str) -> list[str]:
+        """The computed tensors before any choice that an output behind one is made of."""
+        upstream = self._graph.upstream([name])
+        readers = (
+            node
+            for node in self._graph.sorted_nodes
+            if not self.behind.isdisjoint(upstream & {*node.outputs})
+        )
+        facts = self._inference.main.facts
+        return [
+            source
+            for source in dict.fromkeys(source for node in readers for source in node.reads)
+            if source not in self.behind
+            and source in self._graph.producers
+            and source in facts
+            and facts[source].dtype in dtypes.FLOATS
+            and self._flow.depends_on_data(facts[source])
+        ]
+
+    def first_rankings(self, name: str) -> list[tuple[Step, Facts]]:
+        """The ArgMax, ArgMin and TopK before an output whose own scores rest on no choice."""
+        upstream = self._graph.upstream([name])
+        return [
+            (step, choice)
+            for step, choice in self._steps
+            if choice.name in upstream
+            and are_indices_of(self._flow, choice, step, choice)
+            and step.input(0).name not in self.behind
+        ]
+
+    def scores_behind(self, outputs: Iterable[str]) -> list[str]:
+        """All that is needed to judge the first choices before these outputs."""
+        names = []
+        for output in filter(self.behind.__contains__, outputs):
+            names += self.continuous_sources(output)
+            names += [
+                facts.name
+                for step, choice in self.first_rankings(output)
+                for facts in (step.input(0), choice)
+            ]
+        return list(dict.fromkeys(names))
+
+    def ranking_of(self, name: str) -> tuple[Step, Facts] | None:
+        """The one of those whose indices the tensor holds."""
+        if name not in self.behind:
+            return None
+        facts = self._inference.main.facts.get(name)
+        return next(
+            (item for item in self.first_rankings(name) if are_indices_of(self._flow, facts, *item)), None
+        )
+
+    def unpaired_share(self, name: str, actual: Values, reference: Values, tolerance: Tolerance) -> float:
+        left, right = (_arrays(side, self.listed) for side in (actual, reference))
+        shared = [other for other in right if other in left and left[other].ndim == right[other].ndim]
+        if name not in shared:
+            return 1.0
+        facts = self._inference.main.facts.get(name)
+        dims = facts.shape if facts and facts.shape and len(facts.shape) == right[name].ndim else None
+        lengths = np.maximum(left[name].shape, right[name].shape)
+        axes = [
+            axis for axis, length in enumerate(lengths) if length > 1 and not (dims and is_batch(dims[axis]))
+        ]
+        # Samples may not change places, and the last axis of a table holds the fields of a row.
+        return unpaired_share(
+            name, left, {other: right[other] for other in shared}, tolerance, axes[:-1] or axes
+        )
+
+
+def _arrays(values: Values, names: set[str]) -> Mapping[str, Array]:
+    return {
+        name: value
+        for name, value in values.items()
+        if name in names
+        and isinstance(value, np.ndarray)
+        and (value.dtype.kind in _NUMBERS or is_float(value))
+    }
+
+
+def _downstream(graph: Graph, names: set[str]) -> set[str]:
+    reached = set(names)
+    for node in graph.sorted_nodes if names else ():
+        if not reached.isdisjoint(node.reads):
+            reached.update(node.outputs)
+    return reached

@@ -1,0 +1,49 @@
+"""What goes into a model's first choices on both sides. Rounding tips a choice only where that agrees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxlint.execution.agreement.choices import Choices
+from onnxlint.execution.agreement.closeness import Closeness
+from onnxlint.execution.comparison.differences import scale_of
+from onnxlint.execution.comparison.ties import picks_equal_scores
+from onnxlint.execution.runner import Values
+
+# Each of two scores may be off, and by more in the run that counts, whose nodes were fused.
+_ERROR_MARGIN = 4
+
+
+@dataclass(frozen=True)
+class Scores:
+    choices: Choices
+    closeness: Closeness
+    actual: Values
+    reference: Values
+
+    def wrong_before(self, output: str) -> str | None:
+        """A tensor that an output's choices start from, or a first ranking, that no rounding can excuse."""
+        for name in self.choices.continuous_sources(output):
+            found = self.closeness.difference(self.actual[name], self.reference[name])
+            if found is not None and found.is_gross:
+                return name
+        rankings = (choice.name for _, choice in self.choices.first_rankings(output))
+        return next((n for n in rankings if not self.rank_alike(n, self.actual[n], self.reference[n])), None)
+
+    def rank_alike(self, name: str, actual: Any, reference: Any) -> bool:
+        """Whether two tensors of indices pick scores that are equal, as far as the two sides agree on the scores."""
+        ranking = self.choices.ranking_of(name)
+        if ranking is None or np.shape(actual) != np.shape(reference):
+            return False
+        step, choice = ranking
+        ours, scores = (
+            np.asarray(side[step.input(0).name], np.float64) for side in (self.actual, self.reference)
+        )
+        with np.errstate(invalid="ignore"):
+            errors = np.abs(ours - scores)
+        margin = _ERROR_MARGIN * errors[np.isfinite(errors)].max(initial=0)
+        margin += self.closeness.tolerance.relative * scale_of(scores)
+        return picks_equal_scores(step, scores, self.reference[choice.name].shape, actual, reference, margin)
