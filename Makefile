@@ -8,11 +8,16 @@ OLDEST ?= .venv-oldest
 TORCH_VENV ?= .venv-torch
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-torch test-oldest test-gpu lint docs snapshots bench fuzz
+VULKAN ?= .vulkan
+ifneq ($(wildcard $(VULKAN)/.installed),)
+export VK_ICD_FILENAMES ?= $(abspath $(firstword $(wildcard $(VULKAN)/share/vulkan/icd.d/*.json)))
+endif
+
+.PHONY: vulkan demo test test-torch test-oldest test-gpu lint docs snapshots bench fuzz
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[$(RUNTIME),dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[$(RUNTIME),webgpu,dev]"
 	touch $@
 
 # The gallery holds faulty models, so exit status 1 is the expected one.
@@ -20,7 +25,7 @@ demo: $(READY)
 	$(BIN)/onnxlint models || test $$? -eq 1
 
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet -rs --numprocesses auto --maxprocesses 4 --dist loadfile
 
 $(TORCH_VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(TORCH_VENV)
@@ -46,8 +51,15 @@ test-oldest: $(OLDEST)/.installed
 	PYTHONDONTWRITEBYTECODE= $(OLDEST)/bin/pytest --quiet $(OLDEST_TESTS)
 
 test-gpu: $(READY)
-	$(BIN)/python -m pip install --quiet "onnxruntime-gpu[cuda,cudnn]"
-	$(BIN)/pytest -m gpu
+	$(BIN)/python -m pip install --quiet "onnxruntime-gpu[cuda,cudnn]" huggingface_hub || echo "going on with what is installed"
+	$(BIN)/pytest -m gpu; tests=$$?; $(BIN)/python -m scripts.calibrate cuda && exit $$tests
+
+# A software Vulkan driver, on which the WebGPU provider computes without a GPU.
+$(VULKAN)/.installed:
+	micromamba create --quiet --yes --prefix $(abspath $(VULKAN)) --channel conda-forge mesa-lavapipe libvulkan-loader
+	touch $@
+
+vulkan: $(VULKAN)/.installed
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ the .npz file beside it, if there is one. It exits 1 if a healthy model fails or
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,8 @@ Subject = tuple[str, onnx.ModelProto, dict[str, Any]]
 
 def in_float16(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
 
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    converted = OnnxModel(convert_float_to_float16(copy, keep_io_types=True))
-    converted.topological_sort()
-    return converted.model
+    return convert_float_to_float16(deepcopy(model), keep_io_types=True)
 
 
 def subjects(paths: Sequence[Path]) -> Iterator[Subject]:

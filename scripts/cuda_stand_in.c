@@ -1,13 +1,51 @@
 /* The CUDA functions that must do more than report success. See cuda_stand_in.py. */
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { SUCCESS = 0, OUT_OF_MEMORY = 2, DEVICE_ALIGNMENT = 256 };
 
+/* Faults: see cuda_stand_in.py. Each library has its own copy of this file, so they share only the environment. */
+
+static long setting(const char *name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
+
+static const char *fault_text(const char *otherwise) {
+    return getenv("STAND_IN_TEXT") ? getenv("STAND_IN_TEXT") : otherwise;
+}
+
+int cublasSgemm_v2(void) { return setting("STAND_IN_CUBLAS", SUCCESS); }
+
+int cublasGemmEx(void) { return cublasSgemm_v2(); }
+
+int cudnnPoolingForward(void) {
+    if (getenv("STAND_IN_ABORT")) {
+        fprintf(stderr, "%s\n", getenv("STAND_IN_ABORT"));
+        abort();
+    }
+    if (getenv("STAND_IN_ILLEGAL_ACCESS")) {
+        setenv("STAND_IN_ERROR", "700", 1);
+        setenv("STAND_IN_ERROR_DELAY", getenv("CUDA_LAUNCH_BLOCKING") ? "0" : "1", 1);
+    }
+    return setting("STAND_IN_CUDNN", SUCCESS);
+}
+
+int cudaGetLastError(void) {
+    int is_delayed = setting("STAND_IN_ERROR_DELAY", 0);
+    unsetenv("STAND_IN_ERROR_DELAY");
+    return is_delayed ? SUCCESS : setting("STAND_IN_ERROR", SUCCESS);
+}
+
 /* Memory: the device's is the host's. */
 
+int cudaMemGetInfo(size_t *available, size_t *total) {
+    *total = setting("STAND_IN_TOTAL_BYTES", 16l << 30);
+    *available = setting("STAND_IN_FREE_BYTES", *total);
+    return SUCCESS;
+}
+
 int cudaMalloc(void **block, size_t size) {
+    if (size > setting("STAND_IN_FREE_BYTES", setting("STAND_IN_TOTAL_BYTES", 16l << 30))) return OUT_OF_MEMORY;
     return posix_memalign(block, DEVICE_ALIGNMENT, size ? size : 1) ? OUT_OF_MEMORY : SUCCESS;
 }
 
@@ -16,7 +54,9 @@ int cudaFree(void *block) {
     return SUCCESS;
 }
 
-int cudaMallocHost(void **block, size_t size) { return cudaMalloc(block, size); }
+int cudaMallocHost(void **block, size_t size) {
+    return posix_memalign(block, DEVICE_ALIGNMENT, size ? size : 1) ? OUT_OF_MEMORY : SUCCESS;
+}
 
 int cudaFreeHost(void *block) { return cudaFree(block); }
 
@@ -74,10 +114,15 @@ int cudaGetDeviceProperties(struct properties *device) {
 
 /* The provider prints these, so they must not be null. */
 
-const char *cudaGetErrorName(int code) { return "cudaErrorStandIn"; }
+const char *cudaGetErrorName(int code) { return fault_text("cudaErrorStandIn"); }
+
+const char *cublasGetStatusString(int code) { return fault_text("stand-in"); }
+
+const char *cudnnGetErrorString(int code) { return fault_text("stand-in"); }
 
 const char *cudaGetErrorString(int code) {
-    return code == INVALID_DEVICE ? "invalid device ordinal" : "out of memory";
+    if (code == OUT_OF_MEMORY) return "out of memory";
+    return code == INVALID_DEVICE ? "invalid device ordinal" : "an error of the stand-in";
 }
 
 /* cuDNN: the provider takes a null handle to mean that it is not installed. */

@@ -5,6 +5,14 @@
 
 Device memory is host memory, and every launch succeeds without doing anything. The kernel registry, the
 placement of nodes and the shapes are real; computed values are not.
+
+Environment variables inject faults:
+
+    STAND_IN_ERROR, STAND_IN_CUBLAS, STAND_IN_CUDNN   the status of each launch, product or pooling
+    STAND_IN_TEXT                                     the name of that status
+    STAND_IN_ABORT                                    pooling prints this and aborts
+    STAND_IN_ILLEGAL_ACCESS                           pooling makes one, which shows a node later unless launches block
+    STAND_IN_TOTAL_BYTES, STAND_IN_FREE_BYTES         the device's memory
 """
 
 import argparse

@@ -36,6 +36,7 @@ from onnxlint.execution.outputs import (
 )
 from onnxlint.execution.precision.observing import first_overflow
 from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.providers import provider_named
 from onnxlint.execution.record import Record
 from onnxlint.execution.references.base import Reference
 from onnxlint.execution.runner import Values
@@ -196,9 +197,17 @@ class Examination:
                     placement[node] = provider
             record.placement = placement
 
+    def _strictly(self, runs: Sequence[Run]) -> tuple[Session, Sequence[Run]]:
+        """Whether the model is the right one is asked apart from how coarsely its provider rounds."""
+        if provider_named(self._provider).strict_settings is None:
+            return self._session, runs
+        session = self._session.strictly()
+        return session, [session.run(run.trial, run.provider, run.inputs) for run in runs]
+
     def _compare_with_expected(self, run: Run, expect: Values) -> None:
+        session, (run,) = self._strictly([run])
         standard = Standard.between(self._session.analysis.inference, None, self._options)
-        results = judged(self._session, [Pair(run, run.outputs, expect, True)], standard)
+        results = judged(session, [Pair(run, run.outputs, expect, True)], standard)
         left_out = {
             name: verdict.incomparable for name, (verdict, _) in results.items() if verdict.incomparable
         }
@@ -215,7 +224,8 @@ class Examination:
         self, reference: Reference, runs: Sequence[Run], feeds: Sequence[Feed]
     ) -> None:
         record = self._record
-        record.fidelity = fidelity = examine_fidelity(self._session, reference, runs, feeds, self._options)
+        session, runs = self._strictly(runs)
+        record.fidelity = fidelity = examine_fidelity(session, reference, runs, feeds, self._options)
         self._note(
             fidelity.compared,
             fidelity.left_out,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnxlint import limits
@@ -49,12 +49,19 @@ class Session:
         self.model = analysis.model
         self.runner = runner
         self._copy = copy
+        self._is_strict = False
         self.program = self.unoptimized if copy else programs.as_written(self.model)
 
     @cached_property
     def unoptimized(self) -> Program:
         """Labelled, and run node by node as the file has it."""
         return self._labelled()
+
+    def strictly(self) -> Session:
+        """The same under a provider's strict settings, which leave only the model to differ."""
+        strict = Session(self.analysis, self.runner, self._copy)
+        strict.program, strict._is_strict = replace(self.program, strict=True), True
+        return strict
 
     def run(self, trial: Trial, provider: str, inputs: Values) -> Run:
         return Run(trial, provider, inputs, self.runner.run(self.program, provider, inputs))
@@ -72,7 +79,7 @@ class Session:
         return self.runner.run(self._labelled(names), run.provider, run.inputs)
 
     def _labelled(self, exposing: Sequence[str] = ()) -> Program:
-        return (self._copy or node_by_node)(self.analysis, exposing)
+        return replace((self._copy or node_by_node)(self.analysis, exposing), strict=self._is_strict)
 
     def _stretches(self, outputs: Sequence[str], trial: Trial) -> Iterator[tuple[list[Node], list[str]]]:
         graph = self.model.graph

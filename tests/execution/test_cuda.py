@@ -68,10 +68,27 @@ def test_random_outputs_are_skipped(stand_in):
     assert not mismatches(report) and "random" in reasons(report, "provider-output-mismatch")
 
 
-def test_bfloat16_runs_without_a_reference(stand_in):
-    report = run(BFLOAT16, "cuda")
-    assert report.runs[0]["runs"][0]["completed"]
-    assert "the CPU gives no reference" in reasons(report, "provider-output-mismatch")
+def test_bfloat16_is_compared_with_a_copy_in_float32(stand_in):
+    assert mismatches(run(BFLOAT16, "cuda")) == [("provider-output-mismatch", "error", "y")]
+
+
+def test_a_model_that_only_cuda_can_load_says_that_nothing_was_compared(stand_in):
+    text = (
+        "g (float[1, 2, 320] x, float[320] b) => (float[1, 2, 320] y) { y = com.microsoft.BiasAdd(x, b, x) }"
+    )
+    report = run(text, "cuda", select=["provider-output-mismatch"])
+    assert report.ok and "no output was compared with the CPU" in str(report)
+
+
+@pytest.mark.parametrize("outputs", ["float[4, 5] best", "int64[4, 5] labels", "float[4, 5] picked"])
+def test_a_ranking_excuses_no_garbage(stand_in, outputs):
+    text = f"""
+        g (float[4, 64] x) => ({outputs}) <int64[1] k = {{5}}> {{
+            [top] best, labels = TopK(x, k)
+            picked = GatherElements<axis = 1>(x, labels)
+        }}
+    """
+    assert mismatches(run(text, "cuda")) == [("provider-output-mismatch", "error", "top")]
 
 
 def test_a_failure_on_cuda_alone_is_an_error_at_its_node(stand_in):
@@ -111,11 +128,13 @@ def test_real_cuda_agrees_with_the_cpu(dtype):
 
 
 @pytest.mark.gpu
-def test_real_cuda_multiplies_without_tf32():
+def test_real_cuda_is_allowed_its_tf32_and_is_exact_without():
     model = build_model(
         "g (float[256, 256] x) => (float[256, 256] y) { y = MatMul(x, w) }", weights={"w": (256, 256)}
     )
-    assert is_clean(run(model, "cuda", atol=2e-4, rtol=1e-5))
+    assert is_clean(run(model, "cuda"))
+    # Before Ampere there is no TF32, and then no finding.
+    assert all("`use_tf32=0`" in str(item) for item in run(model, "cuda", atol=2e-4, rtol=1e-5).findings)
 
 
 @pytest.mark.gpu

@@ -5,7 +5,6 @@ import onnx
 import pytest
 
 from onnxlint.engine.examples import build_model
-from onnxlint.execution import environment
 from tests.execution.running import RELU, compile_library, outline, reasons, run
 
 INSTALL = 'pip install "onnxruntime-gpu[cuda,cudnn]"'
@@ -128,6 +127,72 @@ def test_the_device_id_passes_through(cuda_stand_in, monkeypatch):
     assert "--device-id" in problem(run(RELU, "cuda", device_id=63))
 
 
-def test_an_illegal_access_is_not_the_machines_fault():
-    assert environment.blame_on_machine("CUDA failure 700: an illegal memory access was encountered") is None
-    assert "driver" in environment.blame_on_machine("CUDA failure 35: CUDA driver version is insufficient")
+POOLED = """
+g (float[1, 2, 8, 8] x) => (float[1, 2, 4, 4] y) {
+    [pool] p = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+    [product] m = MatMul(p, p)
+    y = Exp(m)
+}
+"""
+WIDE = "g (float[4096, 1] a, float[1, 4096] b) => (float[4096, 4096] y) { [spread] y = Add(a, b) }"
+
+
+@pytest.fixture
+def inject(cuda_stand_in, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(cuda_stand_in))
+    return lambda **faults: [monkeypatch.setenv(f"STAND_IN_{k.upper()}", str(v)) for k, v in faults.items()]
+
+
+@pytest.mark.parametrize(
+    ("fault", "remedy"),
+    [
+        ({"cublas": 3, "text": "the resource allocation failed"}, "fewer `--jobs`"),
+        ({"cudnn": 4004, "text": "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"}, "no memory left"),
+        ({"cudnn": 3005, "text": "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE"}, INSTALL),
+        ({"cudnn": 3003, "text": "CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER"}, "CUDA 12"),
+        ({"cudnn": 3007, "text": "CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH"}, "no code for this GPU"),
+        ({"abort": "Invalid handle. Cannot load symbol cudnnPoolingForward"}, "two installations of cuDNN"),
+        ({"error": 209, "text": "cudaErrorNoKernelImageForDevice"}, "==1.26.*"),
+        ({"error": 214, "text": "cudaErrorECCUncorrectable"}, "ECC"),
+    ],
+)
+def test_a_fault_of_the_machine_is_no_finding(inject, fault, remedy):
+    inject(**fault)
+    model = build_model(POOLED.replace("MatMul(p, p)", "MatMul(p, w)"), weights={"w": (4, 4)})
+    assert remedy in problem(run(model, "cuda"))
+
+
+def test_missing_cufft_is_no_finding(inject):
+    skip_if_really_installed("libcufft.so.12")
+    text = "g (float[4, 8] x) => (float[4, 5, 2] y) { y = com.microsoft.Rfft(x) }"
+    assert "cuFFT is missing" in problem(run(text, "cuda"))
+
+
+def test_a_shape_that_cudnn_does_not_support_is_the_model_s_fault(inject):
+    inject(cudnn=3000, text="CUDNN_STATUS_NOT_SUPPORTED")
+    assert outline(run(POOLED, "cuda")) == [("run-failure", "error", "pool")]
+
+
+def test_a_gpu_that_others_have_filled_exits_2_also_through_jobs(inject, tmp_path):
+    inject(free_bytes=8 << 20)
+    for name in "ab":
+        onnx.save(build_model(WIDE), tmp_path / f"{name}.onnx")
+    command = [sys.executable, "-m", "onnxlint", tmp_path, "--run", "cuda", "--jobs", "2"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2 and "out-of-memory" not in result.stdout
+    assert "other processes hold 17" in result.stdout and "fewer `--jobs`" in result.stdout
+
+
+def test_a_model_that_does_not_fit_an_idle_gpu_is_at_fault(inject):
+    inject(total_bytes=8 << 20)
+    assert outline(run(WIDE, "cuda")) == [("out-of-memory", "error", "spread")]
+
+
+def test_an_illegal_access_names_its_own_node(inject):
+    inject(illegal_access=1, text="cudaErrorIllegalAddress")
+    assert outline(run(POOLED, "cuda")) == [("run-failure", "error", "pool")]
+
+
+def test_a_crash_on_the_gpu_names_its_node(inject):
+    inject(abort="something else")
+    assert outline(run(POOLED, "cuda")) == [("runtime-crash", "error", "pool")]

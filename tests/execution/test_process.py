@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -13,6 +14,7 @@ import pytest
 
 from onnxlint.engine.examples import build_model
 from onnxlint.errors import UsageError
+from onnxlint.workflows.fingerprints import count_findings, unknown_findings
 from tests.execution.running import ENDLESS, RELU, compile_library, is_clean, only, outline, run, workers_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these tests find processes through /proc")
@@ -48,21 +50,32 @@ def is_looping(worker):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps on this division")
 def test_a_crash_becomes_a_finding():
     feed = {"a": np.array([-(2**63), 1]), "b": np.array([-1, 1])}
-    report = run("g (int64[2] a, int64[2] b) => (int64[2] y) { y = Div(a, b) }", feed=feed)
-    assert outline(report) == [("runtime-crash", "error", None)]
+    report = run(
+        "g (int64[2] a, int64[2] b) => (int64[2] y) { c = Neg(b) d = Neg(c) [cut] e = Div(a, d) y = Neg(e) }",
+        feed=feed,
+    )
+    assert outline(report) == [("runtime-crash", "error", "cut")]
     assert "SIGFPE" in only(report).message
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps on this division")
+def test_a_baseline_that_knows_a_crash_without_its_node_still_accepts_it():
+    feed = {"a": np.array([-(2**63)]), "b": np.array([-1])}
+    report = run("g (int64[1] a, int64[1] b) => (int64[1] y) { y = Div(a, b) }", feed=feed)
+    placeless = replace(only(report), place=None, node=None, tensor=None)
+    assert not unknown_findings(report, count_findings(replace(report, findings=(placeless,))))
 
 
 def test_a_hang_becomes_a_finding():
     report = run(ENDLESS, timeout=1)
-    assert outline(report) == [("runtime-timeout", "error", None)]
+    assert outline(report) == [("runtime-timeout", "error", "y")]
     assert "1 s" in only(report).message
 
 
 def test_a_loop_that_made_up_values_keep_going_is_no_error():
     text = ENDLESS.replace("d = Identity(c)", "s = ReduceSum<keepdims = 0>(v) d = Equal(s, s)")
     report = run(text, timeout=2)
-    assert outline(report) == [("runtime-timeout", "warning", None)]
+    assert outline(report) == [("runtime-timeout", "warning", "y")]
     assert not report.complete
 
 

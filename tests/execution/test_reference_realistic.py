@@ -123,3 +123,16 @@ def test_a_difference_that_takes_two_axes_at_once_is_not_lost():
         model, lambda x: np.maximum(x, 0) * (1 + (min(x.shape[1:]) > 4)), {"x": X.reshape(1, 4, 4)}
     )
     assert found.witness["x"] == (1, 8, 8)
+
+
+def test_the_tail_of_a_ranking_is_no_prediction():
+    text = """
+        g (float[8, 400] x) => (int64[8, 200] labels) <int64[1] k = {200}> {
+            h = Cast<to = TYPE>(x) scores = Cast<to = 1>(h) best, labels = TopK(scores, k)
+        }
+    """
+    x = np.random.default_rng(0).uniform(1, 1.01, (8, 400)).astype(np.float32)
+    x[:, 5] = 2
+    wide, narrow = (build_model(text.replace("TYPE", code)) for code in ("1", "10"))
+    report = onnxlint.lint(narrow, reference=wide, feed={"x": x}, budget=0, select=["runtime"])
+    assert report.ok and report.runs[0]["compared"]["reference"] == ["labels"]

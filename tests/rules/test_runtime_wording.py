@@ -1,5 +1,7 @@
 """The rules about runs have no examples, so their words are held here, on made-up observations."""
 
+from dataclasses import replace
+
 import pytest
 
 import onnxlint
@@ -53,11 +55,12 @@ CASES = [
     ("failures", failure(FailureKind.MEMORY)),
     ("failures", failure(FailureKind.CRASH)),
     ("failures", failure(FailureKind.HANG)),
+    ("placement", lambda node: {node: "cpu"}),
     ("wrong_shapes", wrong_shape),
     ("non_finite", lambda node: [seen.NonFinite(**RAN, node=node, output="y", value="NaN", count=3, size=8)]),
     ("overflow", overflow),
     ("fidelity", infidelity),
-    ("provider_mismatch", mismatch),
+    ("provider_mismatch", lambda node: replace(mismatch(node), provider="cuda")),
     ("expectation_mismatch", mismatch),
     (
         "batch_dependence",
@@ -71,6 +74,7 @@ CASES = [
 def reported(monkeypatch, field, observe):
     def execute(analysis, settings):
         execution = Execution(analysis, settings.run)
+        execution.provider = "webgpu" if field == "placement" else None
         setattr(execution, field, observe(analysis.model.graph.nodes[0]))
         return execution
 
@@ -114,7 +118,7 @@ error[reference-mismatch]: `y` differs from the module's from batch = 2 on
   fails with (confirmed by running it): --shape x=2x4
   help: tracing keeps one side of a Python `if` on a size, unrolls a loop over it, and makes `int(size)` a constant; compute with the size as a tensor, use `torch.cond`, or name the sizes that work with `--dim`
 error[provider-output-mismatch]: CUDA and the CPU disagree on `y`
-  note: on the CPU with `x` [2, 4], `y` is off by 1
+  note: on CUDA with `x` [2, 4], `y` is off by 1
   help: keep this layer in float32 and its indices in range; if the difference is acceptable, set `--atol` and `--rtol`
 error[expected-output-mismatch]: `y` is not as expected
   note: `y` is off by 1

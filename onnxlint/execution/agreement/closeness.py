@@ -7,33 +7,49 @@ from typing import Any
 
 import numpy as np
 
+from onnxlint.execution.agreement.cpu_side import CpuSide
 from onnxlint.execution.comparison.differences import Difference, Tolerance, difference, is_float, tensors_in
-from onnxlint.execution.comparison.signal import Floors, lowest_signal
+from onnxlint.execution.comparison.judging import floors_for
+from onnxlint.execution.comparison.signal import FLOAT16, Floors, cosine_at, lowest_signal
 from onnxlint.execution.narrow.emulation import LARGEST, floored
+from onnxlint.execution.options import RunOptions
+from onnxlint.inference import Inference
 
-# A few wrong elements leave the ratio of a large tensor high, so none may be off by this share of the largest.
-_OUTLIER = 0.5
+# A few wrong elements leave the ratio of a large tensor high, so none may be off by more than this many times
+# what the ratio allows the largest.
+_OUTLIER = 5
+_TF32 = FLOAT16._replace(cosine=cosine_at(30), snr=30)
 
 
 @dataclass(frozen=True)
 class Closeness:
     tolerance: Tolerance
     floors: Floors | None
-    """Of a model in a narrow type. Its kernels may sum in that type too, so it is judged as a lossy conversion is."""
+    """Where the provider rounds coarsely. Its kernels may sum so too, so it is judged as a lossy conversion is."""
+    is_narrow: bool
+
+    @classmethod
+    def of(cls, inference: Inference, cpu: CpuSide, options: RunOptions) -> Closeness:
+        tolerance = Tolerance.of(inference, options)
+        floors = floors_for(inference) or (_TF32 if cpu.coarsens_products else None)
+        return cls(tolerance, None if tolerance.is_given else floors, cpu.is_narrow)
 
     @property
     def of_rows(self) -> Tolerance:
         """For elements that can only be paired one by one."""
         return self.tolerance if self.floors is None else Tolerance(10 ** (-self.floors.snr / 20))
 
-    def difference(self, actual: Any, reference: Any, slack: float = 0) -> Difference | None:
-        if self.floors is not None:
-            actual, reference = floored(actual), floored(reference)
-        found = difference(actual, reference, self.tolerance.widened(slack))
+    def comparable(self, value: Any) -> Any:
+        return floored(value) if self.is_narrow else value
+
+    def difference(self, actual: Any, reference: Any) -> Difference | None:
+        actual, reference = self.comparable(actual), self.comparable(reference)
+        found = difference(actual, reference, self.tolerance)
         if found is None or self.floors is None or found.is_discrete or found.largest == np.inf:
             return found
         kept = lowest_signal(actual, reference)
+        if kept is None or kept.snr < self.floors.snr:
+            return found
         sizes = np.concatenate([np.abs(item).ravel() for item in tensors_in(reference) if is_float(item)])
-        largest = sizes[sizes < LARGEST].max(initial=0)
-        is_kept = kept is not None and kept.snr >= self.floors.snr and found.largest <= _OUTLIER * largest
-        return None if is_kept else found
+        largest = sizes[sizes < (LARGEST if self.is_narrow else np.inf)].max(initial=0)
+        return None if found.largest <= _OUTLIER * self.of_rows.relative * largest else found

@@ -14,13 +14,11 @@ from onnxlint.execution.agreement.closeness import Closeness
 from onnxlint.execution.agreement.cpu_side import CpuSide
 from onnxlint.execution.agreement.scores import Scores
 from onnxlint.execution.comparison.differences import EXACT, Difference, Tolerance, difference
-from onnxlint.execution.comparison.judging import floors_for
 from onnxlint.execution.comparison.noise import MARGIN, RANDOM, Noise
 from onnxlint.execution.comparison.signal import Signal, lowest_signal
-from onnxlint.execution.comparison.ties import RANKS, Ties
+from onnxlint.execution.comparison.ties import RANKS, Ties, close_call
 from onnxlint.execution.comparison.tracing import first_divergence
 from onnxlint.execution.failures import witness_of
-from onnxlint.execution.narrow.emulation import floored
 from onnxlint.execution.observations import Mismatch
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.providers import provider_named
@@ -47,9 +45,8 @@ class Comparison:
         inference = session.analysis.inference
         self._session, self._run, self._cpu = session, run, cpu
         self.steady, self.reference = cpu.reference(run)
-        self._tolerance = tolerance = Tolerance.of(inference, options)
-        self._closeness = Closeness(tolerance, None if tolerance.is_given else floors_for(inference))
-        self._noise = Noise(self.steady, self.reference, tolerance)
+        self._closeness = Closeness.of(inference, cpu, options)
+        self._noise = Noise(self.steady, self.reference, self._closeness.tolerance)
 
     @cached_property
     def verdicts(self) -> dict[str, Fault | str | None]:
@@ -67,7 +64,7 @@ class Comparison:
         for name, value in self.reference.outputs.items():
             actual, verdict = self._run.outputs.get(name), self.verdicts[name]
             is_reordered = self._closeness.difference(actual, value) and name in self._choices.listed
-            kept = lowest_signal(floored(actual), floored(value))
+            kept = lowest_signal(*map(self._closeness.comparable, (actual, value)))
             if kept is not None and (isinstance(verdict, Fault) or not (verdict or is_reordered)):
                 yield name, kept
 
@@ -94,7 +91,7 @@ class Comparison:
     def _mending_settings(self) -> str | None:
         run, session = self._run, self._session
         if settings := provider_named(run.provider).strict_settings:
-            outputs = session.runner.run(replace(session.program, strict=True), run.provider, run.inputs)
+            outputs = session.strictly().run(run.trial, run.provider, run.inputs).outputs
             return None if any(self._judged(name, outputs) for name in self.faults) else settings
         return None
 
@@ -122,7 +119,7 @@ class Comparison:
 
     def _beyond_rounding(self, name: str, actual: Any, found: Difference) -> Fault | str | None:
         wanted = self.reference.outputs[name]
-        if self._tolerance.is_given:
+        if self._closeness.tolerance.is_given:
             return Fault(found, True, name)
         if not self._cpu.is_narrow and not (verdict := self._noise.judge(name, actual, wanted)).difference:
             return verdict.incomparable
@@ -157,7 +154,7 @@ class Comparison:
         if step is not None and not (
             is_list and step.is_a(*RANKS) and swapped * _UNPAIRED_MARGIN <= _MOST_UNPAIRED
         ):
-            return f"rests on a close call at `{step.node.label}`, which rounding decides"
+            return close_call(step)
         verdict = self._beyond_rounding(name, actual, found)
         if isinstance(verdict, Fault) and (step is not None or self._choices.has_hidden_choice(name)):
             return verdict._replace(is_certain=False)
@@ -178,4 +175,4 @@ class Comparison:
     def _scores(self) -> Scores:
         names = self._choices.scores_behind(self.reference.outputs)
         sides = self._session.fetch(names, self._run), self.steady.fetch(names, self.reference)
-        return Scores(self._choices, self._closeness, *sides)
+        return Scores(self._choices, self._closeness, *sides, self._cpu.coarse(self._run, names))

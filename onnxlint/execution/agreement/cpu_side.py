@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
-from onnxlint.execution.comparison.differences import float32_products
 from onnxlint.execution.narrow.emulation import has_narrow_floats
-from onnxlint.execution.narrow.reference_copies import as_coarse, as_exact
+from onnxlint.execution.narrow.reference_copies import as_coarse, as_exact, float32_products
 from onnxlint.execution.process import CannotRun, FailureKind, RuntimeFailure
 from onnxlint.execution.providers import provider_named
 from onnxlint.execution.runner import Values
@@ -19,7 +19,9 @@ class CpuSide:
         self._session = session
         inference = session.analysis.inference
         self.is_narrow = has_narrow_floats(inference)
-        self._products = provider_named(provider).coarsens_products and bool(float32_products(inference))
+        self.coarsens_products = provider_named(provider).coarsens_products and bool(
+            float32_products(inference)
+        )
 
     def reference(self, run: Run) -> tuple[Session, Run]:
         """From the first form that runs. Raises the failure of the model as it stands if none does."""
@@ -33,10 +35,14 @@ class CpuSide:
                     break
         raise failures.get(self._session) or next(iter(failures.values()))
 
-    def coarse(self, run: Run) -> Values | None:
-        """The outputs if the CPU rounds as the provider does; None where that changes nothing, or cannot be done."""
+    def coarse(self, run: Run, names: Sequence[str] = ()) -> Values | None:
+        """The outputs and these tensors, if the CPU rounds as the provider does. None if there is nothing to round."""
+        if self._coarse is None:
+            return None
         try:
-            return self._coarse.run(run.trial, "cpu", run.inputs).outputs if self._coarse else None
+            if names:
+                return self._coarse.fetch(names, replace(run, provider="cpu"))
+            return self._coarse.run(run.trial, "cpu", run.inputs).outputs
         except RuntimeFailure:
             # It then excuses nothing, so the difference is reported.
             return None
@@ -55,8 +61,8 @@ class CpuSide:
     @cached_property
     def _coarse(self) -> Session | None:
         return (
-            self._copy(partial(as_coarse, products=self._products))
-            if self.is_narrow or self._products
+            self._copy(partial(as_coarse, products=self.coarsens_products))
+            if self.is_narrow or self.coarsens_products
             else None
         )
 

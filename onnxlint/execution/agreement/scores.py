@@ -23,6 +23,8 @@ class Scores:
     closeness: Closeness
     actual: Values
     reference: Values
+    coarse: Values | None
+    """The CPU's, if it rounds as the provider does."""
 
     def wrong_before(self, output: str) -> str | None:
         """A tensor that an output's choices start from, or a first ranking, that no rounding can excuse."""
@@ -39,11 +41,10 @@ class Scores:
         if ranking is None or np.shape(actual) != np.shape(reference):
             return False
         step, choice = ranking
-        ours, scores = (
-            np.asarray(side[step.input(0).name], np.float64) for side in (self.actual, self.reference)
-        )
+        sides = filter(None, (self.reference, self.actual, self.coarse))
+        scores, *others = (np.asarray(side[step.input(0).name], np.float64) for side in sides)
         with np.errstate(invalid="ignore"):
-            errors = np.abs(ours - scores)
+            errors = np.abs([other - scores for other in others if other.shape == scores.shape])
         margin = _ERROR_MARGIN * errors[np.isfinite(errors)].max(initial=0)
         margin += self.closeness.tolerance.relative * scale_of(scores)
         return picks_equal_scores(step, scores, self.reference[choice.name].shape, actual, reference, margin)

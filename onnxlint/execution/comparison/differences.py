@@ -10,16 +10,12 @@ import numpy as np
 
 from onnxlint.execution.inputs.arrays import type_name
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.providers import provider_named
 from onnxlint.graph import dtypes
 from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
-from onnxlint.inference.facts import Step
-from onnxlint.inference.traits import Trait
 from onnxlint.text import format_shape
 
 _RELATIVE = {"float64": 1e-6, "float32": 1e-3, "float16": 1e-2}
-_TF32 = 1e-2
 _COARSE = 5e-2
 # An output that is zero in theory holds only rounding error, so its scale says nothing.
 _SMALLEST_SCALE = 1e-3
@@ -42,8 +38,6 @@ class Tolerance:
         """That of the narrowest type that the model computes in, unless the user gave their own."""
         types = {facts.dtype for step in inference.steps for facts in step.outputs} & dtypes.FLOATS
         relative = max((_RELATIVE.get(dtype or "", _COARSE) for dtype in types), default=_RELATIVE["float32"])
-        if provider_named(options.first_choice).coarsens_products and float32_products(inference):
-            relative = max(relative, _TF32)
         return cls(_COARSE if is_quantized(inference) else relative, options.atol, options.rtol)
 
     @property
@@ -70,17 +64,6 @@ class Difference(NamedTuple):
     @property
     def is_gross(self) -> bool:
         return self.largest > _GROSS * self.scale
-
-
-def float32_products(inference: Inference) -> list[Step]:
-    """The nodes that a GPU may compute in TF32."""
-    multiplying = Trait.PRODUCT | Trait.CONVOLVES | Trait.RECURRENT
-    return [
-        step
-        for step in inference.steps
-        if (step.is_a(multiplying) or step.node.op_type.endswith("Attention"))
-        and any(facts.dtype == "float32" for facts in step.outputs[:1])
-    ]
 
 
 def is_quantized(inference: Inference) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.ordinary import Role, role_of
 from onnxlint.execution.comparison import signal
 from onnxlint.execution.comparison.differences import (
@@ -19,12 +20,14 @@ from onnxlint.execution.comparison.differences import (
     tensors_in,
 )
 from onnxlint.execution.comparison.noise import RANDOM, Noise, Verdict
-from onnxlint.execution.comparison.ties import Ties
+from onnxlint.execution.comparison.ties import Ties, close_call
 from onnxlint.execution.inputs.arrays import type_name
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
+from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
+from onnxlint.inference.traits import Trait
 
 MADE_UP = "is quantized, and differs on made-up inputs, for which it was not calibrated; supply real ones with `--feed`"
 
@@ -107,7 +110,7 @@ def judged(session: Session, pairs: Sequence[Pair], standard: Standard) -> dict[
                     results[name] = Judged(verdict, pair)
     for name, (verdict, _) in results.items():
         if standard.floors and not verdict.difference:
-            results[name] = _by_predictions(name, pairs, standard) or results[name]
+            results[name] = _by_predictions(session, name, pairs, standard) or results[name]
     return results
 
 
@@ -164,11 +167,11 @@ def _verdict(name: str, pair: Pair, standard: Standard, noise: Noise, ties: Ties
     if standard.is_quantized and not pair.is_real and verdict.difference and found.largest != math.inf:
         return Verdict(incomparable=MADE_UP)
     if verdict.difference and (step := ties.behind(name, actual, reference)):
-        return Verdict(incomparable=f"rests on a close call at `{step.node.label}`, which rounding decides")
+        return Verdict(incomparable=close_call(step))
     return verdict
 
 
-def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Judged | None:
+def _by_predictions(session: Session, name: str, pairs: Sequence[Pair], standard: Standard) -> Judged | None:
     counted = [
         pair
         for pair in pairs
@@ -183,7 +186,7 @@ def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Jud
             and isinstance(reference, np.ndarray)
             and actual.shape == reference.shape
         ):
-            left, right = signal.predictions(actual), signal.predictions(reference)
+            left, right = (signal.predictions(_best_of(session, name, side)) for side in (actual, reference))
             hits += [] if left is None or right is None else (left == right).tolist()
             is_unlike = is_unlike or signal.ranks_otherwise(actual, reference)
     assert standard.floors is not None
@@ -193,8 +196,22 @@ def _by_predictions(name: str, pairs: Sequence[Pair], standard: Standard) -> Jud
         or np.mean(hits) >= standard.floors.top1
     ):
         return None
+    pair = counted[0]
+    if step := Ties(session, pair.run, standard.tolerance).behind(name, *comparable(name, pair)):
+        return Judged(Verdict(incomparable=close_call(step)), pair)
     text = f"agrees in {sum(hits):,} of {len(hits):,} top-1 predictions, below {standard.floors.top1:.0%}"
-    return Judged(Verdict(Difference(text, 1.0)), counted[0])
+    return Judged(Verdict(Difference(text, 1.0)), pair)
+
+
+def _best_of(session: Session, name: str, output: Array) -> Array:
+    """Of a TopK's indices only the first are predictions; rounding shuffles the tail."""
+    inference = session.analysis.inference
+    facts = inference.main.facts.get(name)
+    source = facts and DataFlow(inference).source_of(facts, Trait.COPIES)
+    step = source and source.step
+    if step and step.is_a("TopK") and source is step.output(1) and output.size:
+        return output.take([0], step.attributes.get("axis", -1))
+    return output
 
 
 def floors_for(inference: Inference) -> signal.Floors | None:

@@ -55,9 +55,8 @@ def compare_models(
     provider = options.first_choice
     try:
         with Runner(options) as runner:
-            return _Comparer(Session(old, runner), Session(new, runner), provider, options, exactly).compare(
-                feeds
-            )
+            before, after = (Session(side, runner).strictly() for side in (old, new))
+            return _Comparer(before, after, provider, options, exactly).compare(feeds)
     except BrokenEnvironment as problem:
         if options.provider != "auto":
             return ModelComparison(compared=False, reason=str(problem), environment_problem=True)

@@ -106,6 +106,11 @@ class Ties:
         return self._session.fetch(list(names), self._run)
 
 
+def close_call(step: Step) -> str:
+    """Completes "`name` ..."."""
+    return f"rests on a close call at `{step.node.label}`, which rounding decides"
+
+
 def choices_in(flow: DataFlow) -> Iterator[tuple[Step, Facts]]:
     """The nodes that make something discrete of floats that depend on data, each with that result."""
     for step in flow.running(*RANKS, *_CLASSIFIERS, *_ROUNDS, "Cast", Trait.COMPARES):

@@ -13,11 +13,12 @@ from onnx.onnx_ml_pb2 import GraphProto, NodeProto
 
 from onnxlint.contract.analysis import Analysis
 from onnxlint.execution import programs
-from onnxlint.execution.comparison.differences import float32_products
 from onnxlint.execution.narrow.emulation import Widened, insert_after, widened
 from onnxlint.execution.narrow.widening import make_constant, make_node
 from onnxlint.graph.protos import nested_in, replace_nodes
+from onnxlint.inference import Inference
 from onnxlint.inference.facts import Step
+from onnxlint.inference.traits import Trait
 
 _DROPPED_BITS = {"float16": 13, "bfloat16": 16}
 _TF32 = "float16"  # they have as many bits after the point
@@ -43,6 +44,17 @@ def as_coarse(analysis: Analysis, exposing: Sequence[str], *, products: bool) ->
     for name, value in (constants | {"splittable": _SPLITTABLE}).items():
         copy.proto.graph.node.insert(0, make_constant(f"onnxlint.{name}", np.array(value, np.float32)))
     return _with_wide_results(analysis, copy, exposing)
+
+
+def float32_products(inference: Inference) -> list[Step]:
+    """The nodes that a GPU may compute in TF32."""
+    multiplying = Trait.PRODUCT | Trait.CONVOLVES | Trait.RECURRENT
+    return [
+        step
+        for step in inference.steps
+        if (step.is_a(multiplying) or step.node.op_type.endswith("Attention"))
+        and any(facts.dtype == "float32" for facts in step.outputs[:1])
+    ]
 
 
 def _with_wide_results(analysis: Analysis, copy: Widened, exposing: Sequence[str]) -> programs.Program:

@@ -12,8 +12,8 @@ from onnxlint.execution.providers._base import Provider
 
 _INSTALL = '`pip install "onnxruntime>=1.24.4" onnxruntime-ep-webgpu`'
 _DRIVER = (
-    "install the GPU's Vulkan driver, or a software one with `micromamba create -p DIR -c conda-forge mesa-lavapipe` "
-    "and set VK_ICD_FILENAMES to the file in DIR/share/vulkan/icd.d"
+    "install the GPU's Vulkan driver and loader, or software ones with `micromamba create -p DIR -c conda-forge "
+    "mesa-lavapipe libvulkan-loader` and set VK_ICD_FILENAMES to the file in DIR/share/vulkan/icd.d"
 )
 
 
@@ -51,14 +51,15 @@ class WebGpu(Provider):
             raise LookupError(
                 f"no WebGPU device {device_id}" if devices else "Failed to get a WebGPU adapter"
             )
-        options.add_provider_for_devices([devices[device_id]], {})
+        # Otherwise each new session compiles all its shaders again.
+        options.add_provider_for_devices([devices[device_id]], {"preserveDevice": "1"})
 
     def did_not_start(self, output: str) -> str:
         return f"WebGPU did not start ({''.join(output.splitlines()[-1:])}); run {_INSTALL}, and {_DRIVER}"
 
 
 def _load_vulkan_beside_its_driver() -> None:
-    """A driver from conda-forge brings a loader, which the system does not find by itself."""
+    """The system does not find the loader of a conda environment by itself."""
     manifest = Path(os.environ.get("VK_ICD_FILENAMES", "").partition(os.pathsep)[0])
     loaders = [prefix / "lib/libvulkan.so.1" for prefix in manifest.parents[3:4]]
     if sys.platform == "linux" and loaders and loaders[0].is_file():

@@ -1,0 +1,162 @@
+"""How a difference between providers is weighed. Another model on the CPU plays the provider's part."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from onnxlint.api import analyse
+from onnxlint.config.settings import Settings
+from onnxlint.engine.examples import build_model
+from onnxlint.execution.agreement.comparison import Comparison
+from onnxlint.execution.agreement.cpu_side import CpuSide
+from onnxlint.execution.inputs.trials import plan
+from onnxlint.execution.narrow.reference_copies import as_coarse
+from onnxlint.execution.options import RunOptions
+from onnxlint.execution.process import FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.providers import provider_named
+from onnxlint.execution.runner import Runner
+from onnxlint.execution.session import Session
+
+RANDOM = np.random.default_rng(0)
+DETECTOR = """
+g (float[64] x, float[64, 4] anchors) => (float[32, 4] boxes, float[32] scores, int64[32] picks)
+    <int64[1] k = {32}> {
+    [scoring] s = Neg(x)
+    [decoding] b = Abs(anchors)
+    [top] scores, picks = TopK(s, k)
+    [picking] boxes = Gather(b, picks)
+}
+"""
+SCENE = {"x": np.repeat(np.arange(16.0), 4), "anchors": RANDOM.uniform(1, 100, (64, 4))}
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with Runner(RunOptions(provider="cpu")) as shared:
+        yield shared
+
+
+@pytest.fixture
+def compare(runner):
+    def compared(text, inputs, *, instead=("", ""), edit=dict, provider="cpu", **arguments):
+        ours, theirs = (
+            Session(analyse(build_model(form, **arguments), Settings()), runner)
+            for form in (text.replace(*instead), text)
+        )
+        feed = {i.name: np.asarray(inputs[i.name], i.type.dtype) for i in ours.model.graph.required_inputs}
+        run = ours.run(plan(ours.analysis, feed)[0], "cpu", feed)
+        run = replace(run, outputs=edit(dict(run.outputs)))
+        return Comparison(ours, run, CpuSide(theirs, provider), RunOptions(provider=provider))
+
+    return compared
+
+
+def certainties(comparison):
+    return {name: fault.is_certain for name, fault in comparison.faults.items()}
+
+
+def agrees(comparison):
+    return set(comparison.verdicts.values()) == {None}
+
+
+def test_only_a_large_difference_is_certain(compare):
+    text = "g (float[2] x) => (float[2] y) { y = Neg(x) }"
+    for factor, is_certain in ((1.01, False), (2, True)):
+        comparison = compare(text, {"x": [1, 1]}, edit=lambda outputs, f=factor: {"y": outputs["y"] * f})
+        assert certainties(comparison) == {"y": is_certain}
+
+
+def test_indices_may_differ_only_where_their_scores_are_equal(compare):
+    text = "g (float[3] x) => (int64[1] y) { t = Neg(x) y = ArgMax(t) }"
+    inputs = {"x": [1, 1.00001, 2]}
+    assert agrees(compare(text, inputs, edit=lambda _: {"y": np.array([1])}))
+    assert certainties(compare(text, inputs, edit=lambda _: {"y": np.array([2])})) == {"y": True}
+
+
+def test_detections_may_come_in_any_order(compare):
+    order = np.arange(32).reshape(8, 4)[:, ::-1].ravel()
+    assert agrees(compare(DETECTOR, SCENE, edit=lambda outputs: {n: v[order] for n, v in outputs.items()}))
+
+
+def test_a_box_must_stay_with_its_score(compare):
+    comparison = compare(DETECTOR, SCENE, edit=lambda outputs: outputs | {"boxes": outputs["boxes"][::-1]})
+    assert set(comparison.faults) == {"boxes"}
+
+
+def test_a_few_detections_may_be_others(compare):
+    def swapped(outputs):
+        outputs["boxes"][-1] = 0
+        return outputs
+
+    assert agrees(compare(DETECTOR, SCENE, edit=swapped))
+
+
+def test_ties_do_not_excuse_what_they_pick_from(compare):
+    comparison = compare(DETECTOR, SCENE, instead=("Abs(anchors)", "Sqrt(anchors)"))
+    assert certainties(comparison) == {"boxes": True}
+    assert comparison.traced().node.name == "decoding"
+
+
+def test_ties_do_not_excuse_the_scores(compare):
+    comparison = compare(DETECTOR, SCENE, instead=("Neg(x)", "Abs(x)"))
+    assert certainties(comparison) == {"boxes": True, "scores": True, "picks": True}
+    assert comparison.traced().node.name == "scoring"
+
+
+def test_a_few_wild_elements_do_not_hide_in_a_large_float16_tensor(compare):
+    def spoilt(outputs):
+        outputs["y"][7] = 9
+        return outputs
+
+    text = "g (float16[65536] x) => (float16[65536] y) { y = Tanh(x) }"
+    inputs = {"x": RANDOM.standard_normal(65536)}
+    assert agrees(compare(text, inputs, edit=lambda outputs: {"y": outputs["y"] * np.float16(1.04)}))
+    assert certainties(compare(text, inputs, edit=spoilt)) == {"y": True}
+
+
+def test_what_rounding_to_float16_ruins_is_reported_as_such(compare):
+    text = """
+        g (float[64] x) => (float[64] y) <float far = {4096}> {
+            shifted = Add(x, far) half = Cast<to = 10>(shifted) back = Cast<to = 1>(half) y = Sub(back, far)
+        }
+    """
+    comparison = compare(
+        text, {"x": RANDOM.uniform(0.1, 1, 64)}, edit=lambda _: {"y": np.zeros(64, np.float32)}
+    )
+    assert (comparison.mismatch().is_certain, comparison.mismatch().is_rounding) == (False, True)
+
+
+def test_tf32_is_allowed_for_only_on_cuda(compare, runner):
+    text = "g (float[64, 64] x) => (float[64, 64] y) <float c = {47.5}> { p = MatMul(x, w) y = Sub(p, c) }"
+    weights = {"w": RANDOM.uniform(0.7, 0.8, (64, 64)).astype(np.float32)}
+    inputs = {"x": RANDOM.uniform(0.99, 1.01, (64, 64)).astype(np.float32)}
+    program = as_coarse(analyse(build_model(text, weights=weights), Settings()), (), products=True)
+    in_tf32 = runner.run(program, "cpu", inputs)
+    assert agrees(compare(text, inputs, edit=lambda _: in_tf32, provider="cuda", weights=weights))
+    assert not agrees(compare(text, inputs, edit=lambda _: in_tf32, weights=weights))
+
+
+def test_a_difference_that_strict_settings_mend_says_so(compare, monkeypatch):
+    monkeypatch.setattr(type(provider_named("cpu")), "strict_settings", "`exactness`")
+    text = "g (float[2] x) => (float[2] y) { y = Neg(x) }"
+    assert (
+        compare(text, {"x": [1, 2]}, edit=lambda _: {"y": np.ones(2, "f")}).traced().mended_by
+        == "`exactness`"
+    )
+    assert compare(text, {"x": [1, 2]}, instead=("Neg", "Abs")).traced().mended_by is None
+
+
+def test_the_reference_is_run_without_optimizations_if_they_break_it(compare, runner, monkeypatch):
+    run = runner.run
+
+    def breaking(program, *arguments):
+        if program.optimize:
+            raise RuntimeFailure(FailureKind.ERROR, "a fusion went wrong", Stage.LOAD)
+        return run(program, *arguments)
+
+    def then_break(outputs):
+        monkeypatch.setattr(runner, "run", breaking)
+        return outputs
+
+    assert agrees(compare("g (float[2] x) => (float[2] y) { y = Neg(x) }", {"x": [1, 2]}, edit=then_break))
