@@ -101,6 +101,8 @@ error[runtime-crash]: onnxruntime crashed while running the model: why
 error[runtime-timeout]: onnxruntime did not finish running the model: why
   note: observed on the CPU with `x` [2, 4]
   help: if the model is merely slow, raise `--timeout`
+info[observed-cpu-fallback]: WebGPU left 1 node to the CPU: Sqrt on float32
+  help: if their tensors are large, cast them to float32 or int32, or move these steps out of the model
 warning[unexpected-output-shape]: `y` is declared [1, 4], but comes out as [2, 4]
   note: observed on the CPU with `x` [2, 4]
   help: declare the axes that vary as dynamic, each under a name of its own, and export again
