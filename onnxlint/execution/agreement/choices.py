@@ -62,6 +62,10 @@ class Choices:
             and self._flow.depends_on_data(facts[source])
         ]
 
+    def made_before(self, name: str) -> list[str]:
+        upstream = self._graph.upstream([name])
+        return [choice.name for _, choice in self._steps if choice.name in upstream]
+
     def first_rankings(self, name: str) -> list[tuple[Step, Facts]]:
         """The ArgMax, ArgMin and TopK before an output whose own scores rest on no choice."""
         upstream = self._graph.upstream([name])
@@ -77,12 +81,8 @@ class Choices:
         """All that is needed to judge the first choices before these outputs."""
         names = []
         for output in filter(self.behind.__contains__, outputs):
-            names += self.continuous_sources(output)
-            names += [
-                facts.name
-                for step, choice in self.first_rankings(output)
-                for facts in (step.input(0), choice)
-            ]
+            names += [*self.continuous_sources(output), *self.made_before(output)]
+            names += [step.input(0).name for step, _ in self.first_rankings(output)]
         return list(dict.fromkeys(names))
 
     def ranking_of(self, name: str) -> tuple[Step, Facts] | None:

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from onnxlint.execution.agreement.cpu_side import CpuSide
-from onnxlint.execution.comparison.differences import Difference, Tolerance, difference, is_float, tensors_in
+from onnxlint.execution.comparison.differences import (
+    EXACT,
+    Difference,
+    Tolerance,
+    difference,
+    is_float,
+    tensors_in,
+)
 from onnxlint.execution.comparison.judging import floors_for
 from onnxlint.execution.comparison.signal import FLOAT16, Floors, cosine_at, lowest_signal
 from onnxlint.execution.narrow.emulation import LARGEST, floored
@@ -18,6 +25,8 @@ from onnxlint.inference import Inference
 # A few wrong elements leave the ratio of a large tensor high, so none may be off by more than this many times
 # what the ratio allows the largest.
 _OUTLIER = 5
+# Kernels that also sum in float16 were seen to be 16 times as far off as rounding each result makes the CPU.
+_SUMMING = 64
 _TF32 = FLOAT16._replace(cosine=cosine_at(30), snr=30)
 
 
@@ -42,7 +51,8 @@ class Closeness:
     def comparable(self, value: Any) -> Any:
         return floored(value) if self.is_narrow else value
 
-    def difference(self, actual: Any, reference: Any) -> Difference | None:
+    def difference(self, actual: Any, reference: Any, coarse: Any = None) -> Difference | None:
+        """`coarse` is the CPU's value if it rounds as the provider does. It shows whether some elements are touchy."""
         actual, reference = self.comparable(actual), self.comparable(reference)
         found = difference(actual, reference, self.tolerance)
         if found is None or self.floors is None or found.is_discrete or found.largest == np.inf:
@@ -52,4 +62,8 @@ class Closeness:
             return found
         sizes = np.concatenate([np.abs(item).ravel() for item in tensors_in(reference) if is_float(item)])
         largest = sizes[sizes < (LARGEST if self.is_narrow else np.inf)].max(initial=0)
-        return None if found.largest <= _OUTLIER * self.of_rows.relative * largest else found
+        allowed = _OUTLIER * self.of_rows.relative * largest
+        noise = None if coarse is None else difference(self.comparable(coarse), reference, EXACT)
+        if noise is not None and noise.largest < np.inf:
+            allowed = max(allowed, _SUMMING * noise.largest)
+        return None if found.largest <= allowed else found

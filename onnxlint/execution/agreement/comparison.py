@@ -111,11 +111,13 @@ class Comparison:
             return None
         if self._noise.is_random(name):
             return RANDOM
+        if not self._choices.ranking_of(name) and not self._unpaired(name, outputs):
+            return None
         if name in self._choices.behind:
             return self._behind_a_choice(name, outputs, found)
-        if name in self._choices.listed and not self._unpaired(name, outputs):
-            return None
-        return self._beyond_rounding(name, actual, found)
+        # A forest's splits are close calls too.
+        step = self._ties.behind(name, actual, wanted)
+        return close_call(step) if step else self._beyond_rounding(name, actual, found)
 
     def _beyond_rounding(self, name: str, actual: Any, found: Difference) -> Fault | str | None:
         wanted = self.reference.outputs[name]
@@ -123,7 +125,10 @@ class Comparison:
             return Fault(found, True, name)
         if not self._cpu.is_narrow and not (verdict := self._noise.judge(name, actual, wanted)).difference:
             return verdict.incomparable
-        noise = None if self._coarse is None else difference(self._coarse.get(name), wanted, EXACT)
+        coarse = (self._coarse or {}).get(name)
+        if self._closeness.difference(actual, wanted, coarse) is None:
+            return None
+        noise = None if coarse is None else difference(coarse, wanted, EXACT)
         if noise is None or found.largest > MARGIN * noise.largest:
             return Fault(found, found.is_gross, name)
         if noise.is_discrete or noise._replace(largest=MARGIN * noise.largest).is_gross:
@@ -132,31 +137,25 @@ class Comparison:
 
     def _behind_a_choice(self, name: str, outputs: Values, found: Difference) -> Fault | str | None:
         """A close call excuses other indices, and the rows that they pick; never the numbers that it chose among."""
-        actual, wanted = outputs.get(name), self.reference.outputs[name]
-        if (
-            name in self._choices.listed
-            and not self._choices.ranking_of(name)
-            and not self._unpaired(name, outputs)
-        ):
-            return None
+        actual, wanted, choices = outputs.get(name), self.reference.outputs[name], self._choices
         if source := self._scores.wrong_before(name):
             return Fault(found, True, source)
-        if self._choices.ranking_of(name):
+        if choices.ranking_of(name):
             return None if self._scores.rank_alike(name, actual, wanted) else Fault(found, True, name)
-        coarse = self._coarse or self.reference.outputs
-        swapped = self._unpaired(name, coarse) if name in self._choices.listed else 0.0
-        allowed = min(max(_FEW_UNPAIRED, _UNPAIRED_MARGIN * swapped), _MOST_UNPAIRED)
-        if name in self._choices.listed and self._unpaired(name, outputs) <= allowed:
+        if self._scores.differs_after_the_same_choices(name):
+            return self._beyond_rounding(name, actual, found)
+        allowed = _UNPAIRED_MARGIN * self._unpaired(name, self._coarse or self.reference.outputs)
+        if self._unpaired(name, outputs) <= min(max(allowed, _FEW_UNPAIRED), _MOST_UNPAIRED):
             return None
-        ties = Ties(self.steady, self.reference, Tolerance(10 * self._closeness.of_rows.relative))
-        step = ties.behind(name, actual, wanted)
-        is_list = np.size(wanted) > _MANY if isinstance(wanted, np.ndarray) else False
-        if step is not None and not (
-            is_list and step.is_a(*RANKS) and swapped * _UNPAIRED_MARGIN <= _MOST_UNPAIRED
-        ):
+        step = self._ties.behind(name, actual, wanted)
+        # A long ranking always holds a tie, which does not explain losing most of its rows.
+        is_ranked = (
+            step is not None and step.is_a(*RANKS) and isinstance(wanted, np.ndarray) and wanted.size > _MANY
+        )
+        if step is not None and (not is_ranked or allowed > _MOST_UNPAIRED):
             return close_call(step)
         verdict = self._beyond_rounding(name, actual, found)
-        if isinstance(verdict, Fault) and (step is not None or self._choices.has_hidden_choice(name)):
+        if isinstance(verdict, Fault) and (step is not None or choices.has_hidden_choice(name)):
             return verdict._replace(is_certain=False)
         return verdict
 
@@ -166,6 +165,11 @@ class Comparison:
     @cached_property
     def _choices(self) -> Choices:
         return Choices(self._session.analysis.inference)
+
+    @cached_property
+    def _ties(self) -> Ties:
+        # A call is close within a tenth of this.
+        return Ties(self.steady, self.reference, Tolerance(10 * self._closeness.of_rows.relative))
 
     @cached_property
     def _coarse(self) -> Values | None:

@@ -29,11 +29,22 @@ class Scores:
     def wrong_before(self, output: str) -> str | None:
         """A tensor that an output's choices start from, or a first ranking, that no rounding can excuse."""
         for name in self.choices.continuous_sources(output):
-            found = self.closeness.difference(self.actual[name], self.reference[name])
+            found = self.closeness.difference(
+                self.actual[name], self.reference[name], (self.coarse or {}).get(name)
+            )
             if found is not None and found.is_gross:
                 return name
         rankings = (choice.name for _, choice in self.choices.first_rankings(output))
         return next((n for n in rankings if not self.rank_alike(n, self.actual[n], self.reference[n])), None)
+
+    def differs_after_the_same_choices(self, output: str) -> bool:
+        return (
+            not self.choices.has_hidden_choice(output)
+            and all(
+                np.array_equal(self.actual[n], self.reference[n]) for n in self.choices.made_before(output)
+            )
+            and self.closeness.difference(self.actual.get(output), self.reference.get(output)) is not None
+        )
 
     def rank_alike(self, name: str, actual: Any, reference: Any) -> bool:
         """Whether two tensors of indices pick scores that are equal, as far as the two sides agree on the scores."""

@@ -160,3 +160,39 @@ def test_the_reference_is_run_without_optimizations_if_they_break_it(compare, ru
         return outputs
 
     assert agrees(compare("g (float[2] x) => (float[2] y) { y = Neg(x) }", {"x": [1, 2]}, edit=then_break))
+
+
+def test_a_close_call_that_fell_the_same_way_excuses_nothing(compare):
+    text = """
+        g (float[4] x) => (float[4] y) <float half = {0.5}> {
+            above = Greater(x, half) kept = Where(above, x, half) [last] y = Exp(kept)
+        }
+    """
+    comparison = compare(text, {"x": [0.50001, 1, 2, 3]}, instead=("Exp", "Neg"))
+    assert certainties(comparison) == {"y": True} and comparison.traced().node.name == "last"
+
+
+def test_a_close_call_that_fell_otherwise_is_skipped(compare):
+    text = "g (float[4] x) => (float[4] y) { s = Abs(x) y = Floor(s) }"
+    comparison = compare(
+        text, {"x": [0.99999, 1.5, 2.5, 3.5]}, edit=lambda _: {"y": np.float32([1, 1, 2, 3])}
+    )
+    assert "close call" in comparison.verdicts["y"]
+
+
+def test_an_element_that_rounding_moves_far_may_move_farther_on_the_provider(compare):
+    text = """
+        g (float[65536] x, float[65536] gain) => (float[65536] y) {
+            half = Cast<to = 10>(x) back = Cast<to = 1>(half)
+            lost = Sub(back, x) loud = Mul(lost, gain) y = Add(x, loud)
+        }
+    """
+    x, gain = np.full(65536, 1.0004), np.zeros(65536)
+    gain[7] = 200
+
+    def moved(outputs):
+        outputs["y"][7] = 3
+        return outputs
+
+    assert agrees(compare(text, {"x": x, "gain": gain}, edit=moved))
+    assert not agrees(compare(text, {"x": x, "gain": gain * 0}, edit=moved))
