@@ -71,6 +71,7 @@ from onnxlint.targets.onnxruntime.cuda_ranks import has_too_many_axes, most_axes
 from onnxlint.targets.onnxruntime.kernels import Obstacle, ObstacleKind
 from onnxlint.targets.onnxruntime.placement import Placement
 from onnxlint.targets.onnxruntime.releases import runtime_for
+from onnxlint.targets.unsupported import Unsupported, UnsupportedKind
 from onnxlint.text import closest, counted, format_bytes, format_shape, listed, quoted
 
 __all__ = [
@@ -135,6 +136,8 @@ __all__ = [
     "SymbolKind",
     "Tensor",
     "Trait",
+    "Unsupported",
+    "UnsupportedKind",
     "UsageError",
     "ValueInfo",
     "ValueKind",

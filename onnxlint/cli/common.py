@@ -26,6 +26,7 @@ class TextOrJson(StrEnum):
 class Target(StrEnum):
     cuda = "cuda"
     cpu = "cpu"
+    tensorrt = "tensorrt"
 
 
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX model.")]

@@ -51,6 +51,8 @@ def diff(
     isolated: common.IsolatedFlag = False,
 ) -> None:
     """Compare two releases of a model or a folder. Exits 1 on what breaks callers, 2 if a check could not run."""
+    if run == "tensorrt":
+        raise UsageError("diff compares outputs, and --run tensorrt executes no engine; run on cpu or cuda")
     run = run or ("cpu" if feed else None)
     limits = {"atol": atol, "rtol": rtol, "min_cosine": min_cosine, "min_snr": min_snr, "min_top1": min_top1}
     for name, limit in limits.items():

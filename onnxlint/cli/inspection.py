@@ -1,12 +1,19 @@
 """`onnxlint shapes` and `onnxlint contract`."""
 
 from dataclasses import replace
-from typing import Any
+from enum import StrEnum
+from typing import Annotated, Any
 
 import typer
 
 from onnxlint.cli import common
 from onnxlint.cli.common import Request, TextOrJson, emit_json, emit_text, size_flags, tell
+
+
+class ContractFormat(StrEnum):
+    text = "text"
+    json = "json"
+    trtexec = "trtexec"
 
 
 def shapes(
@@ -50,7 +57,7 @@ def contract(
     dim: common.DimFlag = None,
     value: common.ValueFlag = None,
     assume: common.AssumeFlag = None,
-    format: common.TextOrJsonFlag = TextOrJson.text,
+    format: Annotated[ContractFormat, typer.Option(help="The output format.")] = ContractFormat.text,
     plugin: common.PluginFlag = None,
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
@@ -62,8 +69,13 @@ def contract(
     from onnxlint.inference import Scenario
 
     # The contract is the model's own; only flags narrow it, not the sizes that a configuration gates on.
-    result = InputContract(analyse(model, replace(settings, sizes=Scenario(**flags))))
-    _show(result, format)
+    settings = replace(settings, sizes=Scenario(**flags))
+    if format == ContractFormat.trtexec:
+        from onnxlint.formats.trtexec_format import trtexec_flags
+
+        emit_text(trtexec_flags(analyse(model, replace(settings, target="tensorrt")), tell))
+    else:
+        _show(InputContract(analyse(model, settings)), TextOrJson(format))
 
 
 def _show(result: Any, format: TextOrJson) -> None:

@@ -78,6 +78,12 @@ def settings_from(
     sizes = _scenario({name: given.pop(name) for name in Scenario.__annotations__ if name in given})
     scenarios = {name: _scenario(scenario) for name, scenario in given.pop("scenarios", {}).items()}
     run = {name: given.pop(name) for name in RunOptions.__annotations__ if name in given}
+    if given.get("run") == "tensorrt":
+        given.setdefault("target", "tensorrt")
+        for name in (name for name in run if name not in ("timeout", "device_id", "custom_op_libraries")):
+            raise UsageError(
+                f"`{name}` needs the model to be executed, and TensorRT only builds it; run on cpu or cuda"
+            )
     if "reference" in run:
         given.setdefault("run", "cpu")
     for name in ("budget", "save_inputs"):

@@ -43,7 +43,7 @@ class Settings:
     severities: Mapping[str, Severity] = field(default_factory=dict)
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     target: str | None = None
-    """cuda or cpu; None for the default, which is CUDA with the CPU to fall back on."""
+    """cuda, cpu or tensorrt; None for the default, which is CUDA with the CPU to fall back on."""
     runtime_version: str | None = None
     custom_domains: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
@@ -55,7 +55,7 @@ class Settings:
         if self.run is not None:
             from onnxlint.execution.providers import NAMES
 
-            if self.run.provider not in (known := (*NAMES, "auto")):
+            if self.run.provider not in (known := (*NAMES, "auto", "tensorrt")):
                 raise UsageError(unknown_name("provider", str(self.run.provider), known))
         if self.runtime_version is not None and not re.fullmatch(
             r"\d+\.\d+(\.\d+)?", str(self.runtime_version)

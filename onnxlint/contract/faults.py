@@ -123,7 +123,7 @@ class Judge:
             suits_other_sizes = asked and not _fails_at(self._at_any_size, requirement.step.node)
             return Fault(requirement, Certainty.AVOIDABLE if suits_other_sizes else Certainty.LIKELY, (when,))
         if not requirement.at_load and self._is_due_to_shared_names(requirement):
-            return Fault(requirement, Certainty.LIKELY, (_SHARED_NAMES,))
+            return self._due_to_shared_names(requirement)
         return Fault(requirement, Certainty.PROVEN)
 
     def _weigh_impossible(self, clause: Clause, inescapable: bool) -> Fault:
@@ -133,11 +133,15 @@ class Judge:
         if rival := next((other for other in reversed(earlier) if set(other.axes) & set(clause.axes)), None):
             note += f", since `{rival.requirement.step.node.label}` needs {rival.text}"
             if self._is_due_to_shared_names(clause.requirement, rival.requirement):
-                fault = Fault(clause.requirement, Certainty.LIKELY, (_SHARED_NAMES,))
+                fault = self._due_to_shared_names(clause.requirement)
         confirmed = self._contract.proof(clause)
         certainty = fault.certainty if confirmed or fault.certainty != Certainty.PROVEN else Certainty.LIKELY
         requirement = confirmed.violation if confirmed else clause.requirement
         return Fault(requirement, certainty, (note, *fault.notes), confirmed.witness if confirmed else None)
+
+    def _due_to_shared_names(self, requirement: Requirement) -> Fault:
+        certainty = Certainty.PROVEN if self._inference.loader.ties_named_axes else Certainty.LIKELY
+        return Fault(requirement, certainty, (_SHARED_NAMES,))
 
     def _is_due_to_shared_names(self, requirement: Requirement, *others: Requirement) -> bool:
         """Exports often give a mask or a second image the name of another axis, and the runtime does not mind."""

@@ -76,6 +76,8 @@ class Catalog:
             categories = {self.rules[name].category for name in names}
             if settings.run is None and categories == {"runtime"}:
                 raise UsageError("the selected rules check nothing unless the model is run; add --run")
+            if categories == {"tensorrt"} and settings.deployment.is_onnxruntime:
+                raise UsageError("the selected rules check nothing for this target; add --target tensorrt")
             # What was asked for must be reported on, or it would pass whatever happened.
             if settings.run is not None and "runtime" not in categories:
                 names |= self.expand(["runtime"])

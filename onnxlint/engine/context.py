@@ -46,7 +46,7 @@ class Context(DataFlow):
         self.loader = analysis.inference.loader
         self.scenario = analysis.scenario
         self.target = settings.target
-        """cuda or cpu; None for the default, which is CUDA with the CPU to fall back on."""
+        """cuda, cpu or tensorrt; None for the default, which is CUDA with the CPU to fall back on."""
         self.runtime_version = settings.runtime_version
         """The onnxruntime release that the user deploys, such as "1.20", if they named one."""
         self.custom_domains: Sequence[str] = settings.custom_domains

@@ -49,7 +49,11 @@ class Execution(Record):
         return self._confirmed[key]
 
     def _fails_at(self, shapes: Mapping[str, tuple[int, ...]], values: Mapping[str, Any]) -> bool:
-        if self.provider is None or any(failure.stage == Stage.LOAD for failure in self.failures):
+        if (
+            self.provider is None
+            or self.build
+            or any(failure.stage == Stage.LOAD for failure in self.failures)
+        ):
             return False
         analysis = self._analysis.under(Scenario(shapes, values={**self._analysis.scenario.values, **values}))
         trial = Trial("given", shapes, {}, supplied_inputs(analysis, {}), analysis)
@@ -89,7 +93,8 @@ class Execution(Record):
             "true_float16": self.true_floats,
             "awkward_inputs": self.awkward,
             "reference": self.fidelity and self.fidelity.to_dict(),
-            "summary": self._summary(),
+            "build": self.build and self.build.to_dict(),
+            "summary": self.build.summary() if self.build else self._summary(),
         }
 
     def _summary(self) -> list[str]:
@@ -125,6 +130,11 @@ class Execution(Record):
 
 def execute(analysis: Analysis, options: RunOptions) -> Execution:
     """Run a model as `options` ask. Only a bad request raises; all else is in the result."""
+    if options.provider == "tensorrt":
+        from onnxlint.execution.tensorrt.building import build
+
+        build(analysis, options, built := Execution(analysis, options))
+        return built
     graph = analysis.model.graph
     source = None if options.reference is None else resolved(options.reference)
     feeds = checked_feeds(graph, options.feed, parameters_of(source))

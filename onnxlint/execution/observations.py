@@ -140,6 +140,31 @@ class BatchDependence(Observation):
     axis: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """What came of handing a model to TensorRT."""
+
+    edition: str
+    """Such as `TensorRT-RTX 1.7.1`."""
+    is_parsed: bool
+    is_built: bool
+    failures: tuple[Failure, ...]
+    profile: Mapping[str, Mapping[str, tuple[int, ...]]]
+    """The shapes of the dynamic inputs, under `minimum`, `optimum` and `maximum`."""
+
+    def summary(self) -> list[str]:
+        verb = (
+            "built" if self.is_built else "parsed, but did not build," if self.is_parsed else "did not parse"
+        )
+        ends = self.profile.items() if self.is_parsed else ()
+        lines = [f"  {end}: {inputs_text(Witness(shapes, {}))}" for end, shapes in ends if shapes]
+        return [f"{verb} with {self.edition}; no engine was executed", *lines]
+
+    def to_dict(self) -> dict[str, Any]:
+        profile = {end: {name: list(shape) for name, shape in at.items()} for end, at in self.profile.items()}
+        return {"edition": self.edition, "parsed": self.is_parsed, "built": self.is_built, "profile": profile}
+
+
 def provider_name(provider: str) -> str:
     return provider_named(provider).title
 

@@ -91,6 +91,13 @@ def labelled_node(model: Model, text: str) -> Node | None:
     return model.nodes[positions[-1]] if positions and positions[-1] < len(model.nodes) else None
 
 
+def unlabelled(model: Model, text: str) -> str:
+    """A message about a labelled copy, with the nodes' own names."""
+    return _LABEL.sub(
+        lambda found: node.label if (node := labelled_node(model, found[0])) else found[0], text
+    )
+
+
 def serialized(model: Model, proto: ModelProto, *, optimize: bool) -> Program:
     folder = _resolve_external_data(model, proto)
     inline = sum(tensor.nbytes for tensor in model.graph.tensors if tensor.location is None)

@@ -9,6 +9,7 @@ from onnxlint.execution.comparison.signal import Signal
 from onnxlint.execution.fidelity.results import Fidelity
 from onnxlint.execution.observations import (
     BatchDependence,
+    Build,
     Failure,
     Mismatch,
     NonFinite,
@@ -46,6 +47,8 @@ class Record:
         self.fidelity: Fidelity | None = None
         """How it compared with its reference."""
         self.batch_dependence: BatchDependence | None = None
+        self.build: Build | None = None
+        """What TensorRT made of it. Nothing is run then."""
         self.skipped: list[tuple[str, str, bool]] = []
         """A check, why it did not run, and whether that must fail the gate."""
 

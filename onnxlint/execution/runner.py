@@ -26,7 +26,7 @@ class Runner:
     """Holds one session at a time, so that a large model is in memory only once."""
 
     def __init__(self, options: RunOptions) -> None:
-        _check(options)
+        check_options(options)
         self.version: str | None = None
         self.timeout = options.timeout
         self._options = options
@@ -188,7 +188,7 @@ class Runner:
         self._child, self._ready, self._loaded = None, set(), None
 
 
-def _check(options: RunOptions) -> None:
+def check_options(options: RunOptions) -> None:
     for name in ("min_cosine", "min_top1"):
         share = getattr(options, name)
         if share is not None and not (isinstance(share, int | float) and 0 <= share <= 1):

@@ -37,6 +37,9 @@ class Departure(Enum):
 class Loader:
     """What a runtime reads and works out while it loads a model. It checks more then than its kernels do."""
 
+    ties_named_axes = False
+    """Whether input axes of one name must have one size."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
 

@@ -34,7 +34,7 @@ _MOST_SIGNALS = 3
 # After one of these no call that worked gets as far as the first node.
 _NO_SHAPE_IN_COMMON = frozenset({"input-rank", "input-resized", "input-retyped"})
 # Their errors mean that a runtime refuses the file.
-_FATAL_CATEGORIES = frozenset({"files", "interface", "kernels", "opsets", "structure", "types"})
+_FATAL_CATEGORIES = frozenset({"files", "interface", "kernels", "opsets", "structure", "tensorrt", "types"})
 
 
 class Summary(NamedTuple):

@@ -87,6 +87,8 @@ class MissingKernel(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
+        if not context.deployment.is_onnxruntime:
+            return
         placement = context.placement
         self._admit_gaps(context, placement)
         unloadable, cuda_only = [], []

@@ -19,6 +19,9 @@ class Standing(StrEnum):
     UNKNOWN = auto()
 
 
+_BY_SPECIFICATION = (Standing.DEPRECATED, Standing.NEWER, Standing.UNCHECKED)
+
+
 class Use(NamedTuple):
     """All the nodes of one operator at one opset."""
 
@@ -37,6 +40,8 @@ class Use(NamedTuple):
 
 
 def uses(context: Context, standing: Standing) -> list[Use]:
+    if standing not in _BY_SPECIFICATION and not context.deployment.is_onnxruntime:
+        return []
     return context.shared(_by_standing).get(standing, [])
 
 
@@ -111,6 +116,6 @@ def _standing(context: Context, use: Use) -> Standing | None:
 def _is_vouched_for(context: Context) -> bool:
     """Whether a real session, with the user's libraries, was asked and missed no operator."""
     execution = context.execution
-    if execution is None or execution.provider is None:
+    if execution is None or execution.provider is None or execution.build is not None:
         return False
     return not any("is not a registered function/op" in failure.text for failure in execution.failures)

@@ -57,5 +57,5 @@ class DeprecatedOperator(Rule):
                 key=f"`{use.operator}` {use.opset}",
                 notes=[*use.notes, *tolerance(refused)],
                 help=f"export again, or replace it with {successor}",
-                severity=error_if(refused),
+                severity=error_if(refused and context.deployment.is_onnxruntime),
             )

@@ -47,7 +47,7 @@ class UnsupportedIrVersion(Rule):
             yield self.finding(
                 "the model has no IR version", key="no", help="set `model.ir_version` before saving"
             )
-        elif version > runtime.max_ir_version:
+        elif version > runtime.max_ir_version and context.deployment.is_onnxruntime:
             limit = runtime.max_ir_version
             yield self.finding(
                 f"the model has IR version {version}, but onnxruntime {runtime.version} reads up to {limit}",

@@ -56,7 +56,7 @@ class UnsupportedOpset(Rule):
             limit = runtime.max_opset_of(domain)
             if is_beyond_onnx(domain, version):
                 context.skip("operator-signatures", _unchecked(context, domain, version))
-            if limit is not None and version > limit:
+            if limit is not None and version > limit and context.deployment.is_onnxruntime:
                 yield self._too_new(context, domain, version, limit)
         void = {domain: version for domain, version in in_functions if version < 1}
         for domain, version in {**model.opsets, **void}.items():
@@ -67,7 +67,12 @@ class UnsupportedOpset(Rule):
                     key=f"{version} `{domain_label(domain)}`",
                     help="import the opset that it was made for",
                 )
-            elif domain in used and not domain and version < _OLDEST_SUPPORTED:
+            elif (
+                domain in used
+                and not domain
+                and version < _OLDEST_SUPPORTED
+                and context.deployment.is_onnxruntime
+            ):
                 yield self.finding(
                     f"{about}, but onnxruntime promises to run only {_OLDEST_SUPPORTED} and later",
                     key=f"{version} `{domain_label(domain)}`",

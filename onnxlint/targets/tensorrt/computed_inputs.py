@@ -1,0 +1,57 @@
+"""The inputs whose values TensorRT must know while it builds."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnxlint.inference.dims import Expr
+from onnxlint.inference.facts import Step
+from onnxlint.inference.traits import Kind, Trait
+from onnxlint.targets.tensorrt.parsing import Parsing, is_stored, is_unsettled
+from onnxlint.targets.unsupported import Unsupported
+
+
+class _Needed(NamedTuple):
+    operators: Kind
+    position: int
+    name: str
+    must_be_stored: bool
+    """Otherwise the builder works it out, if it can."""
+
+
+_NEEDED = (
+    _Needed(Trait.REDUCES, 1, "axes", True),
+    _Needed("Dropout", 2, "training_mode", True),
+    _Needed("STFT", 1, "frame_step", True),
+    _Needed("STFT", 2, "window", True),
+    _Needed("Squeeze", 1, "axes", False),
+    _Needed("Unsqueeze", 1, "axes", False),
+    _Needed("CumSum", 1, "axis", False),
+    _Needed("OneHot", 1, "depth", False),
+)
+_FOLD = "fold it into an initializer, as `polygraphy surgeon sanitize --fold-constants` does"
+
+
+def computed_inputs(parsing: Parsing) -> Iterator[Unsupported]:
+    for needed in _NEEDED:
+        for step in parsing.imported(needed.operators):
+            if any(step.inputs[needed.position : needed.position + 1]):
+                yield from _judged(parsing, step, needed)
+
+
+def _judged(parsing: Parsing, step: Step, needed: _Needed) -> Iterator[Unsupported]:
+    facts, key = step.input(needed.position), f"`{step.operator}` `{needed.name}`"
+    if is_stored(facts) or facts.kind is None or not (needed.must_be_stored or step.runs):
+        return
+    needs = f"TensorRT needs `{needed.name}` of {step.operator}"
+    constant = "make it a constant when you export, with one model for each value"
+    if parsing.is_fed(facts):
+        message = f"{needs} while it builds, but it depends on the model's inputs"
+        yield Unsupported(step, message, f"{key} fed", constant, note=f"it is `{facts.name}`")
+    elif any(is_unsettled(value) for value in facts.values or () if isinstance(value, int | Expr)):
+        message = f"{needs} while it builds, but it depends on a dynamic size"
+        yield Unsupported(step, message, f"{key} size", constant, "a profile that fixes the size may do")
+    elif needed.must_be_stored:
+        doubt = "10.15 refuses this; a later parser may fold it"
+        yield Unsupported(
+            step, f"{needs} as an initializer, but it is computed", f"{key} computed", _FOLD, doubt
+        )

@@ -1,0 +1,1 @@
+"""What TensorRT will not build. These rules speak only under `--target tensorrt`."""
