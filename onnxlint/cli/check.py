@@ -59,7 +59,10 @@ def check(
     ] = None,
     no_weights: Annotated[bool, Option("--no-weights", help="Skip the checks that read weights.")] = False,
     run: Annotated[
-        str | None, Option(metavar="PROVIDER", help="Also execute it: cpu, cuda, webgpu or auto.")
+        str | None,
+        Option(
+            metavar="PROVIDER", help="Also execute it on cpu, cuda, webgpu or auto; or build it: tensorrt."
+        ),
     ] = None,
     reference: Annotated[
         str | None, Option(metavar="MODEL|FILE.py:NAME", help="Compare with this; it implies --run cpu.")

@@ -46,7 +46,8 @@ def _notes(analysis: Analysis, profile: Profile) -> Iterator[str]:
         lowest, highest = range_of(axis, profile)
         sizes = contract.sizes(name)
         if axis.named_by_user and (lowest != axis.lowest or axis.highest not in (None, highest)):
-            yield f"`{name}` goes from {lowest} to {highest} only, so that each of the three shapes works"
+            span = f"is {lowest}" if lowest == highest else f"goes from {lowest} to {highest}"
+            yield f"`{name}` {span} only, since each of the three shapes must work"
         elif axis.highest is None and len(sizes.values) > 1:
             guessed.append(name)
         elif not axis.named_by_user:

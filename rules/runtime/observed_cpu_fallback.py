@@ -19,7 +19,11 @@ class ObservedCpuFallback(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         execution = context.execution
-        if execution is None or execution.provider is None or execution.provider in ("cpu", "cuda"):
+        if (
+            execution is None
+            or execution.provider is None
+            or execution.provider in ("cpu", "cuda", "tensorrt")
+        ):
             return
         placement, provider = execution.placement or {}, provider_name(execution.provider)
         left = [

@@ -9,14 +9,15 @@ class TensorrtComputedInput(_TensorrtRule):
     """An input that TensorRT must know while it builds is computed when the model runs.
 
     These are the axes of reductions, Squeeze, Unsqueeze and CumSum, the depth of OneHot, the step and window of
-    STFT, and Dropout's mode. It is an error where the values of the model's inputs decide them.
+    STFT, and Dropout's mode. It is an error where the model's inputs or a dynamic size decide them.
 
-    It is a warning where a dynamic size does, and where the parser wants an initializer and gets a constant
+    It is a warning where the parser wants an initializer and gets a constant
     expression, which some releases fold and others refuse.
     """
 
     name = "tensorrt-computed-input"
     kind = UnsupportedKind.COMPUTED_INPUT
+    per_scenario = True
     failing = (
         example("g (float[n, 4] x, int64[1] axes) => (float[a, b] y) { y = ReduceSum(x, axes) }", at="y"),
         example("g (float[n, 4] x, int64 axis) => (float[n, 4] y) { y = CumSum(x, axis) }", at="y"),

@@ -33,7 +33,7 @@ class TensorrtControlFlow(_TensorrtRule):
     What a Loop carries must keep its shape, so a result that grows by Concat, such as a cache, does not build.
 
     Branches of one rank and different fixed sizes are a warning, since releases differ. So is a scan output
-    whose length is known only when the loop ends: it builds, but has another length than ONNX gives it.
+    whose length is known only when the loop ends: TensorRT refuses it, or gives it another length than ONNX does.
     """
 
     name = "tensorrt-control-flow"

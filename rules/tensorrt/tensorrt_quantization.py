@@ -31,6 +31,6 @@ class TensorrtQuantization(_TensorrtRule):
         example(_PAIR % ("int8", 3), at="q"),
         example(_WEIGHT % "uint8", at="w"),
         example(_PAIR % ("uint8", 0), at="q", severity="warning"),
-        example(_WEIGHT % "int32", at="w", severity="warning"),
+        example(_WEIGHT % "int32", at="w"),
     )
     passing = (example(_PAIR % ("int8", 0)), example(_WEIGHT % "int8"))

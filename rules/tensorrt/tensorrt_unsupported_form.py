@@ -21,11 +21,12 @@ class TensorrtUnsupportedForm(_TensorrtRule):
 
     name = "tensorrt-unsupported-form"
     kind = UnsupportedKind.FORM
+    per_scenario = True
     failing = (
         example(_RESIZE % 1, at="y"),
         example(_POOL % ("y", ", dilations = [2, 2]"), at="y"),
         example(_POOL % ("y, indices", ""), at="y"),
         example(_SQUEEZE % ("n", "n"), at="y"),
-        example(_SQUEEZE % ("n", "n"), at="y", lint={"dims": {"n": 4}}),
+        example(_SQUEEZE % ("n", "n"), at="y", severity="warning", lint={"dims": {"n": 4}}),
     )
     passing = (example(_RESIZE % 0), example(_POOL % ("y", "")), example(_SQUEEZE % (4, 4)))

@@ -11,11 +11,11 @@ _DYNAMIC = "g (float[2] x) => (uint8[2] q, float s, uint8 z) { q, s, z = Dynamic
 class TensorrtUnsupportedOperator(_TensorrtRule):
     """TensorRT's parser has no importer for an operator.
 
-    TensorRT builds the whole graph or nothing. It refuses sequences, strings, bitwise operators, the integer
-    operators of onnxruntime's quantizer, onnxruntime's fused operators and classical models, even in a node whose
-    result is unused. The help names another way to write each.
+    TensorRT builds the whole graph or nothing. It refuses sequences, strings, bitwise operators, classical models
+    and what onnxruntime's quantizer and optimizer write, even in a node whose result is unused. The help names
+    another way to write each.
 
-    It is a warning where a plugin may supply the operator, where only the full edition or a later release has it,
+    It is a warning where a plugin may supply the operator, where only one edition or a later release may have it,
     and where the parser takes a function or a foreign operator for the standard one of the same name. If you deploy
     plugins, list their domain in `custom-domains`; the default domain is `ai.onnx`.
     """
@@ -25,7 +25,7 @@ class TensorrtUnsupportedOperator(_TensorrtRule):
     failing = (
         example("g (int32[2] x) => (int32[2] y) { y = BitwiseAnd(x, x) }", at="y"),
         example(_DYNAMIC, at="q"),
-        example("g (float[2] x) => (float[2] y) { y = com.microsoft.FastGelu(x) }", at="y"),
+        example("g (float[2] x) => (float[2] y) { y = com.microsoft.BiasGelu(x, x) }", at="y"),
         example(in_branch(_UNIQUE), at="u"),
         example(in_function("u = Unique(a) b = Neg(a)"), at="u"),
         example(_PLUGIN, at="y", severity="warning"),

@@ -36,7 +36,7 @@ OPERATOR, TYPE, FORM = "unsupported-operator", "unsupported-type", "unsupported-
 X, IMAGE, U8 = "float[n, 4] x", "float[n, 2, 8, 8] x", "uint8[n, 4] x"
 ZERO, HALF = "int64[1] zero = {0}", "float[4] s = {1, 1, 0.5, 0.5}"
 STEPS = "float[3, n, 2] x, float[%d, 8, 2] w, float[%d, 8, 2] r"
-HEADS = "float[n, 2, 4, 16] x"
+HEADS = "float[n, 2, 4, 16] x, float[n, 2, 4, 16] k, float[n, 2, 4, 16] v"
 
 
 def resize(attributes, scales=HALF):
@@ -81,7 +81,7 @@ CASES = {
     ),
     "classical": refused(OPERATOR, graph(X, 'y = ai.onnx.ml.Normalizer<norm = "L1">(x)')),
     "fused": refused(OPERATOR, graph(f"{X}, float[4] b", "y = com.microsoft.BiasGelu(x, b)")),
-    "fused in the default domain": refused(
+    "fused for language models": doubted(
         OPERATOR, graph(f"{X}, float[4] w", "y = SimplifiedLayerNormalization(x, w)")
     ),
     "misspelt": doubted(OPERATOR, graph(X, "y = ReLU(x)")),
@@ -98,6 +98,11 @@ CASES = {
     "in a branch that a computed condition rules out": doubted(
         OPERATOR, choice("c = Not(yes)", "a = Bernoulli(x)", "bool yes = {1}")
     ),
+    "fused convolution": refused(
+        OPERATOR, graph("float[1, 1, 2, 2] x", 'y = com.microsoft.FusedConv<activation = "Relu">(x, x)')
+    ),
+    "fused product": refused(OPERATOR, graph("float[2, 2] x", "y = com.microsoft.FusedMatMul(x, x)")),
+    "plugin in place of an operator": doubted(OPERATOR, graph(X, 'y = Relu<plugin_namespace = "team">(x)')),
     # Types
     "string input": refused(TYPE, graph("string[n] x", "y = Cast<to = 1>(x)")),
     "sequence input": refused(TYPE, graph(f"{X}, seq(float[2]) s", "y = Neg(x)")),
@@ -122,7 +127,7 @@ CASES = {
     "int64 product": refused(TYPE, graph("int64[4, 4] x", "y = MatMul(x, x)", returns="int64[4, 4] y")),
     "integer Gemm": refused(TYPE, graph("int32[4, 4] x", "y = Gemm(x, x)", returns="int32[4, 4] y")),
     "integer PRelu": refused(TYPE, graph("int32[4, 4] x", "y = PRelu(x, x)", returns="int32[4, 4] y")),
-    "integer Relu": builds(graph("int32[4] x", "y = Relu(x)", returns="int32[4] y")),
+    "integer Relu": refused(TYPE, graph("int32[4] x", "y = Relu(x)", returns="int32[4] y")),
     "any of bools": refused(TYPE, graph("bool[n, 4] x", "y = ReduceMax(x)", returns="bool[1, 1] y"), 20),
     "resized bools": refused(TYPE, graph("bool[n, 2, 8, 8] x", "y = Resize(x, , s)", HALF, "bool[] y")),
     "bfloat16 norm": refused(
@@ -150,7 +155,9 @@ CASES = {
     "dropout in training": refused(FORM, graph(X, "y = Dropout(x, , on)", "bool on = {1}")),
     "dropout at rest": builds(graph(X, "y = Dropout(x, , on)", "bool on = {0}")),
     "capitals": refused(FORM, graph(X, 'y = Einsum<equation = "Bi,Bi->B">(x, x)')),
-    "coupled gates": refused(FORM, graph(STEPS % (1, 1), "y = LSTM<hidden_size = 2, input_forget = 1>(x, w, r)")),
+    "coupled gates": refused(
+        FORM, graph(STEPS % (1, 1), "y = LSTM<hidden_size = 2, input_forget = 1>(x, w, r)")
+    ),
     "batch first": doubted(FORM, graph(STEPS % (1, 1), "y = LSTM<hidden_size = 2, layout = 1>(x, w, r)")),
     "two activations": refused(
         FORM,
@@ -181,25 +188,38 @@ CASES = {
     "scatter that replaces": builds(
         graph("float[4] x, int64[4, 1] at", 'y = ScatterND<reduction = "none">(x, at, x)')
     ),
-    "squeeze of a computed size": refused(FORM, graph("float[n, 1] x", "d = Concat<axis = 0>(x, x) y = Squeeze(d)")),
+    "squeeze of a size that is never 1": doubted(
+        FORM, graph("float[n, 1] x", "d = Concat<axis = 0>(x, x) y = Squeeze(d)")
+    ),
     "squeeze after the dynamic axis is gone": builds(graph(X, "r = ReduceSum(x, zero) y = Squeeze(r)", ZERO)),
     "dynamic eye": refused(FORM, graph(X, "y = EyeLike(x)")),
-    "dynamic hardmax": doubted(FORM, graph(X, "y = Hardmax<axis = 0>(x)")),
+    "dynamic hardmax": refused(FORM, graph(X, "y = Hardmax<axis = 0>(x)")),
     "group norm of a matrix": refused(
         FORM, graph(f"{X}, float[4] w", "y = GroupNormalization<num_groups = 2>(x, w, w)"), 21
     ),
     "nine axes": refused(FORM, graph("float[1, 1, 1, 1, 1, 1, 2, 2] x", "y = Unsqueeze(x, zero)", ZERO)),
     "eight axes": builds(graph("float[1, 1, 1, 1, 1, 2, 2] x", "y = Unsqueeze(x, zero)", ZERO)),
-    "attention with a cap": doubted(FORM, graph(HEADS, "y = Attention<softcap = 30.0>(x, x, x)"), 23),
-    "attention with its scores": refused(FORM, graph(HEADS, "y, , , scores = Attention(x, x, x)"), 23),
+    "attention with a cap": doubted(FORM, graph(HEADS, "y = Attention<softcap = 30.0>(x, k, v)"), 23),
+    "attention with its scores": refused(FORM, graph(HEADS, "y, , , scores = Attention(x, k, v)"), 23),
+    "attention in float32": doubted(FORM, graph(HEADS, "y = Attention(x, k, v)"), 23),
+    "attention that may be taken apart": builds(
+        graph(HEADS, "y = Attention<TRT_decomposable = 1>(x, k, v)"), 23
+    ),
+    "negative pads": builds(graph(X, "y = Pad(x, pads)", "int64[4] pads = {0, -1, 0, 0}")),
     # Inputs that must be known
+    "depth of a dynamic size": refused(
+        "computed-input",
+        graph("int64[n] x", "depth = Shape(x) y = OneHot(x, depth, v)", "float[2] v = {0, 1}"),
+    ),
     "fed axes": refused("computed-input", graph(f"{X}, int64[1] axes", "y = Unsqueeze(x, axes)")),
     "fed squeeze": refused("computed-input", graph("float[n, 1] x, int64[1] axes", "y = Squeeze(x, axes)")),
     "fed depth": refused(
         "computed-input", graph("int64[n] x, int64 depth", "y = OneHot(x, depth, v)", "float[2] v = {0, 1}")
     ),
     "fed mode": refused("computed-input", graph(f"{X}, bool on", "y = Dropout(x, , on)")),
-    "axes with a default": builds(graph(f"{X}, int64[1] axes", "y = ReduceSum(x, axes)", "int64[1] axes = {1}")),
+    "axes with a default": builds(
+        graph(f"{X}, int64[1] axes", "y = ReduceSum(x, axes)", "int64[1] axes = {1}")
+    ),
     "axes of a Constant": builds(graph(X, "axes = Constant<value_ints = [1]>() y = ReduceMean(x, axes)")),
     "axes from the rank": doubted(
         "computed-input",
@@ -207,21 +227,34 @@ CASES = {
     ),
     "fed limits": builds(graph(f"{X}, float low", "y = Clip(x, low)")),
     # Control flow
-    "squeeze of a dynamic axis": refused("control-flow", choice(IS_ONE, "a = Squeeze(x, axes)", GATHERS % (0, 0))),
-    "squeeze of a fixed axis": doubted("control-flow", choice(IS_ONE, "a = Squeeze(x, axes)", GATHERS % (1, 1))),
+    "squeeze of a dynamic axis": refused(
+        "control-flow", choice(IS_ONE, "a = Squeeze(x, axes)", GATHERS % (0, 0))
+    ),
+    "squeeze of a fixed axis": doubted(
+        "control-flow", choice(IS_ONE, "a = Squeeze(x, axes)", GATHERS % (1, 1))
+    ),
     "ranks under a stored condition": builds(choice("", "a = Unsqueeze(x, zero)", f"{ZERO}, bool c = {{1}}")),
     "state that grows": refused("control-flow", loop("trips, ", "next = Concat<axis = 1>(state, x)")),
     "state that doubles": refused("control-flow", loop("trips, ", "next = Concat<axis = 1>(state, state)")),
-    "state that grows by the batch": refused("control-flow", loop("trips, ", "next = Concat<axis = 0>(state, x)")),
+    "state that grows by the batch": refused(
+        "control-flow", loop("trips, ", "next = Concat<axis = 0>(state, x)")
+    ),
     "state that shrinks once": refused("control-flow", loop("trips, ", "next = ReduceSum(state)")),
     "steady state": builds(loop("trips, ", "next = Neg(state)")),
     "counted scan output": builds(
-        loop("trips, ", "next = Neg(state) item = Abs(state)", results="z, y", gives="float[] next, float[] item")
+        loop(
+            "trips, ",
+            "next = Neg(state) item = Abs(state)",
+            results="z, y",
+            gives="float[] next, float[] item",
+        )
     ),
     # Quantization
     "symmetric": builds(quantized("int8 z = {0}")),
     "asymmetric uint8": refused("quantization", quantized("uint8 z = {128}")),
-    "asymmetric through a cast": refused("quantization", quantized("int32 k = {3}", before="z = Cast<to = 3>(k)")),
+    "asymmetric through a cast": refused(
+        "quantization", quantized("int32 k = {3}", before="z = Cast<to = 3>(k)")
+    ),
     "one asymmetric channel": refused(
         "quantization", quantized("int8[4] z = {0, 0, 1, 0}", stored="float[4] s = {1, 1, 1, 1}, ")
     ),
@@ -230,7 +263,9 @@ CASES = {
     ),
     "fed scale": doubted("quantization", quantized("int8 z = {0}", f"{X}, float s", "")),
     "int16 codes": refused(TYPE, quantized("int16 z = {0}"), 21),
-    "uint8 input dequantized": refused("quantization", graph(U8, "y = DequantizeLinear(x, s)", "float s = {0.1}")),
+    "uint8 input dequantized": refused(
+        "quantization", graph(U8, "y = DequantizeLinear(x, s)", "float s = {0.1}")
+    ),
     # Sizes
     "unused sort": builds(graph("float[5000] x", "v, i = TopK(x, k) y = Neg(x)", "int64[1] k = {5000}")),
     "sort of a long axis": refused("size-limit", graph("float[5000] x", "k = Shape(x) y, i = TopK(x, k)")),

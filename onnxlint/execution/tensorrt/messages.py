@@ -8,10 +8,9 @@ from onnxlint.execution.process import FailureKind, Stage
 from onnxlint.graph import Model, Node
 
 _LONGEST_REASON = 300
-_NOISE = re.compile(
-    r"(?:IBuilder::\w+: )?Error Code \d+: [\w ]+? \(|^\d+: \[\S+\] |Assertion failed: (?:[^:\"]|::)*?: (?=[A-Z`])"
-    r"|^Assertion failed: |^.*? && \"|\"$| In \S+ at \S+:\d+(?:\)$)?|^Invalid Node - \S+ "
-)
+_SAID = re.compile(r"Error Code \d+: [\w ]+? \((?P<said>.*?)(?: In \S+ at \S+:\d+.*|\)?)$")
+_ASSERTION = re.compile(r'^(?:.*? && "(?P<quoted>.*)"|Assertion failed: (?:.*?[^:]: )?(?P<after>.*))$')
+_PLACES = re.compile(r"\[[^\]]*\.(?:h|cpp):[^\]]*\] | In \S+ at \S+:\d+|\S+\.cpp:\d+: ")
 _AGAINST_PROFILE = re.compile(r"Profile k\w+ values are not self-consistent|values for profile \d+ violate")
 _OF_MACHINE = re.compile(
     r"Cuda (?:Runtime|Driver)|CUDA initialization|[oO]ut ?[oO]f ?[mM]emory|insufficient memory"
@@ -38,7 +37,7 @@ def failure_from(
     model: Model, text: str, node: Node | None, kind: FailureKind = FailureKind.ERROR
 ) -> Failure:
     said = " ".join(programs.unlabelled(model, text[: 20 * _LONGEST_REASON]).split())
-    gist = _NOISE.sub("", said).strip().rstrip(".!") or said
+    gist = _gist(said, node)
     return Failure(
         provider="tensorrt",
         node=node,
@@ -50,3 +49,14 @@ def failure_from(
         text=said,
         refusal=Refusal.UNKNOWN_OPERATOR if _NO_PLUGIN.search(said) else None,
     )
+
+
+def _gist(said: str, node: Node | None) -> str:
+    """What it says, without its error codes, source lines and failed conditions."""
+    if node is not None and (said == "false" or said.startswith('creator && "Plugin not found')):
+        return f"it has no importer for `{node.operator}`" + ("" if said == "false" else ", and no plugin")
+    if found := _SAID.search(said):
+        said = found["said"]
+    elif found := _ASSERTION.match(said):
+        said = found["quoted"] or found["after"] or said
+    return _PLACES.sub("", said).strip().rstrip(".!") or said

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from onnxlint.inference.dims import Expr
 from onnxlint.inference.facts import Step
 from onnxlint.inference.traits import Kind, Trait
-from onnxlint.targets.tensorrt.parsing import Parsing, is_stored, is_unsettled
+from onnxlint.targets.tensorrt.parsing import Parsing, doubt_about_size, is_stored, is_unsettled
 from onnxlint.targets.unsupported import Unsupported
 
 
@@ -47,11 +47,12 @@ def _judged(parsing: Parsing, step: Step, needed: _Needed) -> Iterator[Unsupport
     if parsing.is_fed(facts):
         message = f"{needs} while it builds, but it depends on the model's inputs"
         yield Unsupported(step, message, f"{key} fed", constant, note=f"it is `{facts.name}`")
-    elif any(is_unsettled(value) for value in facts.values or () if isinstance(value, int | Expr)):
+    elif sizes := [v for v in facts.values or () if isinstance(v, int | Expr) and is_unsettled(v)]:
         message = f"{needs} while it builds, but it depends on a dynamic size"
-        yield Unsupported(step, message, f"{key} size", constant, "a profile that fixes the size may do")
+        doubt = None if needed.must_be_stored else doubt_about_size(step, sizes[0])
+        yield Unsupported(step, message, f"{key} size", constant, doubt)
     elif needed.must_be_stored:
-        doubt = "10.15 refuses this; a later parser may fold it"
+        doubt = "10.15 refuses this, and later parsers fold only some expressions"
         yield Unsupported(
             step, f"{needs} as an initializer, but it is computed", f"{key} computed", _FOLD, doubt
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from onnxlint.inference.conditions import equal
 from onnxlint.inference.dims import Dim, depends_on_inputs_only
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.targets.tensorrt.parsing import Parsing, is_stored, is_unsettled
@@ -59,19 +60,33 @@ def _are_other_numbers(first: Dim, second: Dim) -> bool:
 def _carried(parsing: Parsing, step: Step) -> Iterator[Unsupported]:
     remedy = "carry a tensor of the final size and write into it, or return the pieces as a scan output"
     for scope in parsing.scopes_of(step, "body")[:1]:
-        carried = zip(scope.graph.inputs[2:], scope.parameters[2:], scope.results[1:], strict=False)
-        for info, before, after in carried:
-            if before.shape is None or after.shape is None:
+        for index, (state, result) in enumerate(zip(scope.parameters[2:], scope.results[1:], strict=False)):
+            initial = step.input(2 + index)
+            changes = _changes(initial, state, result)
+            if not changes:
                 continue
-            growth = [new - old for old, new in zip(before.shape, after.shape, strict=False) if new != old]
-            is_sure = len(before.shape) != len(after.shape) or any(isinstance(size, int) for size in growth)
-            if is_sure or any(map(depends_on_inputs_only, growth)):
-                message = f"`{info.name}` changes its shape from one iteration to the next, which TensorRT cannot do"
-                doubt = (
-                    _doubt(step, before, after) if is_sure else "at some sizes the shape may stay the same"
-                )
-                note = f"the body takes {format_shape(before.shape)} and returns {format_shape(after.shape)}"
-                yield Unsupported(step, message, f"`{info.name}` carried", remedy, doubt, note=note)
+            name = scope.graph.inputs[2 + index].name
+            message = f"`{name}` changes its shape from one iteration to the next, which TensorRT cannot do"
+            is_sure = any(parsing.inference.bounds.holds(equal(change, 0)) is False for change in changes)
+            doubt = _doubt(step, initial, result) if is_sure else "at some sizes the shape may stay the same"
+            note = f"it starts as {format_shape(initial.shape)}"
+            yield Unsupported(step, message, f"`{name}` carried", remedy, doubt, note=note)
+
+
+def _changes(initial: Facts, state: Facts, result: Facts) -> list[Dim]:
+    """What the first iteration adds to the rank, or else to each size, where that is known and not plainly 0."""
+    if initial.shape is None or result.shape is None:
+        return []
+    if len(initial.shape) != len(result.shape):
+        return [len(result.shape) - len(initial.shape)]
+    changes = []
+    for first, before, after in zip(initial.shape, state.shape or (), result.shape, strict=False):
+        # `before` stands for the size in any iteration. A result may add to it, double it, or ignore it.
+        for change in (after - before, after - 2 * before + first, after - first):
+            if depends_on_inputs_only(change) and after != before:
+                changes += [change] if change != 0 else []
+                break
+    return changes
 
 
 def _scanned(parsing: Parsing, step: Step) -> Iterator[Unsupported]:
@@ -87,7 +102,7 @@ def _scanned(parsing: Parsing, step: Step) -> Iterator[Unsupported]:
         if result.name not in live:
             continue
         if is_uncounted:
-            doubt = f"without a trip count, TensorRT makes it {_UNCOUNTED_LENGTH:,} long, however often the loop runs"
+            doubt = f"with no trip count, TensorRT refuses it, and older releases make it {_UNCOUNTED_LENGTH:,} long"
         elif is_unsettled(length) and not depends_on_inputs_only(length) and length != count:
             doubt = "TensorRT makes it as long as the trip count, also where the loop ends early"
         else:

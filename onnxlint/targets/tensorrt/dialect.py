@@ -1,5 +1,6 @@
 """How TensorRT reads the specification."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from onnxlint.graph import Graph, Node
@@ -12,6 +13,7 @@ from onnxlint.inference.schemas import Schema, schema_for
 from onnxlint.targets.onnxruntime.releases import runtime_for
 
 _LARGEST_K = 3840
+_OWN_ATTRIBUTES = {"TRT_decomposable": "INT", "plugin_namespace": "STRING", "plugin_version": "STRING"}
 
 
 class Parser(Loader):
@@ -60,8 +62,8 @@ def keeps_few(op: Call) -> None:
 
 def _schema(domain: str, op_type: str, opset: int) -> Schema | None:
     """onnxruntime's signatures keep inference going through its operators, but bind no plugin."""
-    lookup = schema_for if op_type.endswith("_TRT") else runtime_for().schema
-    return lookup(domain, op_type, opset)
+    schema = (schema_for if op_type.endswith("_TRT") else runtime_for().schema)(domain, op_type, opset)
+    return schema and replace(schema, attribute_types=_OWN_ATTRIBUTES | schema.attribute_types)
 
 
 _DEPARTURES = frozenset(

@@ -15,6 +15,7 @@ TYPES = QUANTIZED_TYPES | set(
 _INTEGERS = ("int32", "int64")
 _REFUSED_FIRST_INPUTS = {
     "Gemm MatMul PRelu Erf": _INTEGERS,
+    "Relu": ("int32",),
     "DepthToSpace SpaceToDepth GridSample Resize Upsample ReduceMax ReduceMin": ("bool",),
     "DeformConv GlobalLpPool LpNormalization LpPool": ("bfloat16",),
 }

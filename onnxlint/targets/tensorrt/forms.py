@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from onnxlint.inference.conditions import equal
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Kind, Trait
-from onnxlint.targets.tensorrt.parsing import Parsing, is_stored, is_unsettled
+from onnxlint.targets.tensorrt.parsing import Parsing, doubt_about_size, is_stored, is_unsettled
 from onnxlint.targets.unsupported import Unsupported
 
 Check = Callable[[Step], Iterator[Unsupported]]
@@ -22,6 +23,7 @@ def unsupported_forms(parsing: Parsing) -> Iterator[Unsupported]:
         for step in parsing.imported(*kinds):
             yield from check(step)
     yield from _too_many_axes(parsing)
+    yield from _ambiguous_squeezes(parsing)
 
 
 def _checks(*kinds: Kind) -> Callable[[Check], Check]:
@@ -60,6 +62,24 @@ def _too_many_axes(parsing: Parsing) -> Iterator[Unsupported]:
     for step in parsing.imported():
         if _rank(step.output()) > _MOST_AXES and all(_rank(f) <= _MOST_AXES for f in step.inputs if f):
             yield finding(step, step.output())
+
+
+def _ambiguous_squeezes(parsing: Parsing) -> Iterator[Unsupported]:
+    for step in parsing.imported("Squeeze"):
+        has_axes = step.attributes.get("axes") or (any(step.inputs[1:]) and step.input(1).static_size != 0)
+        sizes = [] if has_axes else list(filter(is_unsettled, step.input(0).shape or ()))
+        if sizes:
+            is_sure = any(parsing.inference.bounds.holds(equal(size, 1)) is None for size in sizes)
+            doubt = (
+                None if is_sure and step.runs else "later releases take it if the profile settles the rank"
+            )
+            yield _form(
+                step,
+                "dynamic",
+                "of a dynamic shape without `axes`",
+                "name the axes, as in `x.squeeze(1)`",
+                doubt,
+            )
 
 
 @_checks(Trait.POOLS, Trait.CONVOLVES)
@@ -103,6 +123,18 @@ def _attention(step: Step) -> Iterator[Unsupported]:
     for name in ("softcap", "softmax_precision"):
         if step.attributes.get(name):
             yield _attribute(step, name, "spell the attention out with MatMul and Softmax", doubt)
+
+
+@_checks("Attention")
+def _unfused_attention(step: Step) -> Iterator[Unsupported]:
+    if step.input(0).dtype == "float32" and not step.attributes.get("TRT_decomposable") and step.runs:
+        remedy = (
+            "export at opset 22 or lower, or in float16, or set the node's attribute `TRT_decomposable` to 1"
+        )
+        doubt = (
+            "it needs a fused kernel for the node, and those depend on the type, the head size and the GPU"
+        )
+        yield _form(step, "float32", "in float32", remedy, doubt)
 
 
 @_checks("TensorScatter")
@@ -199,14 +231,6 @@ def _scan(step: Step) -> Iterator[Unsupported]:
         yield _form(step, "`sequence_lens`", "with `sequence_lens`", "export at opset 9 or later")
 
 
-@_checks("Squeeze")
-def _squeeze(step: Step) -> Iterator[Unsupported]:
-    has_axes = step.attributes.get("axes") or (any(step.inputs[1:]) and step.input(1).static_size != 0)
-    if not has_axes and any(map(is_unsettled, step.input(0).shape or ())):
-        feature, remedy = "of a dynamic shape without `axes`", "name the axes, as in `x.squeeze(1)`"
-        yield _form(step, "dynamic", feature, remedy)
-
-
 @_checks("EyeLike")
 def _eye(step: Step) -> Iterator[Unsupported]:
     if any(map(is_unsettled, step.input(0).shape or ())):
@@ -217,5 +241,5 @@ def _eye(step: Step) -> Iterator[Unsupported]:
 def _hardmax(step: Step) -> Iterator[Unsupported]:
     shape, axis = step.input(0).shape or (), step.attributes.get("axis", -1)
     if step.opset >= 13 and -len(shape) <= axis < len(shape) and is_unsettled(shape[axis]):
-        remedy = "compare a Range with the ArgMax"
-        yield _form(step, "dynamic", "along a dynamic axis", remedy, "a profile that fixes its size may do")
+        doubt = doubt_about_size(step, shape[axis])
+        yield _form(step, "dynamic", "along a dynamic axis", "compare a Range with the ArgMax", doubt)

@@ -61,6 +61,12 @@ NOT_IN_RTX = {
 }
 """Operators that lean on the plugin library or on layers of the full edition, and what to do without it."""
 
+ONNXRUNTIMES_ALONE = frozenset(
+    "BiasGelu DynamicQuantizeMatMul EmbedLayerNormalization FusedConv FusedGemm FusedMatMul MatMulIntegerToFloat "
+    "QAttention QGemm Tokenizer".split()
+)
+"""What onnxruntime's tools write for its own kernels. Its operators for language models have other takers."""
+
 SAME_AS_STANDARD = frozenset(
     f"com.microsoft.{name}" for name in "DequantizeLinear Gelu GridSample QuantizeLinear Trilu".split()
 )

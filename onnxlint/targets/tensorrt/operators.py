@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from onnxlint.inference.facts import Step
 from onnxlint.inference.schemas import newest_schema
-from onnxlint.inference.traits import Trait
 from onnxlint.targets.tensorrt import importers
 from onnxlint.targets.tensorrt.parsing import Parsing
 from onnxlint.targets.unsupported import Unsupported
@@ -49,12 +48,15 @@ def _unusual(step: Step, has_plugins: bool) -> Iterator[Unsupported]:
         yield Unsupported(
             step, f"TensorRT 10 has no importer for {key}", key, f"deploy that, or {remedy}", doubt
         )
-    elif name in importers.REFUSED:
+    elif name in importers.REFUSED and not importers.asks_for_plugin(step):
         yield Unsupported(step, missing, key, importers.REFUSED[name])
     elif has_plugins:
         return
-    elif _is_anothers(step):
+    elif _is_beyond_plugins(step):
         yield Unsupported(step, missing, key, _remedy_for_stranger(step))
+    elif step.schema is not None and step.schema.definition is None:
+        doubt = "it is onnxruntime's own; TensorRT-RTX imports a few of those, and a plugin may supply others"
+        yield Unsupported(step, missing, key, _FROM_BEFORE, doubt)
     else:
         is_standard = newest_schema(step.node.domain, name) and not importers.asks_for_plugin(step)
         doubt = f"unless a later release has one, {_PLUGIN}" if is_standard else _PLUGIN
@@ -65,18 +67,17 @@ def _unusual(step: Step, has_plugins: bool) -> Iterator[Unsupported]:
         yield Unsupported(step, missing, key, remedy, doubt)
 
 
-def _is_anothers(step: Step) -> bool:
-    """Whether it belongs to onnxruntime, to classical learning or to PyTorch. No plugin of NVIDIA's has such a name."""
+def _is_beyond_plugins(step: Step) -> bool:
+    """Whether it means something only to its maker, so that nobody ships a plugin of its name."""
     node = step.node
-    if node.op_type == "CropAndResize" or importers.asks_for_plugin(step):
-        return False
-    is_onnxruntimes = step.schema is not None and step.schema.definition is None
-    return is_onnxruntimes or node.domain == "ai.onnx.ml" or node.op_type in ("ATen", "PythonOp")
+    if node.domain == "com.microsoft":
+        return node.op_type in importers.ONNXRUNTIMES_ALONE or node.op_type.startswith("QLinear")
+    return node.domain == "ai.onnx.ml" or node.op_type in ("ATen", "PythonOp")
 
 
 def _remedy_for_stranger(step: Step) -> str:
     if step.node.domain == "ai.onnx.ml":
         return "serve a classical model with onnxruntime, or convert it to tensor operators"
-    if step.schema is not None or step.is_a(Trait.QUANTIZED):
+    if step.node.domain == "com.microsoft":
         return _FROM_BEFORE
     return "export the layer with standard operators"

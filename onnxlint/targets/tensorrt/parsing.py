@@ -105,3 +105,10 @@ def is_unsettled(size: Dim) -> bool:
     """Whether a size is open while parsing. Naming it does not help: that goes to the profile, which comes later."""
     kinds = {symbol.kind for symbol in symbols_of(size)}
     return is_dynamic(size) or (bool(kinds) and SymbolKind.UNKNOWN not in kinds)
+
+
+def doubt_about_size(step: Step, size: Dim) -> str | None:
+    """How the builder may do with an open size, where it needs a number."""
+    if isinstance(size, int):
+        return "it builds only as long as the profile allows this one size"
+    return None if step.runs else "its result is unused, so the builder may drop it"

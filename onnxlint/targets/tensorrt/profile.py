@@ -101,11 +101,14 @@ def _named(analysis: Analysis, point: Point) -> Point:
 
 
 def _accepted(analysis: Analysis, wanted: Point) -> Point | None:
-    """Where axes are tied to each other, those that the user did not name give way first."""
+    """Where axes are tied to each other, those that the user did not name give way first.
+
+    Inferring at the named sizes also reaches those beyond what the contract has tried one by one.
+    """
     axes, named = analysis.contract.axes, _named(analysis, wanted)
     shapes = analysis.contract.valid_shapes(wanted)
     point = None if shapes is None else _point_of(axes, shapes)
-    if point is None or _named(analysis, point) == named or len(named) == len(axes):
+    if not named or (point is not None and _named(analysis, point) == named):
         return point
     fixed = analysis.under(fixed_at(analysis.scenario, axes, named))
     others = {name: size for name, size in wanted.items() if name in fixed.contract.axes}

@@ -39,9 +39,8 @@ def _judged(parsing: Parsing, step: Step) -> Iterator[Unsupported]:
         yield Unsupported(step, "TensorRT does not quantize to uint8", "to uint8", _SYMMETRIC, doubt)
     elif codes.dtype == "uint8" and (codes.step is None or codes.made_by("Constant")):
         yield Unsupported(step, "TensorRT does not dequantize uint8", "from uint8", _SYMMETRIC)
-    elif codes.dtype == "int32" and step.runs:
-        doubt = "its documentation lists only types of 8 and 4 bits"
-        yield Unsupported(step, "TensorRT may refuse to dequantize int32", "from int32", _FLOAT_BIAS, doubt)
+    elif codes.dtype == "int32":
+        yield Unsupported(step, "TensorRT does not dequantize int32", "from int32", _FLOAT_BIAS)
     elif (
         codes.dtype in QUANTIZED_TYPES and step.runs and (parsing.is_fed(scale) or parsing.is_fed(zero_point))
     ):
