@@ -65,5 +65,7 @@ class Float16NormOverflow(Rule):
                     key=f"`{source.name}`",
                     notes=notes,
                     help="compute the norm in float32; `--run cpu --feed` shows whether your inputs get that large",
-                    severity=Severity.INFO if norm.is_centred else Severity.WARNING,
+                    severity=Severity.INFO
+                    if norm.is_centred and context.deployment.is_onnxruntime
+                    else Severity.WARNING,
                 )

@@ -24,7 +24,7 @@ def example(text: str, *, lint: dict[str, Any] | None = None, **arguments: Any) 
 def unless_built(context: Context, finding: Finding) -> Finding:
     """What the user's own TensorRT does counts for more than what its sources say."""
     build = context.execution and context.execution.build
-    if not build or not build.is_built or finding.severity != Severity.ERROR:
+    if not build or not build.is_built or build.failures or finding.severity != Severity.ERROR:
         return finding
     return replace(finding, severity=Severity.WARNING).noting(
         f"the installed {build.edition} builds it all the same"

@@ -137,6 +137,7 @@ CASES = {
     "float16 window": refused(
         TYPE, graph(X, "w = HannWindow<output_datatype = 10>(k) y = Cast<to = 1>(w)", "int64 k = {4}")
     ),
+    "untyped output": refused(TYPE, graph(X, "y = Neg(x)", returns="y")),
     # Forms
     "dilated average": refused(
         FORM, graph(IMAGE, "y = AveragePool<kernel_shape = [2, 2], dilations = [2, 2]>(x)"), 19
@@ -200,13 +201,28 @@ CASES = {
     "nine axes": refused(FORM, graph("float[1, 1, 1, 1, 1, 1, 2, 2] x", "y = Unsqueeze(x, zero)", ZERO)),
     "eight axes": builds(graph("float[1, 1, 1, 1, 1, 2, 2] x", "y = Unsqueeze(x, zero)", ZERO)),
     "attention with a cap": doubted(FORM, graph(HEADS, "y = Attention<softcap = 30.0>(x, k, v)"), 23),
-    "attention with its scores": refused(FORM, graph(HEADS, "y, , , scores = Attention(x, k, v)"), 23),
+    "attention with its scores": refused(
+        FORM, graph(HEADS, "y, , , scores = Attention<TRT_decomposable = 1>(x, k, v)"), 23
+    ),
     "attention in float32": doubted(FORM, graph(HEADS, "y = Attention(x, k, v)"), 23),
     "attention that may be taken apart": builds(
         graph(HEADS, "y = Attention<TRT_decomposable = 1>(x, k, v)"), 23
     ),
     "negative pads": builds(graph(X, "y = Pad(x, pads)", "int64[4] pads = {0, -1, 0, 0}")),
+    "broadcast of opset 6": refused(FORM, graph(X, "y = Add(x, x)"), 6),
+    "maximum of opset 6": refused(FORM, graph(X, "y = Max(x, x)"), 6),
+    "vector times a batch": doubted(FORM, graph("float[4] x, float[2, 4, 3] w", "y = MatMul(x, w)")),
+    "power pool over one axis": refused(FORM, graph("float[n, 2, 8] x", "y = LpPool<kernel_shape = [2]>(x)")),
+    "affine activation": refused(
+        FORM,
+        graph(
+            "float[3, n, 2] x, float[1, 2, 2] w",
+            'y = RNN<hidden_size = 2, activations = ["Affine"]>(x, w, w)',
+        ),
+    ),
+    "best of a vector": doubted(FORM, graph("float[4] x", "y = ArgMax(x)", returns="int64[1] y")),
     # Inputs that must be known
+    "fed scales": refused("computed-input", graph(f"{IMAGE}, float[4] s", "y = Resize(x, , s)")),
     "depth of a dynamic size": refused(
         "computed-input",
         graph("int64[n] x", "depth = Shape(x) y = OneHot(x, depth, v)", "float[2] v = {0, 1}"),
@@ -266,6 +282,7 @@ CASES = {
     "uint8 input dequantized": refused(
         "quantization", graph(U8, "y = DequantizeLinear(x, s)", "float s = {0.1}")
     ),
+    "negative scale": refused("quantization", quantized("int8 z = {0}", stored="float s = {-0.1}, ")),
     # Sizes
     "unused sort": builds(graph("float[5000] x", "v, i = TopK(x, k) y = Neg(x)", "int64[1] k = {5000}")),
     "sort of a long axis": refused("size-limit", graph("float[5000] x", "k = Shape(x) y, i = TopK(x, k)")),

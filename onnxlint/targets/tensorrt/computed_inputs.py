@@ -36,6 +36,14 @@ def computed_inputs(parsing: Parsing) -> Iterator[Unsupported]:
         for step in parsing.imported(needed.operators):
             if any(step.inputs[needed.position : needed.position + 1]):
                 yield from _judged(parsing, step, needed)
+    fed = set(parsing.inference.main.parameters)
+    for step in parsing.imported("Resize", "Upsample"):
+        scales = step.input(1 if step.opset < 11 else 2)
+        if scales in fed and not is_stored(scales) and scales.static_size != 0 and not any(step.inputs[3:]):
+            message = f"input `{scales.name}` decides a shape, which in TensorRT only an integer input may"
+            yield Unsupported(
+                step, message, f"`{scales.name}` scales", "feed Resize its `sizes`, or fix the scales"
+            )
 
 
 def _judged(parsing: Parsing, step: Step, needed: _Needed) -> Iterator[Unsupported]:

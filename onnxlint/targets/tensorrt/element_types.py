@@ -77,6 +77,10 @@ def _in_interface(parsing: Parsing) -> Iterator[Unsupported]:
                 "TensorRT makes it float32, and callers must send that",
             )
             yield Unsupported(None, message, f"`{name}` {dtype}", "export in float32", doubt, name)
+    for info in graph.outputs:
+        if info.type is None or (info.type.kind in (ValueKind.TENSOR, None) and info.dtype is None):
+            message = f"output `{info.name}` declares no element type, which TensorRT needs"
+            yield Unsupported(None, message, f"`{info.name}` untyped", "declare its type", tensor=info.name)
 
 
 def _in_weights(parsing: Parsing) -> Iterator[Unsupported]:
@@ -95,9 +99,9 @@ def _made_by(step: Step) -> Iterator[Unsupported]:
     if result.dtype not in TYPES:
         if all(facts is None or facts.dtype != result.dtype for facts in step.inputs):
             yield _lacking(step, "tensor", result.name, result.dtype)
-    elif (step.is_a(*_RANDOM) and "dtype" in step.attributes and result.dtype in ("float64", "bfloat16")) or (
-        step.is_a(*_WINDOWS) and result.dtype != "float32"
-    ):
+    elif (
+        step.is_a(*_RANDOM) and "dtype" in step.attributes and result.dtype not in ("float32", "float16")
+    ) or (step.is_a(*_WINDOWS) and result.dtype != "float32"):
         message = f"TensorRT's {name} cannot give {result.dtype}"
         yield Unsupported(step, message, f"`{name}` {result.dtype}", "produce float32, and cast it")
 

@@ -7,12 +7,16 @@ from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.traits import Kind, Trait
 from onnxlint.targets.tensorrt.parsing import Parsing, doubt_about_size, is_stored, is_unsettled
 from onnxlint.targets.unsupported import Unsupported
+from onnxlint.text import listed
 
 Check = Callable[[Step], Iterator[Unsupported]]
 
 _MOST_AXES = 8
 _CHECKS: list[tuple[tuple[Kind, ...], Check]] = []
 _TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners")
+_ACTIVATIONS = frozenset(
+    "Elu HardSigmoid LeakyRelu Relu ScaledTanh Sigmoid Softplus Softsign Tanh ThresholdedRelu".split()
+)
 _RESIZED_AXES = {"linear": 3, "cubic": 2}
 _DOCUMENTED = "its documentation rules this out, though the parser does not check it"
 _FEWER_AXES = f"merge neighbouring axes, so that no tensor has more than {_MOST_AXES}"
@@ -98,10 +102,38 @@ def _deformable(step: Step) -> Iterator[Unsupported]:
         yield _attribute(step, "pads", "pad both ends alike, or with a Pad before it")
 
 
-@_checks("LpPool")
+@_checks(Trait.BROADCASTS)
+def _old_broadcasting(step: Step) -> Iterator[Unsupported]:
+    if step.opset < 7 and step.inputs[1:]:
+        yield _form(step, "opset", "before opset 7", "upgrade the model with `onnx.version_converter`")
+
+
+@_checks("MatMul")
+def _vector_product(step: Step) -> Iterator[Unsupported]:
+    if _rank(step.input(0)) == 1 and _rank(step.input(1)) > 2 and (step.input(1).shape or ())[0] != 1:
+        doubt = "its importer removes the wrong axis of the result, which a later release may mend"
+        yield _form(
+            step,
+            "vector",
+            "of a vector and a batch of matrices",
+            "make the vector a matrix of one row",
+            doubt,
+        )
+
+
+@_checks("ArgMax", "ArgMin")
+def _extreme_of_vector(step: Step) -> Iterator[Unsupported]:
+    if _rank(step.input(0)) == 1:
+        doubt = "its TopK layer wants two axes, and the parser adds one only for TopK itself"
+        yield _form(step, "vector", "of a vector", "keep the batch axis, or add an axis of size 1", doubt)
+
+
+@_checks("LpPool", "LpNormalization")
 def _powers(step: Step) -> Iterator[Unsupported]:
+    if step.is_a("LpPool") and _rank(step.input(0)) == 3:
+        yield _form(step, "1", "over 1 spatial axis", "add an axis of size 1 at the end")
     if step.attributes.get("p", 2) not in (1, 2):
-        yield _attribute(step, "p", "spell it out with Pow and AveragePool")
+        yield _attribute(step, "p", "spell it out with Pow")
 
 
 @_checks("MaxPool", "BatchNormalization", "LayerNormalization", "Attention")
@@ -170,7 +202,11 @@ def _recurrent(step: Step) -> Iterator[Unsupported]:
         yield _attribute(step, "input_forget", "give the forget gate weights of its own")
     if attributes.get("layout"):
         yield _attribute(step, "layout", "transpose around it, so that time comes first", _DOCUMENTED)
-    names = [name.lower() for name in attributes.get("activations", ())]
+    names = attributes.get("activations", ())
+    if not _ACTIVATIONS.issuperset(names):
+        yield _attribute(
+            step, "activations", f"use, in this spelling, {listed(sorted(_ACTIVATIONS), limit=10)}"
+        )
     if (
         attributes.get("direction") == "bidirectional"
         and names[: len(names) // 2] != names[len(names) // 2 :]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from onnxlint.inference.facts import Step
 from onnxlint.inference.traits import Trait
 from onnxlint.targets.tensorrt.element_types import QUANTIZED_TYPES
-from onnxlint.targets.tensorrt.parsing import Parsing
+from onnxlint.targets.tensorrt.parsing import Parsing, is_stored
 from onnxlint.targets.unsupported import Unsupported
 
 _SYMMETRIC = (
@@ -34,6 +34,12 @@ def _judged(parsing: Parsing, step: Step) -> Iterator[Unsupported]:
         note = f"the zero point of `{codes.name}` is `{zero_point.name}`"
         message = "a zero point is not 0, but TensorRT quantizes only symmetrically"
         yield Unsupported(step, message, "zero point", _SYMMETRIC, note=note)
+    elif is_stored(scale) and (factor := parsing.questions.constant(scale)) and factor.values.lowest < 0:
+        doubt = None if codes.dtype == "int8" else "editions may differ for blocks of 4-bit weights"
+        remedy = "flip the sign of the scale and of its codes"
+        yield Unsupported(
+            step, "a scale is negative, but TensorRT needs it positive", "negative", remedy, doubt
+        )
     elif codes.dtype == "uint8" and quantizes:
         doubt = "it takes int8 instead, and so clips every code above 127"
         yield Unsupported(step, "TensorRT does not quantize to uint8", "to uint8", _SYMMETRIC, doubt)
