@@ -124,7 +124,7 @@ def _ordered(analysis: Analysis, low: Point, middle: Point, high: Point) -> Prof
     """Axes that are tied to each other may move in opposite directions, which a profile cannot say."""
     dynamic = [
         info.name
-        for info in analysis.model.graph.required_inputs
+        for info in analysis.inference.inputs.infos.values()
         if not all(isinstance(size, int) for size in info.shape or ())
     ]
     shapes = (analysis.contract.shapes_at(point) for point in (low, middle, high))
