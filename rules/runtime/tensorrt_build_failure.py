@@ -9,6 +9,8 @@ from onnxlint.plugin import (
     Rule,
     Severity,
     fold_identical,
+    format_shape,
+    listed,
 )
 
 _WORDS = {
@@ -60,6 +62,9 @@ class TensorrtBuildFailure(Rule):
         remedy = _PLUGIN if failure.refusal == Refusal.UNKNOWN_OPERATOR else None
         verb, remedy = _WORDS.get(failure.kind, (verb, remedy))
         notes, severity = [f"observed with {edition}"], Severity.ERROR
+        if failure.inputs and failure.inputs.shapes:
+            shapes = [f"`{name}` {format_shape(shape)}" for name, shape in failure.inputs.shapes.items()]
+            notes.append(f"it refuses {listed(shapes)}")
         if failure.doubt:
             severity, remedy = Severity.WARNING, _GUESSED
         if _is_foreseen(context, failure):

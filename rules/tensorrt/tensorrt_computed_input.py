@@ -12,7 +12,7 @@ class TensorrtComputedInput(_TensorrtRule):
     STFT, and Dropout's mode. It is an error where the model's inputs or a dynamic size decide them.
 
     It is a warning where the parser wants an initializer and gets a constant
-    expression, which some releases fold and others refuse.
+    expression, which some releases fold and others refuse, and where the sizes or values that you name settle it.
     """
 
     name = "tensorrt-computed-input"

@@ -229,9 +229,6 @@ CASES = {
     ),
     "fed axes": refused("computed-input", graph(f"{X}, int64[1] axes", "y = Unsqueeze(x, axes)")),
     "fed squeeze": refused("computed-input", graph("float[n, 1] x, int64[1] axes", "y = Squeeze(x, axes)")),
-    "fed depth": refused(
-        "computed-input", graph("int64[n] x, int64 depth", "y = OneHot(x, depth, v)", "float[2] v = {0, 1}")
-    ),
     "fed mode": refused("computed-input", graph(f"{X}, bool on", "y = Dropout(x, , on)")),
     "axes with a default": builds(
         graph(f"{X}, int64[1] axes", "y = ReduceSum(x, axes)", "int64[1] axes = {1}")

@@ -84,6 +84,12 @@ def test_a_value_given_for_an_input_does_not_make_it_a_constant():
     assert loud(report) == [("tensorrt-computed-input", "error")]
 
 
+def test_a_depth_that_is_fed_builds_only_where_the_profile_pins_it():
+    text = graph("int64[n] x, int64 depth", "y = OneHot(x, depth, v)", "float[2] v = {0, 1}")
+    assert loud(lint(text)) == [("tensorrt-computed-input", "error")]
+    assert loud(lint(text, values={"depth": 3})) == [("tensorrt-computed-input", "warning")]
+
+
 def test_a_float16_layer_norm_is_not_excused_by_onnxruntimes_fusion():
     text = graph(
         "float16[n, 8] x",

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from onnxlint.contract import Analysis
+from onnxlint.contract import Analysis, Witness
 from onnxlint.errors import UsageError
 from onnxlint.execution import programs
 from onnxlint.execution.observations import Build, Excuse, Failure
@@ -124,8 +124,8 @@ class _Attempt:
 
     def _build(self) -> list[Failure]:
         failure = self._build_with(self._profile)
-        if failure is None or not messages.is_against_profile(failure.text):
-            return [failure] if failure else []
+        if failure is None:
+            return []
         # Nobody promised that the model works at the sizes that were guessed for it.
         modest = narrowed(self._analysis, self._profile)
         if modest != self._profile:
@@ -134,7 +134,7 @@ class _Attempt:
             if again is None:
                 return [replace(failure, doubt=Excuse.SIZES)]
             failure = again
-        if not messages.is_against_profile(failure.text) or not self._rests_on_guesses():
+        if failure.inputs is None or not self._rests_on_guesses():
             return [failure]
         reason = (
             "TensorRT refused sizes that were guessed; name those that must work with `--dim` or `--shape`"
@@ -149,6 +149,7 @@ class _Attempt:
         return is_guessed and (bool(self._analysis.inference.gaps) or any(contract.limitations()))
 
     def _build_with(self, profile: Profile) -> Failure | None:
+        """A failure has `inputs` if TensorRT blames shapes of the profile."""
         given, needed = self._analysis.inference.inputs.values, self._call(library.shape_inputs)
         if missing := [name for name in needed if name not in given]:
             raise CannotRun(
@@ -159,7 +160,7 @@ class _Attempt:
         values = {name: given[name].reshape(-1).astype(int).tolist() for name in needed}
         outcome = self._call(library.build, shapes, values, _architecture(self._model))
         self._is_built = outcome.is_built
-        complaints = [*filter(messages.is_against_profile, outcome.warnings)]
+        complaints = [text for text in outcome.warnings if messages.refused_end(text) is not None]
         if not outcome.is_built:
             if blamed := next(filter(messages.is_of_machine, outcome.errors), None):
                 raise BrokenEnvironment(f"TensorRT could not build on this machine: {blamed}")
@@ -167,9 +168,10 @@ class _Attempt:
             complaints = [*outcome.errors, *complaints, "it gave no reason"]
         if not complaints:
             return None
-        return messages.failure_from(
-            self._model, complaints[0], messages.node_named_in(self._model, complaints[0])
-        )
+        text = complaints[0]
+        failure = messages.failure_from(self._model, text, messages.node_named_in(self._model, text))
+        end = messages.refused_end(text)
+        return failure if end is None else replace(failure, inputs=Witness(dict(profile[end]), {}))
 
 
 def _program(model: Model) -> programs.Program:

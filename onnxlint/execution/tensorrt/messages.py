@@ -11,16 +11,17 @@ _LONGEST_REASON = 300
 _SAID = re.compile(r"Error Code \d+: [\w ]+? \((?P<said>.*?)(?: In \S+ at \S+:\d+.*|\)?)$")
 _ASSERTION = re.compile(r'^(?:.*? && "(?P<quoted>.*)"|Assertion failed: (?:.*?[^:]: )?(?P<after>.*))$')
 _PLACES = re.compile(r"\[[^\]]*\.(?:h|cpp):[^\]]*\] | In \S+ at \S+:\d+|\S+\.cpp:\d+: ")
-_AGAINST_PROFILE = re.compile(r"Profile k\w+ values are not self-consistent|values for profile \d+ violate")
+_AGAINST_PROFILE = re.compile(r"k(MIN|OPT|MAX) values (?:are not self-consistent|for profile \d+ violate)")
 _OF_MACHINE = re.compile(
     r"Cuda (?:Runtime|Driver)|CUDA initialization|[oO]ut ?[oO]f ?[mM]emory|insufficient memory"
 )
 _NO_PLUGIN = re.compile(r"Plugin not found|not found in (?:the )?plugin registry")
 
 
-def is_against_profile(text: str) -> bool:
-    """Whether it says that an end of the profile does not work. Of the ends, TensorRT only warns."""
-    return _AGAINST_PROFILE.search(text) is not None
+def refused_end(text: str) -> int | None:
+    """Which shapes of the profile it says do not work. Of the minimum and the maximum, TensorRT only warns."""
+    found = _AGAINST_PROFILE.search(text)
+    return None if found is None else ("MIN", "OPT", "MAX").index(found[1])
 
 
 def is_of_machine(text: str) -> bool:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 from onnxlint.inference.dims import Expr
 from onnxlint.inference.facts import Step
 from onnxlint.inference.traits import Kind, Trait
-from onnxlint.targets.tensorrt.parsing import Parsing, doubt_about_size, is_stored, is_unsettled
+from onnxlint.targets.tensorrt.parsing import (
+    Parsing,
+    doubt_about_size,
+    is_stored,
+    is_unsettled,
+    is_worked_out,
+)
 from onnxlint.targets.unsupported import Unsupported
 
 
@@ -16,6 +22,8 @@ class _Needed(NamedTuple):
     name: str
     must_be_stored: bool
     """Otherwise the builder works it out, if it can."""
+    may_be_pinned: bool = False
+    """A profile that allows an input only one value will do."""
 
 
 _NEEDED = (
@@ -25,8 +33,8 @@ _NEEDED = (
     _Needed("STFT", 2, "window", True),
     _Needed("Squeeze", 1, "axes", False),
     _Needed("Unsqueeze", 1, "axes", False),
-    _Needed("CumSum", 1, "axis", False),
-    _Needed("OneHot", 1, "depth", False),
+    _Needed("CumSum", 1, "axis", False, may_be_pinned=True),
+    _Needed("OneHot", 1, "depth", False, may_be_pinned=True),
 )
 _FOLD = "fold it into an initializer, as `polygraphy surgeon sanitize --fold-constants` does"
 
@@ -54,7 +62,9 @@ def _judged(parsing: Parsing, step: Step, needed: _Needed) -> Iterator[Unsupport
     constant = "make it a constant when you export, with one model for each value"
     if parsing.is_fed(facts):
         message = f"{needs} while it builds, but it depends on the model's inputs"
-        yield Unsupported(step, message, f"{key} fed", constant, note=f"it is `{facts.name}`")
+        is_pinned = needed.may_be_pinned and bool(parsing.inference.inputs.values) and is_worked_out(facts)
+        doubt = "it builds only as long as the profile allows this one value" if is_pinned else None
+        yield Unsupported(step, message, f"{key} fed", constant, doubt, note=f"it is `{facts.name}`")
     elif sizes := [v for v in facts.values or () if isinstance(v, int | Expr) and is_unsettled(v)]:
         message = f"{needs} while it builds, but it depends on a dynamic size"
         doubt = None if needed.must_be_stored else doubt_about_size(step, sizes[0])

@@ -49,8 +49,7 @@ class Parsing:
 
     def is_fed(self, facts: Facts) -> bool:
         """Whether the values of the model's inputs decide a tensor, so that no folding makes it a constant."""
-        is_worked_out = facts.values is not None and all(isinstance(v, int | float) for v in facts.values)
-        if is_worked_out and not self.inference.inputs.values:
+        if is_worked_out(facts) and not self.inference.inputs.values:
             return False
         return self.questions.depends_on_data(facts) and self.questions.may_vary(facts)
 
@@ -99,6 +98,10 @@ def _graphs_around(scope: Scope) -> list[Graph]:
 def is_stored(facts: Facts) -> bool:
     """Whether it is an initializer or a Constant. An input with a default is the former to TensorRT."""
     return facts.stored is not None if facts.step is None else facts.step.node.op_type == "Constant"
+
+
+def is_worked_out(facts: Facts) -> bool:
+    return facts.values is not None and all(isinstance(value, int | float) for value in facts.values)
 
 
 def is_unsettled(size: Dim) -> bool:

@@ -117,7 +117,13 @@ def test_sizes_that_were_guessed_are_no_error(install):
     calls = install(builds=[{"WARNING": INCONSISTENT}, {}])
     report = build(TEXT)
     assert outline(report) == [(BUILD, "warning", "first")] and report.complete
+    assert "it refuses `x` [4, 256]" in report.findings[0].notes
     assert calls()[-1]["profile"] == {"x": [[1, 64], [2, 64], [4, 64]]}
+
+
+def test_any_failure_of_the_builder_is_tried_again_with_fewer_guesses(install):
+    install(builds=[{"ERROR": "an internal error"}, {}])
+    assert outline(build(TEXT)) == [(BUILD, "warning", None)]
 
 
 def test_a_batch_that_fails_at_any_other_sizes_is_an_error(install):
