@@ -60,6 +60,12 @@ RUN_BYTES = 1 << 30
 TRACED_BYTES = 512 << 20
 """Inner tensors that `--run` fetches at once, by estimate, while it looks for a node."""
 
+BUNDLED_BYTES = 128 << 20
+"""Size of a tokenizer's file, or of a configuration in JSON."""
+
+JSON_DEPTH = 64
+"""Lists and objects inside one another in such a file."""
+
 CONTRACT_RELATIONS = 1_000
 """Ties between two axes that the contract examines."""
 

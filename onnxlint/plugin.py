@@ -1,5 +1,6 @@
 """All that a rule or a shape function may import. The built-in rules use nothing else."""
 
+from onnxlint.bundles import hugging_face
 from onnxlint.bundles.bundle import Bundle, Spot
 from onnxlint.contract import Clause, Fault, Witness
 from onnxlint.contract.clauses import ClauseKind
@@ -163,6 +164,7 @@ __all__ = [
     "format_shape",
     "grouped",
     "has_too_many_axes",
+    "hugging_face",
     "input_origin",
     "is_batch",
     "is_beyond_onnx",

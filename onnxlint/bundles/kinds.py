@@ -1,5 +1,6 @@
 """The kinds of bundle that a folder is searched for."""
 
+from onnxlint.bundles import hugging_face
 from onnxlint.bundles.bundle import Bundle
 
-KINDS: tuple[type[Bundle], ...] = ()
+KINDS: tuple[type[Bundle], ...] = (hugging_face.Folder,)

@@ -15,6 +15,7 @@ from onnxlint.engine.context import Context
 from onnxlint.engine.linter import lint_model
 from onnxlint.engine.rule import Rule
 from onnxlint.errors import NewerFormatError, UnreadableModelError
+from onnxlint.execution.decoding.results import Decoding
 from onnxlint.graph.loader import load
 from onnxlint.inference.scenario import Scenario
 
@@ -54,6 +55,21 @@ class BundleContext(Generic[B]):
         report = lint_model(context.model, settings)
         self.skipped += [(path, item) for item in report.skipped if item.blocking]
         return report.findings
+
+    def decode(
+        self, first: str, later: str, *, encoder: str | None = None, plain: str | None = None
+    ) -> Decoding | None:
+        """Read a prompt with `first`, and the next tokens with `later` and the cache. None without `--run`."""
+        options = self._settings_of(later).run
+        paths = (first, later, encoder, plain)
+        if options is None:
+            return None
+        from onnxlint.execution.decoding.comparing import decode
+
+        one, other, *rest = (
+            model._analysis if path and (model := self.model(path)) else None for path in paths
+        )
+        return decode(one, other, rest[0], rest[1], options) if one and other else None
 
     def skip(self, check: str, file: str, reason: str, *, blocking: bool = False) -> None:
         """Say that something could not be checked."""

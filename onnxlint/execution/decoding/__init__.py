@@ -1,0 +1,1 @@
+"""Generates some tokens with a decoder, with its cache and without."""
