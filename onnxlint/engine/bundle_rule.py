@@ -57,12 +57,13 @@ class BundleContext(Generic[B]):
         return report.findings
 
     def decode(
-        self, first: str, later: str, *, encoder: str | None = None, plain: str | None = None
+        self, check: str, first: str, later: str, *, encoder: str | None = None, plain: str | None = None
     ) -> Decoding | None:
         """Read a prompt with `first`, and the next tokens with `later` and the cache. None without `--run`."""
-        options = self._settings_of(later).run
-        paths = (first, later, encoder, plain)
-        if options is None:
+        settings, paths = self._settings_of(later), (first, later, encoder, plain)
+        if (options := settings.run) is None:
+            if check in (settings.select or ()):
+                self.skip(check, later, "it checks nothing unless the model is run; add --run", blocking=True)
             return None
         from onnxlint.execution.decoding.comparing import decode
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxlint.plugin import Finding, Rule, Spot, standing_for
+from onnxlint.plugin import Finding, Rule, Spot, format_shape, standing_for
 from onnxlint.plugin import hugging_face as hf
 
 from ._folder import severity_of
 
-# Unlike each other and unlike the usual numbers of heads, so that two axes do not fit by chance.
-PROMPT = hf.Lengths(new=5)
-STEP = hf.Lengths(new=1, past=5)
+# Both give a cache of 7, which is no usual number of heads, so that two axes do not fit by chance.
+PROMPT = hf.Lengths(new=7)
+STEP = hf.Lengths(new=1, past=6)
 
 
 class Break(NamedTuple):
@@ -29,20 +29,31 @@ def breaks(giver: hf.Fitting, lengths: hf.Lengths, taker: hf.Fitting, pasts: lis
         if present is None:
             yield Break(past, f"no output{of_giver} gives the cache `{past}`", "missing", True)
             continue
-        taken, given = taker.input(past), giver.output(present, call)
+        taken, shown, given = taker.input(past), giver.output(present), giver.output(present, call)
+        if giver is not taker and given.shape and shown.shape and len(given.shape) == len(shown.shape) > 1:
+            # The batch and the length were our choice, and a caller may choose those that the other one fixes.
+            chosen = (0, len(given.shape) - 2)
+            shape = tuple(
+                shown.shape[axis] if axis in chosen else size for axis, size in enumerate(given.shape)
+            )
+            given = given._replace(shape=shape)
         misfit = taker.misfit(past, given, by_signature=True)
         if misfit is None:
             continue
         # A caller may cut a cache of fixed length itself, or write the new rows into it.
         is_length = misfit.axes == (len(taken.shape or ()) - 2,) and taker.signature.length_axis(past) is None
         is_proven = misfit.kind == hf.MisfitKind.TYPE or (given.is_certain and not is_length)
-        shown = giver.output(present)
         if not taker.misfit(past, shown, by_signature=True):
             shown = given
         is_type = misfit.kind == hf.MisfitKind.TYPE
         left, right = (given.dtype, taken.dtype) if is_type else (shown, taken)
         message = f"`{present}`{of_giver} is {left}, and cannot be fed back as `{past}`, which is {right}"
-        yield Break(past, message, f"{left} {right}", is_proven)
+        key = f"{left} {right}" if is_type else f"{_fixed_sizes(shown)} {_fixed_sizes(taken)}"
+        yield Break(past, message, key, is_proven)
+
+
+def _fixed_sizes(tensor: hf.Tensor) -> str:
+    return format_shape(size if isinstance(size, int) else None for size in tensor.shape or ())
 
 
 def folded(rule: Rule, model: hf.Fitting, found: list[Break], help: str) -> Iterator[Finding]:

@@ -42,11 +42,14 @@ class CachedDecodingMismatch(FolderRule):
             )
             encoder = partner(context, later, hf.PartKind.ENCODER)
             decoding = context.decode(
+                self.name,
                 first.part.path,
                 later.part.path,
                 encoder=encoder.part.path if encoder else None,
                 plain=plain.part.path if plain and is_twin else None,
             )
+            if decoding and first is later and kind == hf.PartKind.DECODER_WITH_PAST:
+                decoding = _alone(decoding)
             if decoding is None or decoding.kind == hf.DecodingKind.AGREES:
                 continue
             if decoding.kind in (hf.DecodingKind.UNTRIED, hf.DecodingKind.BROKEN):
@@ -88,3 +91,10 @@ class CachedDecodingMismatch(FolderRule):
             severity=severity_of(is_proven),
         )
         return Found(later, finding)
+
+
+def _alone(decoding: hf.Decoding) -> hf.Decoding:
+    """A decoder for the later steps need not be able to read a prompt."""
+    if decoding.kind in (hf.DecodingKind.AGREES, hf.DecodingKind.BROKEN):
+        return decoding
+    return hf.Decoding(hf.DecodingKind.UNTRIED, "no `decoder_model.onnx` beside it reads the prompt")

@@ -17,6 +17,7 @@ from ._folder import (
 )
 
 _GENERATES = re.compile(r"CausalLM|LMHead|Generation")
+_USUAL_LABELS = 2
 _HELP = "ship the configuration of this checkpoint, or correct the id"
 
 
@@ -112,14 +113,14 @@ class GenerationTokenOutOfRange(FolderRule):
 
 def _generates(folder: hf.Folder, model: hf.Fitting) -> bool:
     """Whether its logits choose the next token, and not a class."""
-    if model.part.is_decoder or model.signature.pasts:
-        return True
     logits, config = model.output("logits"), folder.config
     classes = [name for entry in config["architectures"] if (name := entry.of(str))]
+    if model.part.is_decoder or model.signature.pasts:
+        return not any(name.endswith("Classification") for name in classes)
     if classes and not any(map(_GENERATES.search, classes)):
         return False
     # Any checkpoint can be exported with the head of another task, so the logits must look like tokens too.
     if logits.width is not None and logits.width in (model.rows, config["vocab_size"].of(int)):
         return True
-    is_labelled = logits.width == len(config["id2label"].of(dict) or "ab")
+    is_labelled = logits.width == (len(config["id2label"].of(dict) or ()) or _USUAL_LABELS)
     return len(logits.shape or ()) == 3 and not is_labelled and bool(classes or folder.generation_config)

@@ -20,7 +20,6 @@ _WORDS = """
       "d": 3
     }}}"""
 _MASK = '{"added_tokens_decoder": {"4": {"content": "<mask>", "special": true}}}'
-_NAMED = 4
 
 
 class TokenBeyondEmbedding(FolderRule):
@@ -69,12 +68,14 @@ class TokenBeyondEmbedding(FolderRule):
                 yield self._found(model, tokens, is_its_own)
 
     def _found(self, model: hf.Fitting, tokens: list[hf.Token], is_its_own: bool) -> Found:
-        occurring = [token for token in tokens if token.kind != hf.TokenKind.SPECIAL]
+        occurring = [token for token in tokens if token.kind in (hf.TokenKind.WORD, hf.TokenKind.INSERTED)]
         highest, names = tokens[-1].id, [token.text for token in tokens]
-        notes = [
-            f"`{model.part.name}` has no row for {counted(len(tokens), 'token')}: {quoted(names, _NAMED)}"
-        ]
-        if not occurring:
+        notes = [f"`{model.part.name}` has no row for {counted(len(tokens), 'token')}: {quoted(names)}"]
+        if not occurring and tokens[0].kind == hf.TokenKind.SUPERSEDED:
+            notes.append(
+                "transformers reads `added_tokens_decoder` instead, but other libraries read this file"
+            )
+        elif not occurring:
             notes.append("only a text that spells out a special token gives its id")
         finding = self.finding(
             f"the tokenizer gives ids up to {highest:,}, and the embedding takes them below {model.rows:,}",

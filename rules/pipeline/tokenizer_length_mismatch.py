@@ -59,17 +59,33 @@ class TokenizerLengthMismatch(FolderRule):
     @once_for_each_fault
     def check_bundle(self, context: FolderContext) -> Iterator[Found]:
         tokenizer = context.bundle.tokenizer
-        for model in filter(_reads_the_text, models_of(context)):
+        has_encoder = any(part.kind == hf.PartKind.ENCODER for part in context.bundle.parts)
+        for model in models_of(context):
+            if not _reads_the_text(model) or (has_encoder and model.part.is_decoder):
+                continue
             is_its_own = not is_one_of_many(context, model, "input_ids")
             cuts, padding = tokenizer.truncations, tokenizer.padding
-            refused = [(cut, why) for cut in cuts if (why := _refusal(model, cut.value, may_be_shorter=True))]
+            refused = [(cut, why) for cut in cuts if (why := self._refusal(context, model, cut.value))]
             for cut, refusal in refused:
                 is_proven = is_its_own and len(refused) == len(cuts) and refusal.requirement is not None
                 yield self._found(model, "truncates at", cut, refusal, is_proven)
             is_new = padding and all(cut.value != padding.value for cut, _ in refused)
-            if padding and is_new and (why := _refusal(model, padding.value, may_be_shorter=False)):
+            if padding and is_new and (why := self._refusal(context, model, padding.value, is_exact=True)):
                 # Only the tokenizers library pads by this file; transformers does as the call says.
                 yield self._found(model, "pads to", padding, why, is_proven=False)
+
+    def _refusal(
+        self, context: FolderContext, model: hf.Fitting, length: int, *, is_exact: bool = False
+    ) -> hf.Refusal | None:
+        if (fixed := model.input("input_ids").width) is not None:
+            return hf.Refusal(None) if length > fixed or (is_exact and length < fixed) else None
+        refusal = model.refusal_of_prompt(length)
+        if model.signature.call(hf.Lengths(length)) is None or (
+            refusal and not model.can_judge_prompt(length)
+        ):
+            context.skip(self.name, model.part.path, "it is not known what else to feed it with a text")
+            return None
+        return refusal
 
     def _found(
         self, model: hf.Fitting, verb: str, length: hf.Stated, refusal: hf.Refusal, is_proven: bool
@@ -100,10 +116,3 @@ def _reads_the_text(model: hf.Fitting) -> bool:
     if signature.named(hf.Purpose.SOURCE, hf.Purpose.SOURCE_CACHE):
         return False
     return not signature.pasts or signature.length_axis("input_ids") is not None
-
-
-def _refusal(model: hf.Fitting, length: int, *, may_be_shorter: bool) -> hf.Refusal | None:
-    if (fixed := model.input("input_ids").width) is not None:
-        return None if length == fixed or (may_be_shorter and length < fixed) else hf.Refusal(None)
-    refusal = model.refusal_of_prompt(length) if model.works else None
-    return refusal if refusal and model.takes_some_prompt else None

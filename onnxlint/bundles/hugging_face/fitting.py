@@ -103,10 +103,12 @@ class Fitting:
         witness = self.signature.call(Lengths(length))
         return None if witness is None else _refusal(self._infer_at(witness))
 
-    @cached_property
-    def takes_some_prompt(self) -> bool:
-        """False where the model wants more than an empty cache and the usual inputs."""
-        return self._lengths is not None and not self.refusal_of_prompt(int(self._lengths.values[0]))
+    def can_judge_prompt(self, length: int) -> bool:
+        """Whether a failure at this length is due to the length, and not to what else the model wants."""
+        sizes = self._lengths
+        if sizes is None or not self.works or self.refusal_of_prompt(int(sizes.values[0])):
+            return False
+        return not self.signature.named(Purpose.UNKNOWN) or sizes.is_bounded or length <= sizes.tried[-1]
 
     def longest_prompt(self, failing: int) -> int | None:
         """The longest that works below one that fails. None if there is none, or if there are gaps."""
@@ -120,10 +122,11 @@ class Fitting:
             working, failing = (working, middle) if self.refusal_of_prompt(middle) else (middle, failing)
         return working
 
-    @property
+    @cached_property
     def works(self) -> bool:
-        """False for a model that fails whatever it is fed, as its own report says."""
-        return self._inference.failure is None and self._contract.find(True) is not None
+        """False for a model that fails at the plainest sizes, as its own report says."""
+        point = None if self._inference.failure else self._contract.find(True)
+        return point is not None and self._infer_at(self._contract.witness_at(point)).failure is None
 
     def refusal(self, name: str, sizes: Mapping[int, int]) -> Refusal | None:
         """If an input has these sizes along some axes, whatever the other sizes are."""
@@ -141,10 +144,14 @@ class Fitting:
         wanted = {axis % len(shape): size for axis, size in sizes.items()}
         shapes[name] = tuple(wanted.get(axis, size) for axis, size in enumerate(shapes[name]))
         refusal = _refusal(self._infer_at(Witness(shapes, {})))
-        is_tied = any(len(clause.axes) > 1 and not {*clause.axes} <= {*named} for clause in contract.clauses)
-        is_beyond = any(size > contract.sizes(axis).tried[-1] for axis, size in named.items())
-        # Other sizes of the other axes might then work.
-        return refusal._replace(is_certain=False) if refusal and is_tied and is_beyond else refusal
+        has_other_axes = any(not axis.is_batch and axis.name not in named for axis in contract.axes.values())
+        is_ruled_out = point is None and all(
+            size <= contract.sizes(axis).tried[-1] or contract.sizes(axis).is_bounded
+            for axis, size in named.items()
+        )
+        # Otherwise other sizes of the other axes might work.
+        is_proven = is_ruled_out or not has_other_axes
+        return refusal if refusal is None or is_proven else refusal._replace(is_certain=False)
 
     def misfit(self, name: str, given: Tensor, *, by_signature: bool = False) -> Misfit | None:
         """`by_signature` leaves out what the nodes ask of the axes that are declared dynamic."""

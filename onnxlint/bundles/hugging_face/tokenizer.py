@@ -14,14 +14,17 @@ from onnxlint.bundles.hugging_face.json_files import Entry
 
 # transformers writes 1e30 for "no limit", and others the largest int32.
 _ENDLESS = 10**9
-_ADDED_UNASKED = ("pad_token", "cls_token", "sep_token")
-_SPECIAL = (*_ADDED_UNASKED, "bos_token", "eos_token", "unk_token", "mask_token", "additional_special_tokens")
+_SPECIAL = (
+    *(f"{role}_token" for role in ("bos", "eos", "unk", "mask", "cls", "sep")),
+    "additional_special_tokens",
+)
 
 
 class TokenKind(StrEnum):
     WORD = auto()  # ordinary text gives it
     INSERTED = auto()  # the tokenizer pads or frames a text with it
     SPECIAL = auto()  # only a text that spells it out gives it
+    SUPERSEDED = auto()  # transformers reads a newer file, which lacks it
 
 
 class Token(NamedTuple):
@@ -123,9 +126,11 @@ class Tokenizer:
                 listed[text] = number, entry
                 special.update([text] if is_special else [])
 
-        for entry in self._files.json("added_tokens.json"):
+        older = self._files.json("added_tokens.json")
+        newer = self._files.json("tokenizer_config.json")["added_tokens_decoder"]
+        for entry in older:
             add(str(entry.key), entry.of(int), entry)
-        for entry in self._files.json("tokenizer_config.json")["added_tokens_decoder"]:
+        for entry in newer:
             if re.fullmatch(r"[0-9]{1,18}", str(entry.key)):
                 add(entry["content"].of(str), int(entry.key), entry, entry["special"].of(bool))
         for entry in self._files.json("tokenizer.json")["added_tokens"]:
@@ -134,6 +139,13 @@ class Tokenizer:
             Token(number, text, self._kind(text, text in special), entry)
             for text, (number, entry) in listed.items()
         ]
+        if newer:
+            tokens = [
+                token._replace(kind=TokenKind.SUPERSEDED)
+                if listed[token.text][1].file == older.file
+                else token
+                for token in tokens
+            ]
         return [*tokens, *self._appended(tokens), *self._inserted]
 
     def _appended(self, added: list[Token]) -> Iterator[Token]:
@@ -164,11 +176,14 @@ class Tokenizer:
     @cached_property
     def _kinds(self) -> Mapping[str, TokenKind]:
         config = self._files.json("tokenizer_config.json")
-        framing = (f"{end}_token" for end in ("bos", "eos") if config[f"add_{end}_token"].raw is True)
-        special = {text: TokenKind.SPECIAL for role in _SPECIAL for text, _ in self._named(role)}
-        return special | {
-            text: TokenKind.INSERTED for role in (*_ADDED_UNASKED, *framing) for text, _ in self._named(role)
-        }
+        inserted = [
+            "pad_token",
+            *(f"{end}_token" for end in ("bos", "eos") if config[f"add_{end}_token"].raw),
+        ]
+        if not self._files.json("tokenizer.json"):
+            inserted += ["cls_token", "sep_token"]
+        kinds = {text: TokenKind.SPECIAL for role in _SPECIAL for text, _ in self._named(role)}
+        return kinds | {text: TokenKind.INSERTED for role in inserted for text, _ in self._named(role)}
 
     def _kind(self, text: str, is_special: bool) -> TokenKind:
         return self._kinds.get(text, TokenKind.SPECIAL if is_special else TokenKind.WORD)

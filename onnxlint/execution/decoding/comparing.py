@@ -19,7 +19,7 @@ from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import Trial
 from onnxlint.execution.observations import provider_name
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
 from onnxlint.execution.runner import Runner
 from onnxlint.execution.session import Run, Session
 from onnxlint.graph.tensors import Array
@@ -46,10 +46,11 @@ def decode(
         except NoVerdict as problem:
             return Decoding(DecodingKind.UNTRIED, str(problem))
         except RuntimeFailure as failure:
-            is_the_models = failure.kind == FailureKind.ERROR and failure.stage == Stage.RUN
+            # A model that does not load or run at all has that in its own report.
+            is_the_models = failure.kind in (FailureKind.ERROR, FailureKind.CRASH)
             return Decoding(
                 DecodingKind.UNTRIED if is_the_models else DecodingKind.BROKEN,
-                f"onnxruntime failed before any cache was read: {gist(failure.text)}",
+                f"onnxruntime failed in a run without the cache: {gist(failure.text)}",
             )
     return Decoding(DecodingKind.BROKEN, reason)
 

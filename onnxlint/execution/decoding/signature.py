@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from enum import StrEnum, auto
+from itertools import starmap
 from typing import NamedTuple
 
 from onnxlint.contract import Contract, Witness
 from onnxlint.dataflow.ordinary import Role, role_of
 from onnxlint.graph import ValueInfo
 from onnxlint.inference import Inference
+from onnxlint.inference.conditions import all_of, equal
+from onnxlint.inference.dims import Dim
 from onnxlint.inference.inputs import is_batch_name
 
 _SIDE_OF_CACHE = re.compile(r"^(past|present)(_key_values)?(?=[._]|$)")
@@ -67,6 +70,7 @@ def _is_of_source(name: str) -> bool:
 class Signature:
     def __init__(self, inference: Inference, contract: Contract) -> None:
         self.inputs = inference.inputs.infos
+        self._shapes = inference.inputs.shapes
         self._contract = contract
         outputs = [info.name for info in inference.model.graph.outputs]
         self.logits = "logits" if "logits" in outputs else None
@@ -105,8 +109,6 @@ class Signature:
         """The inputs of a call with one sample. An axis that the file fixes keeps its size."""
         if any(info.shape is None for info in self.inputs.values()):
             return None
-        contract = self._contract
-        shapes = dict(contract.shapes_at(contract.find(True) or contract.natural))
         sizes: Mapping[Purpose, int | None] = {
             Purpose.CACHE: lengths.past,
             Purpose.MASK: lengths.past + lengths.new,
@@ -114,11 +116,26 @@ class Signature:
             Purpose.SOURCE_MASK: lengths.source,
             Purpose.SOURCE_CACHE: lengths.source,
         }
-        for name, purpose in self.purposes.items():
-            axis, size = self.length_axis(name), sizes.get(purpose, lengths.new)
-            if axis is not None and size is not None:
-                shapes[name] = (*shapes[name][:axis], size, *shapes[name][axis + 1 :])
+        wanted = {
+            (name, axis): size
+            for name, purpose in self.purposes.items()
+            if (axis := self.length_axis(name)) is not None
+            and (size := sizes.get(purpose, lengths.new)) is not None
+        }
+        # The axes of other inputs, such as a box for each token, follow by their names or by the contract.
+        contract, tied = self._contract, {self._dim(*place): size for place, size in wanted.items()}
+        is_open = self.named(Purpose.UNKNOWN) and not self.pasts
+        point = contract.find(all_of(*starmap(equal, tied.items()))) if is_open else None
+        point = point or contract.find(True) or contract.natural
+        named = {str(dim): size for dim, size in tied.items()}
+        shapes = {
+            name: tuple(wanted.get((name, axis), size) for axis, size in enumerate(shape))
+            for name, shape in contract.shapes_at({**point, **named}).items()
+        }
         return Witness(shapes, dict.fromkeys(self.named(Purpose.SWITCH), lengths.past > 0))
+
+    def _dim(self, name: str, axis: int) -> Dim:
+        return (self._shapes[name] or ())[axis]
 
     def _purpose(self, info: ValueInfo) -> Purpose:
         name, shape = info.name, info.shape or ()
