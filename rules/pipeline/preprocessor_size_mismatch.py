@@ -56,7 +56,13 @@ class PreprocessorSizeMismatch(FolderRule):
 
     @once_for_each_fault
     def check_bundle(self, context: FolderContext) -> Iterator[Found]:
-        for model in models_of(context):
+        models = models_of(context)
+        for made in context.bundle.preprocessed:
+            if not any(made.input in model.signature.inputs for model in models):
+                context.skip(
+                    self.name, next(iter(made.sizes.values())).entry.file, f"no model takes `{made.input}`"
+                )
+        for model in models:
             failed: set[tuple[int, ...]] = set()
             for made in context.bundle.preprocessed:
                 if made.input not in model.signature.inputs or tuple(made.sizes) in failed:

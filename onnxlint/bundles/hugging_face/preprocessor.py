@@ -12,7 +12,7 @@ _LARGEST = 2**31
 # A multiple of every usual stride, so that only a model that wants squares refuses it.
 _WIDER_BY = 64
 # With any of these, the size that is stated is not that of the tensor.
-_RESHAPING = ("do_image_splitting", "max_image_size", "max_pixels", "image_grid_pinpoints", "max_num_patches")
+_TILING = ("do_image_splitting", "max_image_size", "max_pixels", "image_grid_pinpoints", "max_num_patches")
 
 
 class Made(NamedTuple):
@@ -35,7 +35,8 @@ def made_by_preprocessor(files: Files) -> list[Made]:
 
 
 def _images(config: Entry) -> Iterator[Made]:
-    if any(config[name].raw for name in _RESHAPING):
+    if tiling := next((config[name] for name in _TILING if config[name].raw), None):
+        tiling.refuse("cuts images into pieces in a way that depends on the processor's class")
         return
     size, crop, padded = config["size"], config["crop_size"], config["pad_size"]
     pads = config["do_pad"].of(bool)
