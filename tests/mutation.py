@@ -11,6 +11,7 @@ from onnxlint.engine.catalog import load_catalog
 from onnxlint.engine.examples import build_model
 from onnxlint.formats import FORMATS, Presentation, render
 from onnxlint.inference.ops import builtin_operators
+from onnxlint.plugin import FolderExample
 from tests.command_line import GALLERY
 
 NUMBERS = (0, 1, -1, 2, 3, 4, 7, -2, 9, 10, 16, 64, 1000, 2**31 - 1, -(2**31), 10**12, 2**63 - 1, -(2**63))
@@ -20,7 +21,10 @@ NUMBERS = (0, 1, -1, 2, 3, 4, 7, -2, 9, 10, 16, 64, 1000, 2**31 - 1, -(2**31), 1
 def seeds():
     """The gallery and every rule's examples."""
     examples = [
-        example for rule in load_catalog().rules.values() for example in (*rule.failing, *rule.passing)
+        example
+        for rule in load_catalog().rules.values()
+        for example in (*rule.failing, *rule.passing)
+        if not isinstance(example, FolderExample)
     ]
     models = [build_model(example).SerializeToString() for example in examples]
     return [path.read_bytes() for path in sorted(GALLERY.rglob("*.onnx"))] + [

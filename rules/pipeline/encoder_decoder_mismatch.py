@@ -64,7 +64,8 @@ class EncoderDecoderMismatch(FolderRule):
                 notes.append(f"the folder has no {quoted([giver.part.stem])} of this precision")
         else:
             key = f"{given._replace(dtype=None)} {taken._replace(dtype=None)}"
-            is_proven = given.is_certain and refusal.is_certain
+            # Beam search repeats each sample, so the batches may differ.
+            is_proven = given.is_certain and refusal.is_certain and misfit.axes != (0,)
         finding = self.finding(
             f"`{giver.part.name}` gives `{given.name}` as {given}, "
             + (f"which `{name}` does not take" if refusal.requirement else f"and `{name}` takes {taken}"),

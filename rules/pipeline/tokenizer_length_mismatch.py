@@ -80,9 +80,7 @@ class TokenizerLengthMismatch(FolderRule):
         if (fixed := model.input("input_ids").width) is not None:
             return hf.Refusal(None) if length > fixed or (is_exact and length < fixed) else None
         refusal = model.refusal_of_prompt(length)
-        if model.signature.call(hf.Lengths(length)) is None or (
-            refusal and not model.can_judge_prompt(length)
-        ):
+        if model.signature.call(hf.Lengths(length)) is None or (refusal and not model.takes_some_prompt):
             context.skip(self.name, model.part.path, "it is not known what else to feed it with a text")
             return None
         return refusal

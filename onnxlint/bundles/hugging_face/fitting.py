@@ -16,6 +16,7 @@ from onnxlint.inference import Inference
 from onnxlint.inference.conditions import all_of, equal
 from onnxlint.inference.dims import Dim, symbols_of
 from onnxlint.inference.evaluation import Evaluator
+from onnxlint.inference.origins import is_batch
 from onnxlint.inference.requirements import Requirement
 from onnxlint.text import format_shape
 
@@ -103,12 +104,11 @@ class Fitting:
         witness = self.signature.call(Lengths(length))
         return None if witness is None else _refusal(self._infer_at(witness))
 
-    def can_judge_prompt(self, length: int) -> bool:
-        """Whether a failure at this length is due to the length, and not to what else the model wants."""
+    @cached_property
+    def takes_some_prompt(self) -> bool:
+        """False where the model wants more than an empty cache and the usual inputs."""
         sizes = self._lengths
-        if sizes is None or not self.works or self.refusal_of_prompt(int(sizes.values[0])):
-            return False
-        return not self.signature.named(Purpose.UNKNOWN) or sizes.is_bounded or length <= sizes.tried[-1]
+        return sizes is not None and self.works and not self.refusal_of_prompt(int(sizes.values[0]))
 
     def longest_prompt(self, failing: int) -> int | None:
         """The longest that works below one that fails. None if there is none, or if there are gaps."""
@@ -139,19 +139,18 @@ class Fitting:
         if not named or not self.works:
             return None
         point = contract.find(all_of(*(equal(shape[axis], size) for axis, size in sizes.items())))
-        shapes = contract.shapes_at(point or {**(contract.find(True) or {}), **named})
-        # Two axes may share a name, and the runtime lets them differ.
-        wanted = {axis % len(shape): size for axis, size in sizes.items()}
-        shapes[name] = tuple(wanted.get(axis, size) for axis, size in enumerate(shapes[name]))
-        refusal = _refusal(self._infer_at(Witness(shapes, {})))
-        has_other_axes = any(not axis.is_batch and axis.name not in named for axis in contract.axes.values())
-        is_ruled_out = point is None and all(
-            size <= contract.sizes(axis).tried[-1] or contract.sizes(axis).is_bounded
+        given = list(contract.shapes_at(point or contract.find(True) or contract.natural)[name])
+        for axis, size in sizes.items():
+            given[axis] = size
+        # The axes of the other inputs stay open, so that a failure holds whatever they are.
+        refusal = _refusal(self._infer_at(Witness({name: tuple(given)}, {})))
+        chosen = {str(dim) for dim in shape if not isinstance(dim, int) and not is_batch(dim)} - {*named}
+        is_forced = all(len(contract.sizes(axis).values) == 1 for axis in chosen)
+        is_ruled_out = any(
+            size <= contract.sizes(axis).tried[-1] and size not in contract.sizes(axis)
             for axis, size in named.items()
         )
-        # Otherwise other sizes of the other axes might work.
-        is_proven = is_ruled_out or not has_other_axes
-        return refusal if refusal is None or is_proven else refusal._replace(is_certain=False)
+        return refusal if refusal is None or is_forced or is_ruled_out else refusal._replace(is_certain=False)
 
     def misfit(self, name: str, given: Tensor, *, by_signature: bool = False) -> Misfit | None:
         """`by_signature` leaves out what the nodes ask of the axes that are declared dynamic."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Decoder:
             raise NoVerdict(f"`{self.name}` does not take `input_ids` and give `logits`")
         self.text, self.logits = signature.text, signature.logits
         self.session = Session(analysis, runner)
+        # TF32 alone would part the two ways of decoding by more than float32 may differ.
+        self.session.program = replace(self.session.program, strict=True)
         self._provider = provider
 
     def made_up(self, lengths: Lengths) -> dict[str, Any]:
@@ -55,7 +58,7 @@ class Decoder:
             elif purpose == Purpose.SOURCE and source is not None:
                 supplied[name] = source.astype(dtype)
             elif name in signature.pasts and cache is not None:
-                if (slot := cache_slot(name)) not in cache:
+                if (slot := cache_slot(name)) is None or slot not in cache:
                     raise NoVerdict(f"no output gives `{name}`")
                 supplied[name] = cache[slot]
             elif purpose == Purpose.POSITIONS:
@@ -74,7 +77,7 @@ class Decoder:
         given = {slot: run.outputs[name] for slot, name in self.signature.presents.items()}
         # A merged decoder gives placeholders for the encoder's cache once it reads it.
         kept = map(cache_slot, self.signature.named(Purpose.SOURCE_CACHE))
-        return given | {slot: before[slot] for slot in kept if before and slot in before}
+        return given | {slot: before[slot] for slot in kept if before and slot is not None and slot in before}
 
     def _trial(self, lengths: Lengths, supplied: Mapping[str, Array]) -> Trial:
         call = self.signature.call(lengths)

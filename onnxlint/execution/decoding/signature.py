@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from enum import StrEnum, auto
-from itertools import starmap
 from typing import NamedTuple
 
 from onnxlint.contract import Contract, Witness
 from onnxlint.dataflow.ordinary import Role, role_of
 from onnxlint.graph import ValueInfo
 from onnxlint.inference import Inference
-from onnxlint.inference.conditions import all_of, equal
-from onnxlint.inference.dims import Dim
 from onnxlint.inference.inputs import is_batch_name
 
 _SIDE_OF_CACHE = re.compile(r"^(past|present)(_key_values)?(?=[._]|$)")
@@ -70,7 +67,6 @@ def _is_of_source(name: str) -> bool:
 class Signature:
     def __init__(self, inference: Inference, contract: Contract) -> None:
         self.inputs = inference.inputs.infos
-        self._shapes = inference.inputs.shapes
         self._contract = contract
         outputs = [info.name for info in inference.model.graph.outputs]
         self.logits = "logits" if "logits" in outputs else None
@@ -106,8 +102,9 @@ class Signature:
         return axis if axis >= 0 and not isinstance(shape[axis], int) else None
 
     def call(self, lengths: Lengths) -> Witness | None:
-        """The inputs of a call with one sample. An axis that the file fixes keeps its size."""
-        if any(info.shape is None for info in self.inputs.values()):
+        """The inputs of a call with one sample, less those of unknown purpose. A fixed axis keeps its size."""
+        known = [name for name, purpose in self.purposes.items() if purpose != Purpose.UNKNOWN]
+        if any(self.inputs[name].shape is None for name in known):
             return None
         sizes: Mapping[Purpose, int | None] = {
             Purpose.CACHE: lengths.past,
@@ -116,26 +113,14 @@ class Signature:
             Purpose.SOURCE_MASK: lengths.source,
             Purpose.SOURCE_CACHE: lengths.source,
         }
-        wanted = {
-            (name, axis): size
-            for name, purpose in self.purposes.items()
-            if (axis := self.length_axis(name)) is not None
-            and (size := sizes.get(purpose, lengths.new)) is not None
-        }
-        # The axes of other inputs, such as a box for each token, follow by their names or by the contract.
-        contract, tied = self._contract, {self._dim(*place): size for place, size in wanted.items()}
-        is_open = self.named(Purpose.UNKNOWN) and not self.pasts
-        point = contract.find(all_of(*starmap(equal, tied.items()))) if is_open else None
-        point = point or contract.find(True) or contract.natural
-        named = {str(dim): size for dim, size in tied.items()}
-        shapes = {
-            name: tuple(wanted.get((name, axis), size) for axis, size in enumerate(shape))
-            for name, shape in contract.shapes_at({**point, **named}).items()
-        }
+        working = self._contract.shapes_at(self._contract.find(True) or self._contract.natural)
+        shapes = {}
+        for name in known:
+            shape, axis = list(working[name]), self.length_axis(name)
+            if axis is not None and (size := sizes.get(self.purposes[name], lengths.new)) is not None:
+                shape[axis] = size
+            shapes[name] = tuple(shape)
         return Witness(shapes, dict.fromkeys(self.named(Purpose.SWITCH), lengths.past > 0))
-
-    def _dim(self, name: str, axis: int) -> Dim:
-        return (self._shapes[name] or ())[axis]
 
     def _purpose(self, info: ValueInfo) -> Purpose:
         name, shape = info.name, info.shape or ()

@@ -19,7 +19,8 @@ PATCHES = Example(
     weights={"kernel": (4, 3, 8, 8), "table": (4, 16)},
 )
 MASKED = Example(
-    "g (float[n, 3, h, w] pixel_values, float[n, 1, a, b] pixel_mask) => (y) { y = Concat<axis = 1>(pixel_values, pixel_mask) }"
+    "g (float[n, 3, h, w] pixel_values, float[n, 1, a, b] pixel_mask) => (y) "
+    "{ y = Concat<axis = 1>(pixel_values, pixel_mask) }"
 )
 WHISPER = taking("n, 80, 3000", "input_features")
 CLOCK = {"feature_extractor_type": "WhisperFeatureExtractor", "sampling_rate": 16000, "hop_length": 160}

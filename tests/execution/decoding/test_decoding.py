@@ -95,14 +95,15 @@ def test_what_allows_no_verdict_is_listed(tmp_path, name, model, reason):
 
 
 def test_a_broken_environment_blocks_and_auto_moves_on(tmp_path, monkeypatch):
-    load = Runner.load
+    run = Runner.run
 
-    def without_cuda(self, program, provider):
+    def without_cuda(self, program, provider, inputs):
         if provider == "cuda":
             raise BrokenEnvironment("there is no driver")
-        load(self, program, provider)
+        assert program.strict or not program.optimize
+        return run(self, program, provider, inputs)
 
-    monkeypatch.setattr(Runner, "load", without_cuda)
+    monkeypatch.setattr(Runner, "run", without_cuda)
     outcome = decoded(tmp_path, layouts(restarts=True)["one"], run="cuda")
     assert not outcome.is_complete and not outcome.findings and "there is no driver" in outcome.reasons
     assert decoded(tmp_path, {}, run="auto").only.rule == RULE
