@@ -103,7 +103,8 @@ def _audio(config: Entry) -> Iterator[Made]:
         yield from _features("input_values", -2, stated(config["max_length"]), "frames")
     elif kind.startswith("Speech2Text"):
         yield from _features("input_features", -1, stated(config["num_mel_bins"]), "mel bands")
-    elif kind.startswith("Whisper") or not kind:
+    # Without a class, a `feature_size` of 1 means the raw waveform.
+    elif kind.startswith("Whisper") or (not kind and config["feature_size"].raw != 1):
         yield from _features("input_features", -2, stated(config["feature_size"]), "mel bands")
         # transformers works the frames out again, and other libraries read them.
         seconds, rate, hop = (stated(config[n]) for n in ("chunk_length", "sampling_rate", "hop_length"))
