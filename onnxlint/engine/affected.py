@@ -13,7 +13,7 @@ from onnxlint.engine.files import bundles_among, files_below, is_model_name, mod
 from onnxlint.errors import UnreadableModelError
 from onnxlint.graph import load
 
-_BUNDLED = (".json", ".pbtxt")
+_BUNDLED = (".json", ".pbtxt", "vocab.txt")
 # repository/model/1/model.onnx/model.onnx
 _DEEPEST_IN_A_BUNDLE = 4
 

@@ -5,9 +5,9 @@ import pytest
 import onnxlint
 from onnxlint.api import analyse
 from onnxlint.config.arguments import settings_from
+from onnxlint.engine.examples import build_model
 from onnxlint.errors import UsageError
 from onnxlint.formats.trtexec_format import trtexec_flags
-from onnxlint.testing import build_model
 from tests.command_line import GALLERY
 
 ANY = "g (float[batch, seq] x, float[4] fixed) => (float[batch, seq] y) { y = Neg(x) }"

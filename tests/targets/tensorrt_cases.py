@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from onnxlint_rules._frames import in_branch, in_function
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 import onnxlint
+from onnxlint.engine.examples import build_model
 from onnxlint.errors import UsageError
-from onnxlint.testing import build_model
 from tests.command_line import GALLERY
 from tests.command_line import onnxlint as command
 from tests.targets.tensorrt_cases import CASES, graph

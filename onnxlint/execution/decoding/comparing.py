@@ -35,6 +35,8 @@ def decode(
 
     `plain` is another decoder that should give the logits of `first`.
     """
+    if options.provider == "tensorrt":
+        return Decoding(DecodingKind.UNTRIED, "TensorRT only builds the models; decode with `--run cpu`")
     for provider in ("cuda", "cpu") if options.provider == "auto" else (options.provider,):
         try:
             with Runner(options) as runner:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,9 +34,8 @@ class Decoder:
         if signature.text is None or signature.logits is None:
             raise NoVerdict(f"`{self.name}` does not take `input_ids` and give `logits`")
         self.text, self.logits = signature.text, signature.logits
-        self.session = Session(analysis, runner)
         # TF32 alone would part the two ways of decoding by more than float32 may differ.
-        self.session.program = replace(self.session.program, strict=True)
+        self.session = Session(analysis, runner).strictly()
         self._provider = provider
 
     def made_up(self, lengths: Lengths) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 import onnxlint
+from onnxlint.engine.examples import build_model
 from onnxlint.errors import UsageError
-from onnxlint.testing import build_model
 from onnxlint_rules._frames import in_branch
 from tests.command_line import GALLERY
 from tests.command_line import onnxlint as command

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import onnxlint
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from tests.command_line import GALLERY
 from tests.execution.running import outline
 from tests.targets.tensorrt_cases import CASES
