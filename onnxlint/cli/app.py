@@ -7,9 +7,11 @@ import typer
 
 from onnxlint import __version__
 from onnxlint.cli import catalog, check, diff, fix, inspection, precision, reduce
+from onnxlint.cli.grouped_help import GroupedCommand
 
 app = typer.Typer(
-    help="Says where an ONNX model will fail, at which input sizes, and why. `onnxlint PATH` runs `check`.",
+    help="Says whether an ONNX model will run, whether its numbers are right, and whether it will deploy. "
+    "`onnxlint PATH` runs `check`.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -29,7 +31,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "explain": catalog.explain,
 }
 for _name, _function in _COMMANDS.items():
-    app.command(_name)(_function)
+    app.command(_name, cls=GroupedCommand if _name == "check" else None)(_function)
 
 
 def _show_version(wanted: bool) -> None:

@@ -87,7 +87,9 @@ def check(
     timeout: Annotated[float | None, Option(min=0, metavar="SECONDS", help="For each load and run.")] = None,
     device_id: Annotated[int | None, Option(min=0, metavar="N", help="The GPU to run on.")] = None,
     custom_op_library: Annotated[Names, Option(metavar="FILE", help="Load this library for --run.")] = None,
-    format: Annotated[list[Format] | None, Option(help="The report's format; repeat for several.")] = None,
+    format: Annotated[
+        list[Format] | None, Option(metavar="FORMAT", help=f"{', '.join(Format)}; repeat for several.")
+    ] = None,
     output: Annotated[
         list[Path] | None, Option("--output", "-o", metavar="FILE", help="One for each format.")
     ] = None,
