@@ -71,3 +71,12 @@ CONTRACT_RELATIONS = 1_000
 
 RELATED_AXES = 12
 """Axes in one condition that the contract examines."""
+
+PBTXT_BYTES = 1 << 20
+"""Size of a Triton configuration."""
+
+PBTXT_DEPTH = 32
+"""Blocks nested in blocks there."""
+
+PBTXT_PROBLEMS = 100
+"""Unknown or repeated fields in one, after which it is read no further."""

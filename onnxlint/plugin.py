@@ -1,6 +1,6 @@
 """All that a rule or a shape function may import. The built-in rules use nothing else."""
 
-from onnxlint.bundles import hugging_face
+from onnxlint.bundles import hugging_face, triton
 from onnxlint.bundles.bundle import Bundle, Spot
 from onnxlint.contract import Clause, Fault, Witness
 from onnxlint.contract.clauses import ClauseKind
@@ -192,6 +192,7 @@ __all__ = [
     "standing_for",
     "summarise",
     "symbols_of",
+    "triton",
     "unequal",
     "without_ones",
 ]

@@ -18,6 +18,8 @@ class Unread(NamedTuple):
 
     file: str
     reason: str
+    blocking: bool = False
+    """It should have been checked, so the gate must not pass."""
 
 
 class Bundle:
@@ -36,4 +38,9 @@ class Bundle:
 
     @property
     def unread(self) -> Sequence[Unread]:
+        return ()
+
+    @property
+    def depends_on(self) -> Sequence[str]:
+        """Files of other bundles that it is checked against, so that `--changed` checks it when they change."""
         return ()

@@ -2,5 +2,6 @@
 
 from onnxlint.bundles import hugging_face
 from onnxlint.bundles.bundle import Bundle
+from onnxlint.bundles.triton import ModelFolder
 
-KINDS: tuple[type[Bundle], ...] = (hugging_face.Folder,)
+KINDS: tuple[type[Bundle], ...] = (hugging_face.Folder, ModelFolder)

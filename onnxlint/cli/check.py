@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -151,15 +152,16 @@ def check(
         bundles = affected_bundles([*paths, *models])
         models = list(dict.fromkeys([*models, *(model for bundle in bundles for model in bundle.models)]))
     named = set() if changed else set(paths)
-    models = [model for model in models if model in named or not request.configuration(model).excludes(model)]
-    bundles = [
-        bundle
-        for bundle in bundles
-        if not all(request.configuration(path).excludes(path) for path in bundle.models or bundle.files)
-    ]
+
+    def is_excluded(path: str) -> bool:
+        return path not in named and request.configuration(path).excludes(path)
+
+    models = list(filterfalse(is_excluded, models))
+    bundles = [bundle for bundle in bundles if not all(map(is_excluded, bundle.models or bundle.files))]
     if not models and not bundles and not changed:
         raise UsageError("no model found: the configuration excludes them all")
-    checked = [*models, *dict.fromkeys(file for bundle in bundles for file in bundle.files)]
+    others = dict.fromkeys(file for bundle in bundles for file in bundle.files)
+    checked = [*models, *filterfalse(is_excluded, others)]
     configurations = [request.configuration(path) for path in checked]
     baselines = [baseline or configuration.baseline for configuration in configurations]
     protected: list[str | Path] = [*checked, *{item.path for item in configurations if item.path}]
@@ -173,7 +175,7 @@ def check(
     if bundles:
         from onnxlint.engine.bundle_linter import with_bundles
 
-        reports = with_bundles(reports, bundles, cache(request.settings))
+        reports = with_bundles(reports, bundles, cache(request.settings), is_excluded)
     reports = _baselined(reports, baselines, write_baseline)
     reports = _configured(reports, configurations, fail_on)
     # Each model is held to its own; the strictest only decides how much is shown.

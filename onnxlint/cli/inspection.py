@@ -14,6 +14,7 @@ class ContractFormat(StrEnum):
     text = "text"
     json = "json"
     trtexec = "trtexec"
+    triton = "triton"
 
 
 def shapes(
@@ -74,6 +75,10 @@ def contract(
         from onnxlint.formats.trtexec_format import trtexec_flags
 
         emit_text(trtexec_flags(analyse(model, replace(settings, target="tensorrt")), tell))
+    elif format == ContractFormat.triton:
+        from onnxlint.formats import triton_format
+
+        emit_text(triton_format.render(analyse(model, replace(settings, target=None))))
     else:
         _show(InputContract(analyse(model, settings)), TextOrJson(format))
 

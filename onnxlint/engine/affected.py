@@ -55,7 +55,11 @@ def affected_bundles(changed: Iterable[str]) -> list[Bundle]:
         for file in files_below(os.path.relpath(root), strict=False)
     }
     bundles = bundles_among(sorted(below))
-    return [item for item in bundles if not paths.isdisjoint(map(os.path.abspath, item.files + item.models))]
+    return [
+        item
+        for item in bundles
+        if not paths.isdisjoint(map(os.path.abspath, (*item.files, *item.models, *item.depends_on)))
+    ]
 
 
 def idle_overrides(configuration: Configuration, models: Sequence[str]) -> tuple[Skipped, ...]:

@@ -44,12 +44,25 @@ class BundleContext(Generic[B]):
                 self._models[path] = None
         return self._models[path]
 
+    def model_at(self, path: str, sizes: Scenario) -> Context | None:
+        """The same at some of its sizes. It is worked out anew each time."""
+        if (context := self.model(path)) is None:
+            return None
+        settings = replace(self._unrestricted(path), sizes=sizes)
+        catalog = load_catalog(settings.plugins)
+        return Context(
+            Analysis(context.model, catalog.registry(settings), sizes), settings, catalog.wording, None
+        )
+
     def findings_at(self, path: str, sizes: Scenario) -> Sequence[Finding]:
         """The faults of shape and size in a model if these sizes must work. With `--run`, it is run at them."""
         context = self.model(path)
         if context is None:
             return ()
-        settings = replace(self._unrestricted(path), sizes=sizes, select=("shapes", "sizes"))
+        # What the user made of those rules is meant for the model's own report.
+        settings = replace(
+            self._unrestricted(path), sizes=sizes, select=("shapes", "sizes"), ignore=(), severities={}
+        )
         if settings.run is not None:
             settings = replace(settings, run=replace(settings.run, feed={}, expect={}, reference=None))
         report = lint_model(context.model, settings)
@@ -84,7 +97,11 @@ class BundleContext(Generic[B]):
         return result
 
     def _unrestricted(self, path: str) -> Settings:
-        return replace(self._settings_of(path), sizes=Scenario(), scenarios={})
+        settings = replace(self._settings_of(path), sizes=Scenario(), scenarios={})
+        # The files of a bundle speak of onnxruntime, whatever else its models are held against.
+        if settings.run is not None and str(settings.run.provider) == "tensorrt":
+            settings = replace(settings, run=None)
+        return settings if settings.deployment.providers else replace(settings, target=None)
 
 
 class BundleRule(Rule, Generic[B]):

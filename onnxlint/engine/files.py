@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from onnxlint.bundles.bundle import Bundle
-from onnxlint.bundles.kinds import KINDS
 from onnxlint.errors import UsageError
 from onnxlint.surgery.files import descriptor_of, inherit_access, is_stream
 
@@ -42,6 +41,9 @@ def find(paths: Iterable[str]) -> Found:
 
 
 def bundles_among(paths: Sequence[str]) -> list[Bundle]:
+    # The command line imports this module before it knows whether it needs numpy and onnx.
+    from onnxlint.bundles.kinds import KINDS
+
     return [bundle for kind in KINDS for bundle in kind.among(paths)]
 
 

@@ -7,7 +7,7 @@ from onnxlint.diagnostics.findings import Finding, Severity, details, finding_te
 from onnxlint.diagnostics.reports import Report
 from onnxlint.formats import Presentation, outcome
 from onnxlint.formats.escaping import log_text
-from onnxlint.text import counted, printable, quoted
+from onnxlint.text import counted, listed, printable, quoted
 
 _REPEATS_SHOWN = 3
 _MOST_INFO_LINES = 12
@@ -83,7 +83,7 @@ class _Layout:
             for report, finding in infos:
                 scenarios = f" in scenario {quoted(finding.scenarios)}" if finding.scenarios else ""
                 yield self._headline(
-                    "info", finding.rule, finding.message + scenarios + self._suffix([report])
+                    "info", finding.rule, finding.message + scenarios + self._where(report, finding)
                 )
             return
         rules: dict[str, list[tuple[Report, Finding]]] = {}
@@ -91,7 +91,7 @@ class _Layout:
             rules.setdefault(finding.rule, []).append((report, finding))
         for rule, ((report, first), *rest) in rules.items():
             more = f", and {len(rest):,} more of this rule" if rest else ""
-            yield self._headline("info", rule, first.message + self._suffix([report]) + more)
+            yield self._headline("info", rule, first.message + self._where(report, first) + more)
 
     def _runs(self) -> Iterator[str]:
         executed = [(report, lines) for report in self._reports if (lines := list(outcome.run_lines(report)))]
@@ -146,6 +146,9 @@ class _Layout:
         self._shortened = True
         return group[:_REPEATS_SHOWN]
 
+    def _where(self, report: Report, finding: Finding) -> str:
+        return f" (in {report.path}:{finding.line})" if finding.line else self._suffix([report])
+
     def _suffix(self, reports: Sequence[Report]) -> str:
         return f" (in {outcome.model_names(reports)})" if self._several else ""
 
@@ -171,4 +174,6 @@ def _repeats(findings: Sequence[Finding]) -> str:
     names = [finding.place.label if finding.place else finding.tensor for finding in findings]
     places = [name for name in dict.fromkeys(names) if name]
     text = f"{counted(len(findings), f'more {findings[0].severity}')} of this rule"
+    if lines := [str(finding.line) for finding in findings if finding.line]:
+        return f"{text}, at line {listed(list(dict.fromkeys(lines)))}"
     return f"{text}, at {quoted(places)}" if places else text

@@ -1,0 +1,1 @@
+"""A Triton repository against the models in it."""
