@@ -101,7 +101,7 @@ class BundleContext(Generic[B]):
         # The files of a bundle speak of onnxruntime, whatever else its models are held against.
         if settings.run is not None and str(settings.run.provider) == "tensorrt":
             settings = replace(settings, run=None)
-        return settings if settings.deployment.providers else replace(settings, target=None)
+        return settings if settings.deployment.is_onnxruntime else replace(settings, target=None)
 
 
 class BundleRule(Rule, Generic[B]):

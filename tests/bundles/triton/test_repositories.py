@@ -197,3 +197,8 @@ def test_no_rule_crashes_on_a_damaged_configuration(tmp_path):
         write_folder(tmp_path / str(index), {**files, **damaged})
         reports = onnxlint.lint_folder(tmp_path / str(index), select=["triton"])
         assert [item for report in reports for item in report.skipped if item.blocking] == [], damaged
+
+
+def test_the_backend_is_onnxruntime_whatever_the_target(lint):
+    assert severities(lint(one(BATCHED, GOOD), target="tensorrt")) == []
+    assert severities(lint(one(BATCHED, _BAKED), target="tensorrt")) == ["error"]
