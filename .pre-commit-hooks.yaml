@@ -10,6 +10,6 @@
     | [._](data(_\d+)?|weights?|bias|bin|pb|raw)$
     | (^|/)onnx(__|::)[^/]*$ | _attr_+value$
     | (^|/)(pyproject\.toml|\.?onnx?[-_]?lint[^/]*)$
-    | (^|/)(config\.pbtxt|(\w+_)?config\.json|(tokenizer|vocab|added_tokens)\.json|vocab\.txt)$
+    | (^|/)(config\.pbtxt|configs/[^/]+\.pbtxt|(\w+_)?config\.json|(tokenizer|vocab|added_tokens)\.json|vocab\.txt)$
     | baseline[^/]*\.json$
   require_serial: true

@@ -79,4 +79,4 @@ bench: $(READY)
 
 fuzz: $(READY)
 	$(BIN)/python -m pip install --quiet --editable ".[fuzz]"
-	$(BIN)/python -m tests.fuzz -max_total_time=$(or $(SECONDS_TO_FUZZ),1200)
+	$(BIN)/python -m $(if $(PARSER),tests.fuzz_parsers $(PARSER),tests.fuzz) -max_total_time=$(or $(SECONDS_TO_FUZZ),1200)

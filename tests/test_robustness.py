@@ -1,4 +1,5 @@
 import json
+import random
 import resource
 
 import onnx
@@ -7,7 +8,7 @@ from onnx import TensorProto, helper
 
 import onnxlint as library
 from onnxlint.engine.examples import build_model
-from tests import mutation
+from tests import mutated_text, mutation
 from tests.command_line import onnxlint
 
 GIB = 1 << 30
@@ -125,3 +126,10 @@ def test_the_name_of_an_axis_is_never_code(name):
     assert symbol.isidentifier()
     assert eval(tensors["y"]["shape"][0], {"__builtins__": {}}, {"n": 2, symbol: 5}) == 7
     assert library.infer(model, dims={name: 5, "n": 2}).to_dict()["tensors"]["y"]["shape"] == [7]
+
+
+@pytest.mark.parametrize("name", mutated_text.TARGETS)
+def test_damaged_text_crashes_no_check(name, tmp_path):
+    target, chance = mutated_text.TARGETS[name](), random.Random(0)
+    for _ in range(60):
+        target.check(mutation.flip_bytes(chance.choice(target.seeds), chance), tmp_path)
