@@ -45,7 +45,9 @@ class Assumptions:
 
     def __init__(self):
         self._model = build_model("""
-            g (float[past] a, float[seq] b, float[total] c) => (float[total] y) { j = Concat<axis = 0>(a, b) y = Add(j, c) }
+            g (float[past] a, float[seq] b, float[total] c) => (float[total] y) {
+                j = Concat<axis = 0>(a, b) y = Add(j, c)
+            }
         """).SerializeToString()
 
     def check(self, data, scratch):
