@@ -25,6 +25,11 @@ def failure(kind, stage=Stage.RUN, **more):
     ]
 
 
+def failed_build(node):
+    failures = tuple(failure(FailureKind.ERROR, Stage.LOAD)(node))
+    return seen.Build(edition="TensorRT 10", is_parsed=False, is_built=False, failures=failures, profile={})
+
+
 def mismatch(node):
     return seen.Mismatch(**RAN, node=node, outputs={"y": "is off by 1"}, at_node="`y` is off by 1")
 
@@ -56,6 +61,7 @@ CASES = [
     ("failures", failure(FailureKind.CRASH)),
     ("failures", failure(FailureKind.HANG)),
     ("placement", lambda node: {node: "cpu"}),
+    ("build", failed_build),
     ("wrong_shapes", wrong_shape),
     ("non_finite", lambda node: [seen.NonFinite(**RAN, node=node, output="y", value="NaN", count=3, size=8)]),
     ("overflow", overflow),
@@ -103,6 +109,9 @@ error[runtime-timeout]: onnxruntime did not finish running the model: why
   help: if the model is merely slow, raise `--timeout`
 info[observed-cpu-fallback]: WebGPU left 1 node to the CPU: Sqrt on float32
   help: if their tensors are large, cast them to float32 or int32, or move these steps out of the model
+error[tensorrt-build-failure]: TensorRT does not parse the model: why
+  note: observed with TensorRT 10
+  note: TensorRT says: all
 warning[unexpected-output-shape]: `y` is declared [1, 4], but comes out as [2, 4]
   note: observed on the CPU with `x` [2, 4]
   help: declare the axes that vary as dynamic, each under a name of its own, and export again
