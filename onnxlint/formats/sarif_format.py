@@ -109,21 +109,24 @@ def _result(finding: Finding, report: Report, tree: WorkingTree) -> Json:
     model, source = tree.own(report, finding), tree.source(finding)
     lines = [finding.message, f"in {location(finding, outcome.model_name(report))}"]
     lines += [f"{label}: {text}" for label, text in details(finding)]
-    primary = _location(source or model)
+    primary = _location(source or model, is_line=bool(source or finding.line))
     if name := finding.place.label if finding.place else finding.tensor:
         kind = "node" if finding.place else "tensor"
         primary["logicalLocations"] = [{"name": clipped(name, _LONGEST_NAME), "kind": kind}]
     result = {"level": _LEVELS[finding.severity], "message": _message(*lines), "locations": [primary]}
     if source:
-        result["relatedLocations"] = [{"id": 1, **_location(model), "message": _message("the model")}]
+        result["relatedLocations"] = [
+            {"id": 1, **_location(model, is_line=bool(finding.line)), "message": _message("the model")}
+        ]
     return result
 
 
-def _location(spot: Spot) -> Json:
+def _location(spot: Spot, *, is_line: bool) -> Json:
+    """Given a line, GitHub's upload action hashes the whole file, which takes minutes for a large model."""
     uri = quote(os.fsencode(spot.file))
     artifact = {"uri": f"file://{uri}"} if spot.file.is_absolute() else {"uri": uri, "uriBaseId": "%SRCROOT%"}
     region = {"startLine": spot.line, "startColumn": 1, "endLine": spot.line}
-    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
+    return {"physicalLocation": {"artifactLocation": artifact, **({"region": region} if is_line else {})}}
 
 
 def _message(*lines: str) -> Json:

@@ -1,9 +1,11 @@
 import gzip
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
+import onnxlint
 from onnxlint.engine.catalog import load_catalog
 from onnxlint.formats import sarif_format
 from onnxlint.graph import Source
@@ -28,7 +30,9 @@ def run_of(*reports, **presentation):
 
 def spot(location):
     physical = location["physicalLocation"]
-    return physical["artifactLocation"]["uri"], physical["region"]["startLine"]
+    return physical["artifactLocation"]["uri"], physical["region"][
+        "startLine"
+    ] if "region" in physical else None
 
 
 def fingerprints(*findings, path="unet.onnx"):
@@ -76,7 +80,7 @@ def test_uris_start_at_the_root_of_the_checkout(checkout, monkeypatch):
 def test_a_source_line_in_the_checkout_is_the_location(checkout, file, expected):
     (result,) = run_of(report(finding(source=Source(file.format(root=checkout), 41))))["results"]
     assert spot(result["locations"][0]) == (expected, 41)
-    assert spot(result["relatedLocations"][0]) == ("unet.onnx", 1)
+    assert spot(result["relatedLocations"][0]) == ("unet.onnx", None)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +98,7 @@ def test_a_source_line_in_the_checkout_is_the_location(checkout, file, expected)
 )
 def test_any_other_source_leaves_the_model_as_the_location(source):
     (result,) = run_of(report(finding(source=source)))["results"]
-    assert spot(result["locations"][0]) == ("unet.onnx", 1)
+    assert spot(result["locations"][0]) == ("unet.onnx", None)
 
 
 def test_fingerprints_survive_a_new_export():
@@ -137,3 +141,10 @@ def test_too_many_bytes_are_cut(monkeypatch):
 def test_a_name_is_neither_a_placeholder_nor_a_link():
     (result,) = run_of(report(finding(message="{0} [a](1) is [2, 3]")))["results"]
     assert result["message"]["text"].startswith("{{0}} [a]\\(1) is [2, 3]\n")
+
+
+def test_only_a_line_of_a_text_file_gets_a_region():
+    # With a region, GitHub's upload action hashes the whole file.
+    whole = onnxlint.Finding(rule="any", severity=onnxlint.Severity.ERROR, message="in the model")
+    results = run_of(report(whole, replace(whole, line=7)))["results"]
+    assert [spot(result["locations"][0])[1] for result in results] == [None, 7]
