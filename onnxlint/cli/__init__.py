@@ -11,6 +11,8 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    # Modules and facts live as long as the check, so the cycle collector would only scan them over and over.
+    gc.set_threshold(1_000_000)
     try:
         with stopping_cleanly(), watched_streams() as failures:
             status = _run(sys.argv[1:])

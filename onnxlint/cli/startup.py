@@ -1,6 +1,5 @@
 """Start-up is most of a typical run, so the command line loads only the parts of onnx that it needs."""
 
-import gc
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -19,8 +18,6 @@ def prepare() -> None:
     """
     # Nothing here multiplies matrices, and starting a thread pool costs time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Facts live as long as their model's check, so the cycle collector would only scan them over and over.
-    gc.set_threshold(1_000_000)
     package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
     if package is None or package.submodule_search_locations is None:
         return

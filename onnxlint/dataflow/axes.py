@@ -7,7 +7,7 @@ from onnxlint.inference.traits import Trait
 
 
 def without_ones(shape: Shape) -> Shape:
-    return tuple(dim for dim in shape if dim != 1)
+    return tuple([dim for dim in shape if type(dim) is Expr or dim != 1])
 
 
 def axis_sources(step: Step) -> list[tuple[int, ...]] | None:

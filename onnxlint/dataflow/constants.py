@@ -9,7 +9,7 @@ import numpy as np
 from onnxlint import limits
 from onnxlint.dataflow.evaluation import NATIVE_TYPES, evaluate, operands_to_evaluate
 from onnxlint.dataflow.solver import Solver
-from onnxlint.dataflow.weights import Summary, summarise
+from onnxlint.dataflow.weights import Summary, summarise, summarise_stored
 from onnxlint.graph import Tensor, dtypes
 from onnxlint.graph.tensors import Array
 from onnxlint.inference.constants import fill_value
@@ -63,7 +63,7 @@ class Constants:
         if not self._may_read():
             return None
         if tensor not in self._summaries:
-            self._summaries[tensor] = summarise(tensor.chunks()) if _is_real(tensor) else None
+            self._summaries[tensor] = summarise_stored(tensor) if _is_real(tensor) else None
         return self._summaries[tensor]
 
     def array(self, facts: Facts) -> Array | None:

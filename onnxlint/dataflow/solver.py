@@ -67,6 +67,8 @@ class Solver:
                         marks[output] = mark
                 if transfer is None:
                     continue
+                if not step.node.subgraphs and marks.keys().isdisjoint(step.inputs):
+                    continue
                 for facts, targets in self._edges(step, reads):
                     if facts in marks and (mark := transfer(step, facts, marks[facts])) is not None:
                         for target in targets:
@@ -83,8 +85,25 @@ class Solver:
         origin: Callable[[Step], object] | None = None,
     ) -> Mapping[Facts, bool]:
         """The sources, the outputs of the steps that are an `origin`, and all that is computed from those."""
-        derive = (lambda step, _: bool(origin(step)) or None) if origin else None
-        return self.solve(dict.fromkeys(sources, True), derive=derive, transfer=lambda *_: True, reads=reads)
+        marks, steps = dict.fromkeys(sources, True), self.inference.steps
+        marked, is_open = marks.keys(), bool(marks or origin)
+        # As `solve`, without its calls for each edge: every model is swept like this several times.
+        while is_open:
+            is_open = False
+            self.spend(len(steps))
+            for step in steps:
+                if step.function is not None:
+                    continue
+                if step.node.subgraphs:
+                    marks |= dict.fromkeys(step.outputs if origin and origin(step) else (), True)
+                    for facts, targets in self._edges(step, reads):
+                        for target in targets if facts in marks else ():
+                            is_open |= target.step is None and target not in marks
+                            marks[target] = True
+                elif not marked.isdisjoint(reads(step)) or (origin and origin(step)):
+                    for output in step.outputs:
+                        marks[output] = True
+        return marks
 
     def follow(
         self, start: Facts, onward: Callable[[Facts, Step], Iterable[Facts]]

@@ -1,14 +1,17 @@
 """The little that any rule asks about the contents of a tensor, gathered in one pass over its chunks."""
 
 import math
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxlint.graph.tensors import Array
+from onnxlint.graph.tensors import Array, Tensor
 
 _FEW = 8
+_BYTES_FOR_A_THREAD = 8 << 20
+_MOST_THREADS = 4
 
 
 class Summary(NamedTuple):
@@ -40,34 +43,74 @@ class Summary(NamedTuple):
         return self.lowest < self.highest
 
 
+class _Part(NamedTuple):
+    """What one chunk adds."""
+
+    size: int
+    extremes: list[float]
+    nonfinite: tuple[int, int, int]
+    first_nonfinite: int | None
+    checksum: tuple[int, int, int]
+    bits: int
+
+
 def summarise(chunks: Iterable[Array]) -> Summary | None:
-    finite: list[float] = []
-    size = nans = positive = negative = first = last = total = 0
-    first_nonfinite = None
-    for chunk in chunks:
-        if not chunk.size:
-            continue
-        bits = bits_of(chunk)
-        first, last = first if size else int(bits[0]), int(bits[-1])
-        total = (total + int(np.add.reduce(bits, dtype=bits.dtype))) % (1 << 8 * bits.itemsize)
-        extremes = _extremes(chunk)
-        if not all(map(math.isfinite, extremes)):
-            is_finite = np.isfinite(chunk)
-            if first_nonfinite is None:
-                first_nonfinite = size + int(is_finite.argmin())
-            others = chunk[~is_finite]
-            nans += int(np.count_nonzero(np.isnan(others)))
-            positive += int(np.count_nonzero(others == np.inf))
-            negative += int(np.count_nonzero(others == -np.inf))
-            extremes = _extremes(chunk[is_finite])
-        finite += extremes
-        size += chunk.size
-    if not size:
+    return _combined(_parts(chunks))
+
+
+def summarise_stored(tensor: Tensor) -> Summary | None:
+    """A large one is shared among threads: reading and numpy's reductions both release the interpreter."""
+    threads = min(tensor.nbytes // _BYTES_FOR_A_THREAD, _MOST_THREADS)
+    if threads < 2 or (threads := min(threads, os.cpu_count() or 1)) < 2:
+        return summarise(tensor.chunks())
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        return _combined([part for parts in pool.map(_parts, tensor.sections(threads)) for part in parts])
+
+
+def _parts(chunks: Iterable[Array]) -> list[_Part]:
+    return [_part(chunk) for chunk in chunks if chunk.size]
+
+
+def _part(chunk: Array) -> _Part:
+    bits = bits_of(chunk)
+    checksum = int(bits[0]), int(bits[-1]), int(np.add.reduce(bits, dtype=bits.dtype))
+    extremes, nonfinite, first = _extremes(chunk), (0, 0, 0), None
+    if not all(map(math.isfinite, extremes)):
+        is_finite = np.isfinite(chunk)
+        others, first = chunk[~is_finite], int(is_finite.argmin())
+        nonfinite = (
+            int(np.count_nonzero(np.isnan(others))),
+            int(np.count_nonzero(others == np.inf)),
+            int(np.count_nonzero(others == -np.inf)),
+        )
+        extremes = _extremes(chunk[is_finite])
+    return _Part(chunk.size, extremes, nonfinite, first, checksum, 8 * bits.itemsize)
+
+
+def _combined(parts: list[_Part]) -> Summary | None:
+    if not parts:
         return None
-    finite = finite or [math.nan]
-    counts = nans, positive, negative
+    size, first_nonfinite = 0, None
+    for part in parts:
+        if first_nonfinite is None and part.first_nonfinite is not None:
+            first_nonfinite = size + part.first_nonfinite
+        size += part.size
+    finite = [value for part in parts for value in part.extremes] or [math.nan]
+    nans, positive, negative = map(sum, zip(*(part.nonfinite for part in parts), strict=True))
+    total = sum(part.checksum[2] for part in parts) % (1 << parts[0].bits)
+    checksum = parts[0].checksum[0], parts[-1].checksum[1], total
     return Summary(
-        size, min(finite), max(finite), min(map(abs, finite)), *counts, first_nonfinite, (first, last, total)
+        size,
+        min(finite),
+        max(finite),
+        min(map(abs, finite)),
+        nans,
+        positive,
+        negative,
+        first_nonfinite,
+        checksum,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
 from functools import cached_property
@@ -26,6 +27,7 @@ _TYPE_BY_FIELD = {
     "ints": "INTS",
     "strings": "STRINGS",
 }
+_NONE: dict[str, Any] = {}
 
 
 class GraphRole(StrEnum):
@@ -39,6 +41,20 @@ class AttributeReference(NamedTuple):
     """An attribute inside a function whose value the caller supplies."""
 
     name: str
+
+
+class _Names(dict[str | bytes, str]):
+    """Protobuf makes a new string for each mention of a name. With this, they are one."""
+
+    def __init__(self) -> None:
+        self._tables: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
+
+    def shared(self, table: dict[str, str]) -> dict[str, str]:
+        return self._tables.setdefault(tuple(table.items()), table)
+
+    def __missing__(self, raw: str | bytes) -> str:
+        name = self[raw] = decoded(raw)
+        return name
 
 
 class Node:
@@ -58,21 +74,22 @@ class Node:
         "subgraphs",
     )
 
-    def __init__(self, proto: NodeProto, graph: Graph, index: int, storage: Storage) -> None:
-        self.proto = proto
+    def __init__(self, proto: NodeProto, graph: Graph, index: int, storage: Storage, names: _Names) -> None:
+        self.proto: NodeProto
         """Large tensor attributes in it are stubs; read them through `attributes`."""
         self.graph = graph
         self.index = index
         self.name = decoded(proto.name)
-        self.op_type = decoded(proto.op_type)
+        self.op_type = names[proto.op_type]
         self.domain = domain_name(proto.domain)
-        self.inputs = tuple(map(decoded, proto.input[:]))
-        self.outputs = tuple(map(decoded, proto.output[:]))
+        self.inputs = tuple(map(names.__getitem__, proto.input[:]))
+        self.outputs = tuple(map(names.__getitem__, proto.output[:]))
         self.subgraphs: tuple[Graph, ...] = ()
-        attributes, types = read_attributes(proto.attribute[:], storage, self)
+        protos = proto.attribute[:]
+        attributes, types = read_attributes(protos, storage, self) if protos else (_NONE, _NONE)
         self.attributes: Mapping[str, Any] = attributes
         """Numbers, strings, `Tensor`, `Graph`, `ValueType`, tuples of those, or `AttributeReference`."""
-        self.attribute_types: Mapping[str, str] = types
+        self.attribute_types: Mapping[str, str] = names.shared(types) if types else _NONE
         """The names that ONNX gives them: INT, FLOATS, TENSOR, ..."""
 
     def __repr__(self) -> str:
@@ -136,7 +153,11 @@ class Graph:
             self.inputs = tuple(ValueInfo(decoded(name), None) for name in proto.input)
             self.outputs = tuple(ValueInfo(decoded(name), None) for name in proto.output)
         self.initializers: Mapping[str, Tensor] = {tensor.name: tensor for tensor in self.tensors}
-        self.nodes = tuple(Node(node, self, index, storage) for index, node in enumerate(proto.node))
+        names = _Names()
+        self.nodes = tuple([Node(node, self, index, storage, names) for index, node in enumerate(proto.node)])
+        # A message keeps a table for as long as it lives once an empty field is read, so each gets a fresh one.
+        for node, fresh in zip(self.nodes, proto.node, strict=True):
+            node.proto = fresh
         self.proto: Any = proto
         """As the file has it, with faults that loading smooths over. Large weights are stubs."""
 
@@ -169,8 +190,11 @@ class Graph:
         index: dict[str, list[Node]] = {}
         for node in self.nodes:
             for name in node.reads:
-                if name and (readers := index.setdefault(name, []))[-1:] != [node]:
+                if (readers := index.get(name)) is None:
+                    index[name] = [node]
+                elif readers[-1] is not node:
                     readers.append(node)
+        index.pop("", None)
         return index
 
     @cached_property
@@ -193,8 +217,10 @@ class Graph:
     @cached_property
     def captures(self) -> tuple[str, ...]:
         """The names that this graph uses without defining them."""
-        used = (*self.consumers, *(info.name for info in self.outputs))
-        return tuple(name for name in dict.fromkeys(used) if name not in self.defined)
+        producers, given = self.producers, {*self.initializers, *(info.name for info in self.inputs)}
+        read = [name for node in self.nodes for name in node.reads if name not in producers]
+        returned = [info.name for info in self.outputs if info.name not in producers]
+        return tuple(name for name in dict.fromkeys((*filter(None, read), *returned)) if name not in given)
 
     def owners(self) -> Iterator[Node]:
         """The nodes that this graph is nested in, innermost first."""
@@ -278,7 +304,7 @@ def read_attributes(
     """The values and the type names of attributes. Subgraphs are also added to their owner."""
     values, types = {}, {}
     for proto in protos:
-        name = decoded(proto.name)
+        name = sys.intern(decoded(proto.name))
         types[name] = _ATTRIBUTE_TYPES[proto.type] if proto.type else _type_from_contents(proto)
         if proto.ref_attr_name:
             values[name] = AttributeReference(decoded(proto.ref_attr_name))

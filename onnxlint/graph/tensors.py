@@ -114,8 +114,22 @@ class Tensor:
             if self.size:
                 yield self._from_typed_field()
             return
-        remaining = self.size
-        for block in span.blocks(_CHUNK_ELEMENTS * (dtypes.bits(self.dtype or "") or 8) // 8):
+        yield from self._chunks(span, 0, self.size)
+
+    def sections(self, count: int) -> list[Iterator[Array]]:
+        """The chunks in about so many consecutive runs, which threads may read side by side."""
+        span = None if self.problem or isinstance(self, SparseTensor) else self._span()
+        if not isinstance(span, Span):
+            return [self.chunks()]
+        length = _CHUNK_ELEMENTS * (self.size // _CHUNK_ELEMENTS // count + 1)
+        return [
+            self._chunks(span, start, min(length, self.size - start)) for start in range(0, self.size, length)
+        ]
+
+    def _chunks(self, span: Span, start: int, remaining: int) -> Iterator[Array]:
+        bits = dtypes.bits(self.dtype or "") or 8
+        span = Span(span.source, span.offset + start * bits // 8, (remaining * bits + 7) // 8)
+        for block in span.blocks(_CHUNK_ELEMENTS * bits // 8):
             count = min(remaining, _CHUNK_ELEMENTS)
             remaining -= count
             yield self._from_bytes(block, count)
