@@ -6,6 +6,7 @@ from onnxlint.contract import Clause, Fault, Witness
 from onnxlint.contract.clauses import ClauseKind
 from onnxlint.contract.counts import CountFault
 from onnxlint.contract.faults import Certainty
+from onnxlint.contract.pins import Pin, TargetChange, mend_batch_pins
 from onnxlint.dataflow.axes import (
     axis_sources,
     input_origin,
@@ -118,6 +119,7 @@ __all__ = [
     "ObstacleKind",
     "Origin",
     "OriginKind",
+    "Pin",
     "Placement",
     "ProblemKind",
     "Refusal",
@@ -135,6 +137,7 @@ __all__ = [
     "Step",
     "Summary",
     "SymbolKind",
+    "TargetChange",
     "Tensor",
     "Trait",
     "Unsupported",
@@ -172,6 +175,7 @@ __all__ = [
     "is_full_reduction",
     "listed",
     "meant_ratio",
+    "mend_batch_pins",
     "most_axes",
     "newest_opset",
     "newest_schema",

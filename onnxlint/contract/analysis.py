@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 
 from onnxlint.contract.clauses import Witness
-from onnxlint.contract.constraints import collect
+from onnxlint.contract.constraints import Collected, collect
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault, Judge
+from onnxlint.contract.proofs import Shapes
 from onnxlint.contract.search import Point
 from onnxlint.graph import Model, Node
 from onnxlint.inference import Inference, Registry, Scenario, infer
-from onnxlint.inference.inputs import fixed_at
+from onnxlint.inference.inputs import Inputs, fixed_at
+from onnxlint.inference.stepping import Stepper
 
 
 class Analysis:
@@ -22,13 +24,15 @@ class Analysis:
         self.registry = registry
         self.scenario = scenario
         self.inference = infer(model, registry, scenario)
+        self._infer = partial(infer, model, registry, loader=self.inference.loader)
+
+    @cached_property
+    def collected(self) -> Collected:
+        return collect(self.inference, lambda given: self._infer(self.scenario, given=given))
 
     @cached_property
     def contract(self) -> Contract:
-        collected = collect(
-            self.inference, lambda given: infer(self.model, self.registry, self.scenario, given=given)
-        )
-        return Contract(self.inference, collected, self.infer_at, self.infer_with)
+        return Contract(self.inference, self.collected, self._start_at, self.infer_with)
 
     @cached_property
     def counts(self) -> Counts:
@@ -37,9 +41,7 @@ class Analysis:
 
     @cached_property
     def faults(self) -> list[Fault]:
-        return Judge(
-            self.inference, self.contract, self.scenario, partial(infer, self.model, self.registry)
-        ).faults()
+        return Judge(self.inference, self.contract, self.scenario, self._infer).faults()
 
     @property
     def always_fails(self) -> bool:
@@ -61,8 +63,12 @@ class Analysis:
     def infer_with(self, sizes: Point, counts: Mapping[Node, int] | None = None) -> Inference:
         """With some axes at one size, and some nodes finding a given count in the data."""
         scenario = fixed_at(self.scenario, self.inference.inputs.axes, sizes)
-        return infer(self.model, self.registry, scenario, counts=counts)
+        return self._infer(scenario, counts=counts)
 
     def infer_at(self, witness: Witness) -> Inference:
         scenario = Scenario(witness.shapes, values={**self.scenario.values, **witness.values})
-        return infer(self.model, self.registry, scenario)
+        return self._infer(scenario)
+
+    def _start_at(self, shapes: Shapes) -> Stepper:
+        inputs = Inputs(self.model.graph, Scenario(shapes, values=self.scenario.values))
+        return Stepper(self.model, self.registry, inputs, self.inference.loader)

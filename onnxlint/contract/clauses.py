@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from onnxlint.contract.search import Point
 from onnxlint.contract.sizes import Sizes
 from onnxlint.inference.facts import Choice
 from onnxlint.inference.requirements import Assumption, Requirement
@@ -39,7 +38,7 @@ class Clause:
     text: str
     """What must hold, such as `seq <= 512`."""
     requirement: Requirement
-    failing: Point | None
+    failing: Mapping[str, int] | None
     """Sizes of all axes that get as far as this node and fail there."""
     sizes: Sizes | None = None
     """For a clause on one axis, the sizes that are left."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from onnxlint.contract.branch_paths import BranchPath, fails_on_every_path, path_of
+from onnxlint.contract.branch_paths import BranchPath, path_of
 from onnxlint.contract.clauses import Clause, ClauseKind, Proof, Witness
 from onnxlint.contract.constraints import Collected, Constraint
 from onnxlint.contract.derivation import Derivation
+from onnxlint.contract.proofs import Proofs, Shapes, shapes_at, witness_of
 from onnxlint.contract.rewriting import on_inputs
 from onnxlint.contract.sampling import Samples
 from onnxlint.contract.search import Point
@@ -16,13 +17,11 @@ from onnxlint.contract.sizes import Sizes
 from onnxlint.contract.values import position_requirements, value_limits
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition, Predicate
-from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import Choice
 from onnxlint.inference.inputs import Axis
 from onnxlint.inference.requirements import Requirement
+from onnxlint.inference.stepping import Stepper
 from onnxlint.text import counted
-
-Shapes = dict[str, tuple[int, ...]]
 
 _MOST_PATHS = 16
 
@@ -32,15 +31,14 @@ class Contract:
         self,
         inference: Inference,
         collected: Collected,
-        infer_at: Callable[[Witness], Inference],
+        start_at: Callable[[Shapes], Stepper],
         infer_with: Callable[[Point], Inference],
     ) -> None:
         self.axes: Mapping[str, Axis] = inference.inputs.axes
         self.special_cases = collected.special_cases
         self._inference = inference
         self._collected = collected
-        self._infer_at = infer_at
-        self._proofs: dict[Clause, Proof | None] = {}
+        self._proofs = Proofs(inference.inputs, start_at)
         self.natural = {name: self._natural_size(axis) for name, axis in self.axes.items()}
         self._base = self._derive(lambda path: not path)
         paths = {
@@ -106,6 +104,10 @@ class Contract:
             return None
         return self._base.solve(condition)
 
+    def find_near(self, wanted: Point) -> Point | None:
+        """The sizes that work from these on."""
+        return self._base.solve(wanted=self.natural | wanted)
+
     def nearest_asked(self, wanted: Point) -> Point:
         """These sizes, or if the assumptions rule them out, the nearest that they allow."""
         if not self._inference.inputs.assumed:
@@ -113,21 +115,15 @@ class Contract:
         point = self._base.nearest_asked(wanted) or self._base.nearest_asked({}) or {}
         return {name: point[name] for name in wanted}
 
-    def shapes_at(self, point: Point) -> Shapes:
-        evaluator = Evaluator(point)
-        shapes = self._inference.inputs.shapes.items()
-        return {
-            name: tuple(int(evaluator.dim(d)) for d in shape) for name, shape in shapes if shape is not None
-        }
+    def shapes_at(self, point: Mapping[str, int]) -> Shapes:
+        return shapes_at(self._inference.inputs, point, self._inference.inputs.shapes)
 
-    def witness_at(self, point: Point, choices: tuple[Choice, ...] = ()) -> Witness:
-        return Witness(self.shapes_at(point), dict(choice.switch for choice in choices if choice.switch))
+    def witness_at(self, point: Mapping[str, int], choices: tuple[Choice, ...] = ()) -> Witness:
+        return witness_of(self.shapes_at(point), choices)
 
     def proof(self, clause: Clause) -> Proof | None:
         """Inputs at which the clause's node fails, confirmed by inferring again at those very sizes."""
-        if clause not in self._proofs:
-            self._proofs[clause] = self._prove(clause)
-        return self._proofs[clause]
+        return self._proofs.of(clause)
 
     @property
     def is_partial(self) -> bool:
@@ -183,30 +179,21 @@ class Contract:
             else {name: list(shape) for name, shape in valid.items()},
         }
 
-    def _prove(self, clause: Clause) -> Proof | None:
-        if clause.failing is None:
-            return None
-        witness = self.witness_at(clause.failing, clause.choices)
-        # With the switches left open, one run also shows whether another branch would take these sizes.
-        violations = [
-            item for item in self._infer_at(Witness(witness.shapes, {})).violations if not item.advisory
-        ]
-        at_node = [item for item in violations if item.step.node is clause.requirement.step.node]
-        is_certain = fails_on_every_path([item.choices for item in violations if not item.rests_on_declared])
-        return Proof(witness, at_node[0], is_certain) if at_node else None
-
     def _describe(self, derivation: Derivation, path: BranchPath) -> dict[str, Any]:
         clauses = [
             clause for clause in (*self.clauses, *self.position_clauses) if path_of(clause.choices) == path
         ]
+        labels: dict[tuple[str, ...], dict[str, None]] = {}
+        for clause in clauses:
+            if clause.sizes:
+                labels.setdefault(clause.axes, {})[clause.requirement.step.node.label] = None
+        ordinary = {clause.axes for clause in self.position_clauses}
         axes = {}
         for name, sizes in derivation.sizes.items():
-            nodes = [c.requirement.step.node.label for c in clauses if c.sizes and c.axes == (name,)]
+            nodes = list(labels.get((name,), ()))
             if nodes or not path:
-                axes[name] = _axis_entry(self.axes[name], sizes, list(dict.fromkeys(nodes)))
-                axes[name]["for_ordinary_values"] = not path and any(
-                    c.axes == (name,) for c in self.position_clauses
-                )
+                axes[name] = _axis_entry(self.axes[name], sizes, nodes)
+                axes[name]["for_ordinary_values"] = not path and (name,) in ordinary
                 if name in self._samples.axes and sizes.mask.all():
                     axes[name]["condition"] = "undecided"
         relations = [

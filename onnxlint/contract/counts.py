@@ -18,6 +18,7 @@ from onnxlint.inference.dims import Symbol, symbols_of
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.ledger import Count
 from onnxlint.inference.requirements import Requirement
+from onnxlint.inference.stepping import Order, may_fail_with
 
 _COUNTS_TRIED = 4096
 _SMALL = (0, 1)
@@ -54,6 +55,7 @@ class Counts:
         self.undecided: list[Requirement] = []
         """What holds only for some counts, so that no input size is known to work."""
         self._inference = inference
+        self._order = Order(inference.model.graph)
         self._sizes = sizes
         self._infer_with = infer_with
         if not inference.counts or inference.failure is not None:
@@ -98,7 +100,10 @@ class Counts:
 
     def _all_may_find(self, small: int, examined: Sequence[tuple[Count, Symbol, Sizes]]) -> bool:
         """What fails for one count whatever the others are also fails here, so one inference can clear them all."""
-        found = {count.step.node: small for count, _, every in examined if small in every.tried}
+        counts = {count: small for count, _, every in examined if small in every.tried}
+        found = {count.step.node: small for count in counts}
+        if not counts or not may_fail_with(self._inference, counts, self._order):
+            return bool(counts)
         return len(found) > 1 and self._infer_with({}, found).failure is None
 
     def _examine(self, count: Count, symbol: Symbol, needs: Sequence[Requirement], every: Sizes) -> None:

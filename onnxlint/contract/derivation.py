@@ -4,33 +4,44 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import cached_property
+from typing import NamedTuple
 
 from onnxlint import limits
+from onnxlint.contract.candidates import candidate_sizes
+from onnxlint.contract.classifying import (
+    gaps_along_one_axis,
+    is_separable,
+    kind_of,
+    meets_a_constant,
+)
 from onnxlint.contract.clauses import Clause, ClauseKind
 from onnxlint.contract.constraints import Constraint
-from onnxlint.contract.periodicity import periodicity
+from onnxlint.contract.relations import Relations, names_in
 from onnxlint.contract.rewriting import in_words, plainest
-from onnxlint.contract.search import Point, Search, names_in
-from onnxlint.contract.sizes import Integers, Mask, Sizes
+from onnxlint.contract.search import Point, Search
+from onnxlint.contract.sizes import Mask, Sizes
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Junction, Predicate, all_of, any_of, expressions_in, negate
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.formulas import is_integer_arithmetic
-from onnxlint.inference.inputs import Axis, Inputs
-from onnxlint.inference.origins import origin_of
+from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.requirements import Requirement
 
-_SIZES_TRIED = 4096
-_SIZES_TRIED_IN_A_RANGE = 1 << 17
 _LARGEST_SIZE = 2**29
 # Float arithmetic on far larger sizes fails through rounding alone.
 _LARGEST_FLOAT_SIZE = 2**18
-_SEPARATION_SAMPLES = 8192
-_FEWEST_SEPARABLE = 16
+
+
+class _Found(NamedTuple):
+    """Sizes that worked when there were so many relations and clauses."""
+
+    point: Point
+    relations: int
+    clauses: int
 
 
 class Derivation:
@@ -40,9 +51,9 @@ class Derivation:
         self.axes = axes = inputs.axes
         self.wanted = wanted
         conditions = [*inputs.assumed, *(item.condition for item in constraints)]
-        self.sizes = {name: _all_sizes(axis, conditions) for name, axis in axes.items()}
-        self._assumed = [condition for condition in inputs.assumed if len(condition.symbols) > 1]
-        self.relations: list[Predicate] = list(self._assumed)
+        self.sizes = candidate_sizes(axes, conditions)
+        self._assumed = Relations(condition for condition in inputs.assumed if len(condition.symbols) > 1)
+        self.relations = Relations(self._assumed.conditions)
         self.clauses: list[Clause] = []
         self.cut_short: list[Constraint] = []
         """Relations that held wherever they were tried, which was not everywhere."""
@@ -51,16 +62,22 @@ class Derivation:
         self.unexamined: list[Requirement] = []
         self.far_maxima: Point = {}
         """Largest sizes that lie beyond those that were tried one by one."""
+        self._search = Search(self.sizes, wanted)
         self._working: Point | None = None
-        self._before: list[tuple[dict[str, Sizes], int, Predicate]] = []
+        """Sizes that meet all relations so far."""
+        self._narrowed: list[str] = []
+        """The axes whose size there has been ruled out since."""
+        self._offered: set[Predicate] = set()
+        self._alternatives: dict[Predicate, _Found | None] = {}
+        self._before: list[tuple[int, Predicate]] = []
         self._related: dict[Predicate, Clause] = {}
-        self._evaluators = {name: Evaluator({name: sizes.tried}) for name, sizes in self.sizes.items()}
+        self._evaluators: dict[str, Evaluator] = {}
         for condition in inputs.assumed:
             if len(condition.symbols) == 1:
                 (name,) = names_in(condition)
-                self.sizes[name] = self.sizes[name].narrowed(self._evaluators[name].condition(condition))
-        self._asked = self.sizes
-        if inputs.assumed and self.solve() is None:
+                self.sizes[name] = self.sizes[name].narrowed(self._works(name, condition))
+        self._asked = dict(self.sizes)
+        if inputs.assumed and self._search.solve(self.relations) is None:
             raise inputs.unmet_premises()
         relations_left = limits.CONTRACT_RELATIONS
         for constraint in constraints:
@@ -76,22 +93,47 @@ class Derivation:
         self._check_named_ranges()
 
     def solve(self, *extra: Predicate, wanted: Point | None = None) -> Point | None:
-        return Search(self.sizes, wanted or self.wanted).solve([*self.relations, *extra])
+        if wanted and wanted != self.wanted:
+            return Search(self.sizes, wanted).solve(self.relations, *extra)
+        if (natural := self._natural) is None:
+            return None
+        changes = self._search.changes(natural, self.relations, extra, met=len(self.relations))
+        return None if changes is None else natural | changes
 
     def nearest_asked(self, wanted: Point) -> Point | None:
         """Sizes that meet the assumptions, whether or not they work."""
         return Search(self._asked, self.wanted | wanted).solve(self._assumed)
 
+    @cached_property
+    def _natural(self) -> Point | None:
+        """Not to be asked before all constraints are in."""
+        return self._search.solve(self.relations)
+
+    def _works(self, name: str, condition: Predicate) -> Mask:
+        if name not in self._evaluators:
+            self._evaluators[name] = Evaluator({name: self.sizes[name].tried})
+        works: Mask = self._evaluators[name].condition(condition)
+        return works
+
+    def _meeting(self, condition: Predicate) -> Point | None:
+        """How the working sizes must change to meet one more condition."""
+        if self._working is None:
+            return self._search.solve(self.relations, condition)
+        met = len(self.relations)
+        return self._search.changes(
+            self._working, self.relations, [condition], met=met, narrowed=self._narrowed
+        )
+
     def _add_single(self, constraint: Constraint) -> None:
         (name,) = names_in(constraint.condition)
-        if any(name in names_in(condition) for condition in self._assumed):
-            failing, search = negate(constraint.condition), Search(self.sizes, self.wanted)
+        if self._assumed.positions(name, 0, len(self._assumed)):
+            failing, assumed = negate(constraint.condition), self._assumed.conditions
             assert isinstance(failing, Predicate)
-            if search.solve([failing, *self._assumed]) is None:
-                self.cut_short += [] if all(map(search.covers, self._assumed)) else [constraint]
+            if self._search.solve(Relations([failing, *assumed])) is None:
+                self.cut_short += [] if all(map(self._search.covers, assumed)) else [constraint]
                 return
         count = len(self.clauses)
-        self._narrow(constraint, name, self._evaluators[name].condition(constraint.condition), proven=True)
+        self._narrow(constraint, name, self._works(name, constraint.condition), proven=True)
         if len(self.clauses) == count and not self.sizes[name].proven and not self.sizes[name].is_bounded:
             self._look_further(constraint, name)
 
@@ -121,20 +163,22 @@ class Derivation:
             )
             self.unsolved += [] if after.proven else [clause]
             return
-        self._record(constraint, _kind(before, after, constraint.requirement), (name,), after)
-        self.sizes = self.sizes | {name: after}
+        self._record(constraint, kind_of(before, after, constraint.requirement), (name,), after)
+        self.sizes[name] = after
+        if self._working is not None and self._working[name] not in after:
+            self._narrowed.append(name)
 
     def _add_relation(self, constraint: Constraint) -> None:
-        condition, search = constraint.condition, Search(self.sizes, self.wanted)
-        names = tuple(name for name in self.axes if name in names_in(condition))
+        condition, search = constraint.condition, self._search
+        names = search.in_order(condition)
         failing = negate(condition)
         assert isinstance(failing, Predicate)
-        if search.solve([*self.relations, failing], self._working, len(self.relations)) is None:
+        if self._meeting(failing) is None:
             if not search.covers(condition) and self._bounds(condition, {}).holds(condition) is not True:
                 self.cut_short.append(constraint)
             return
-        point = search.solve([*self.relations, condition], self._working, len(self.relations))
-        if point is None:
+        changes = self._meeting(condition)
+        if changes is None:
             proven = self._bounds(condition, {}).holds(condition) is False or (
                 search.covers(condition) and not self.relations
             )
@@ -143,20 +187,23 @@ class Derivation:
             )
             self.unsolved += [] if proven else [clause]
             return
+        working = self._working or {}
+        point = {name: changes[name] if name in changes else working[name] for name in names}
         lines = {name: self._line(condition, point, name) for name in names}
-        if self._is_separable(condition, lines):
+        if is_separable(condition, self.sizes, lines):
             for name, line in lines.items():
                 self._narrow(constraint, name, line.mask, proven=False)
         else:
-            pinned = _meets_a_constant(constraint.requirement) and all(
+            pinned = meets_a_constant(constraint.requirement) and all(
                 line.is_bounded for line in lines.values()
             )
             self._related[condition] = self._record(
                 constraint, ClauseKind.PINNED if pinned else ClauseKind.RELATION, names, None
             )
-            self.clauses[-1] = replace(self.clauses[-1], gaps=_gaps_along_one_axis(lines, self.sizes, point))
+            self.clauses[-1] = replace(self.clauses[-1], gaps=gaps_along_one_axis(lines, self.sizes, point))
         self.relations.append(condition)
-        self._working = point
+        working |= changes
+        self._working, self._narrowed = working, []
 
     def _record(
         self,
@@ -170,69 +217,81 @@ class Derivation:
         named = all(self.axes[name].named_by_user for name in names)
         clause = Clause(kind, names, text, constraint.requirement, None, sizes, constraint.assumption, named)
         self.clauses.append(clause)
-        self._before.append((self.sizes, len(self.relations), constraint.condition))
+        self._before.append((len(self.relations), constraint.condition))
         return clause
 
     def _relation_text(self, condition: Predicate) -> str:
         """The condition without the alternatives that earlier clauses have closed."""
         bounds = self._bounds(condition, {})
-        bounds.learn(all_of(*(r for r in self.relations if r.symbols <= condition.symbols)), equalities=False)
+        bounds.learn(all_of(*self.relations.within(condition, len(self.relations))), equalities=False)
         simpler = plainest(condition, bounds)
         condition = simpler if isinstance(simpler, Predicate) else condition
         if not isinstance(condition, Junction) or condition.word != "or" or len(condition.parts) > 4:
             return in_words(condition)
-        search, met = Search(self.sizes, self.wanted), len(self.relations)
-        parts = [
-            part for part in condition.parts if search.solve([*self.relations, part], self._working, met)
-        ]
+        parts = list(filter(self._is_open, condition.parts))
         return in_words(any_of(*parts) if parts else condition)
+
+    def _is_open(self, alternative: Predicate) -> bool:
+        """Each layer of a decoder may offer the same one, such as a mask of length 1, so answers are kept."""
+        changes, start = None, self._working or {}
+        if alternative in self._alternatives:
+            if (known := self._alternatives[alternative]) is None:
+                return False
+            narrowed = [clause.axes[0] for clause in self.clauses[known.clauses :] if clause.sizes]
+            changes = self._search.changes(
+                known.point, self.relations, [alternative], met=known.relations, narrowed=narrowed
+            )
+            start = start if changes is None else known.point
+        if changes is None and (changes := self._meeting(alternative)) is None:
+            self._alternatives[alternative] = None
+            return False
+        if alternative in self._offered:
+            self._alternatives[alternative] = _Found(start | changes, len(self.relations), len(self.clauses))
+        self._offered.add(alternative)
+        return True
 
     def _line(self, condition: Predicate, point: Point, name: str) -> Sizes:
         """The sizes of one axis that work while the others stay where they are."""
         sizes = self.sizes[name]
         return sizes.narrowed(Evaluator({**point, name: sizes.tried}).condition(condition))
 
-    def _is_separable(self, condition: Predicate, lines: Mapping[str, Sizes]) -> bool:
-        """Whether a relation is really one condition for each axis, as in `h * w == (h // 2 * 2) * ...`."""
-        if any(len(line.values) < _FEWEST_SEPARABLE for line in lines.values()):
-            return False
-        for source in (self.sizes, lines):
-            sample = {name: _scattered(source[name], seed) for seed, name in enumerate(lines)}
-            expected = np.logical_and.reduce([line.admits(sample[name]) for name, line in lines.items()])
-            if (Evaluator(sample).condition(condition) != expected).any():
-                return False
-        return True
-
     def _choose_natural_failures(self) -> None:
         """Start from sizes that work, so that a witness differs from them only where it must."""
-        working = self.solve()
-        for index, (sizes, relations, condition) in enumerate(self._before):
+        working, sizes = self._natural, dict(self._asked)
+        search = Search(sizes, self.wanted)
+        for index, (count, condition) in enumerate(self._before):
             clause, failing = self.clauses[index], negate(condition)
             assert isinstance(failing, Predicate)
             if clause.sizes is not None:
-                (name,) = clause.axes
-                sizes = sizes | {name: sizes[name].narrowed(~clause.sizes.mask)}
-            point = Search(sizes, self.wanted).solve(
-                [*self.relations[:relations], failing], working, relations
+                sizes[clause.axes[0]] = sizes[clause.axes[0]].narrowed(~clause.sizes.mask)
+            start, met = (search.preferred(), 0) if working is None else (working, count)
+            changes = search.changes(
+                start, self.relations, [failing], met=met, count=count, narrowed=clause.axes
             )
+            if clause.sizes is not None:
+                sizes[clause.axes[0]] = clause.sizes
             if clause.kind == ClauseKind.MAXIMUM and clause.sizes is None and working is not None:
-                point = working | {clause.axes[0]: self.far_maxima[clause.axes[0]] + 1}
+                changes = {clause.axes[0]: self.far_maxima[clause.axes[0]] + 1}
+            point = None if changes is None else ChainMap(changes, start)
             self.clauses[index] = replace(clause, failing=point)
         renewed = {clause.requirement: clause for clause in self.clauses}
         self.unsolved = [renewed[clause.requirement] for clause in self.unsolved]
 
     def _drop_weaker_relations(self) -> None:
         """Of two relations on the same axes, the later often says all that the earlier did."""
-        related = list(self._related.items())
-        for position, (condition, clause) in enumerate(related):
-            later = [other for other, item in related[position + 1 :] if item.axes == clause.axes]
-            failing = negate(condition)
-            assert isinstance(failing, Predicate)
-            if later and Search(self.sizes, self.wanted).solve([*later, failing]) is None:
-                del self._related[condition]
-                self.clauses = [
-                    c for c in self.clauses if (c.requirement, c.text) != (clause.requirement, clause.text)
-                ]
+        by_axes: dict[tuple[str, ...], list[Predicate]] = {}
+        for condition, clause in self._related.items():
+            by_axes.setdefault(clause.axes, []).append(condition)
+        weaker = set()
+        for axes, conditions in by_axes.items():
+            search = Search({name: self.sizes[name] for name in axes}, self.wanted)
+            for position, condition in enumerate(conditions[:-1]):
+                failing = negate(condition)
+                assert isinstance(failing, Predicate)
+                if search.solve(Relations(conditions[position + 1 :]), failing) is None:
+                    clause = self._related.pop(condition)
+                    weaker.add((clause.requirement, clause.text))
+        self.clauses = [c for c in self.clauses if (c.requirement, c.text) not in weaker]
 
     def _bounds(self, condition: Predicate, fixed: Point) -> Bounds:
         """The ranges that are left to the axes of a condition, with some of them fixed."""
@@ -262,16 +321,16 @@ class Derivation:
                 continue
             for name in named:
                 corner[name] = self._first_failing(condition, corner, name)
-            point = self._around(corner, self.relations[: self.relations.index(condition)])
+            point = self._around(corner, self.relations, self.relations.conditions.index(condition))
             index = next(i for i, other in enumerate(self.clauses) if other.requirement is clause.requirement)
             self.clauses[index] = replace(self.clauses[index], failing=point, breaks_intent=True)
             return
 
-    def _around(self, fixed: Point, conditions: Sequence[Predicate]) -> Point | None:
+    def _around(self, fixed: Point, relations: Relations, count: int | None = None) -> Point | None:
         sizes = {
             name: self.sizes[name].narrowed(self.sizes[name].tried == size) for name, size in fixed.items()
         }
-        return Search(self.sizes | sizes, self.wanted).solve(conditions)
+        return Search(self.sizes | sizes, self.wanted).solve(relations, count=count)
 
     def _is_fatal(self, condition: Predicate, fixed: Point) -> bool:
         """Whether these sizes were asked about, and fail whatever the other axes are."""
@@ -288,72 +347,3 @@ class Derivation:
             else:
                 works = middle
         return fails
-
-
-def _all_sizes(axis: Axis, conditions: Sequence[Predicate]) -> Sizes:
-    """Enough sizes of an axis to show its whole pattern, where that is within reach."""
-    touching = [condition for condition in conditions if axis.symbol in condition.symbols]
-    own = [periodicity(condition) for condition in touching if len(condition.symbols) == 1]
-    period = math.lcm(*(item.period for item in own))
-    needed = 2 * max((item.settled for item in own), default=0) + 8 * min(period, limits.CONTRACT_SIZES)
-    # Relations have no proof, but their constants still tell how far to look.
-    reach = [
-        2 * item.settled + 8 * item.period for item in map(periodicity, touching) if item.period < 1 << 20
-    ]
-    count = max(_SIZES_TRIED, *(size for size in (0, needed, *reach) if size <= limits.CONTRACT_SIZES))
-    if axis.highest is not None and (needed > count or len(own) < len(touching)):
-        count = max(count, _SIZES_TRIED_IN_A_RANGE)
-    last = axis.lowest + int(count) - 1
-    goes_on = axis.highest is None or axis.highest > last
-    tried = np.arange(axis.lowest, (last if goes_on or axis.highest is None else axis.highest) + 1)
-    return Sizes(tried, np.ones(len(tried), bool), goes_on=goes_on, proven=not goes_on or needed <= count)
-
-
-def _kind(before: Sizes, after: Sizes, requirement: Requirement) -> ClauseKind:
-    removed = before.values[~after.admits(before.values)]
-    is_finite = after.is_bounded or not after.goes_on
-    if is_finite and _meets_a_given_size(requirement):
-        return ClauseKind.FOLLOWS
-    if is_finite and _meets_a_constant(requirement) and not _is_a_prefix(before, after):
-        return ClauseKind.PINNED
-    if len(after.values) == 1 and (after.is_bounded or _meets_a_constant(requirement)):
-        return ClauseKind.PINNED
-    if removed[0] > after.values[-1]:
-        return ClauseKind.MAXIMUM
-    if after.pattern and removed[-1] < after.pattern.lowest:
-        return ClauseKind.MINIMUM
-    return ClauseKind.MINIMUM if removed[-1] < after.values[0] else ClauseKind.GAPS
-
-
-def _gaps_along_one_axis(lines: Mapping[str, Sizes], before: Mapping[str, Sizes], point: Point) -> str | None:
-    for name, line in reversed(list(lines.items())):
-        if line.has_gaps and len(line.values) > _FEWEST_SEPARABLE and not before[name].has_gaps:
-            others = " and ".join(f"{other} = {point[other]}" for other in lines if other != name)
-            return f"at {others}, {line.describe(name)}"
-    return None
-
-
-def _is_a_prefix(before: Sizes, after: Sizes) -> bool:
-    """Many sizes that all work from the smallest on are a maximum, even if an equality sets it."""
-    return len(after.values) > 2 and after.values[-1] == before.values[len(after.values) - 1]
-
-
-def _meets_a_constant(requirement: Requirement) -> bool:
-    """Whether it holds a dynamic size against a fixed one."""
-    sides = [requirement.operands.get(side) for side in ("left", "right")]
-    return None not in sides and sum(isinstance(side, int) for side in sides) == 1
-
-
-def _meets_a_given_size(requirement: Requirement) -> bool:
-    """Whether the fixed size is that of another dynamic axis, which the user has fixed."""
-    sides = [requirement.operands.get(side) for side in ("left", "right")]
-    origins = [origin_of(side) for side in sides if isinstance(side, int)]
-    axes = (origin.input_axis for origin in origins if origin and isinstance(origin.trail()[0].size, int))
-    return _meets_a_constant(requirement) and any(axis and axis.is_dynamic for axis in axes)
-
-
-def _scattered(sizes: Sizes, seed: int) -> Integers:
-    """A fixed pseudo-random sample that favours small sizes and reaches the largest."""
-    noise = (np.arange(_SEPARATION_SAMPLES) * math.sqrt(2 + 3 * seed + (seed > 0) * 0.1)) % 1
-    sample: Integers = sizes.values[(len(sizes.values) ** noise).astype(int) - 1]
-    return sample

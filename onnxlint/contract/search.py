@@ -2,17 +2,20 @@
 
 The cost grows with the sum of the ranges, never with their product. A point that is found is
 certain; finding none proves nothing, unless `covers` says that the sweeps saw every point.
+A search that goes on from known sizes looks only at the axes that it moves, and at the relations on them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxlint.contract.relations import Relations, Sweep, names_in
 from onnxlint.contract.sizes import Integers, Sizes
 from onnxlint.inference.conditions import Comparison, Junction, Predicate
 from onnxlint.inference.dims import Dim, linear_in
@@ -26,37 +29,77 @@ _MOST_PAIRS = 10
 _GRID_POINTS = 1 << 18
 
 
-@lru_cache(maxsize=4096)
-def names_in(condition: Predicate) -> tuple[str, ...]:
-    return tuple(sorted(symbol.text for symbol in condition.symbols))
+class _Goal(NamedTuple):
+    """A condition to meet, while the relations before `end` and the `earlier` conditions go on holding."""
+
+    relations: Relations
+    end: int
+    earlier: Sequence[Predicate]
+    condition: Predicate
 
 
 class Search:
-    """`wanted` is the size that each axis would like to have, or failing that the next larger one."""
+    """`wanted` is the size that each axis would like to have, or failing that the next larger one.
+
+    `sizes` may narrow between two searches.
+    """
 
     def __init__(self, sizes: Mapping[str, Sizes], wanted: Mapping[str, int]) -> None:
         self._sizes = sizes
         self._wanted = wanted
-        self._candidates: dict[str, Integers] = {}
+        self._order = {name: position for position, name in enumerate(sizes)}
+        self._candidates: dict[tuple[Sizes, int], Integers] = {}
 
-    def solve(
-        self, conditions: Sequence[Predicate], start: Point | None = None, met: int = 0
-    ) -> Point | None:
-        """`met` says how many of the conditions `start` is known to meet."""
+    def preferred(self) -> Point:
+        """Each axis by itself, whatever the relations say."""
+        return {name: sizes.first_from(self._wanted[name]) for name, sizes in self._sizes.items()}
+
+    def solve(self, relations: Relations, *extra: Predicate, count: int | None = None) -> Point | None:
+        """Sizes that meet the relations, or the first `count` of them, and some further conditions."""
         if any(not len(sizes.values) for sizes in self._sizes.values()):
             return None
-        point = {
-            name: start[name] if start and start[name] in sizes else sizes.first_from(self._wanted[name])
-            for name, sizes in self._sizes.items()
+        start = self.preferred()
+        changes = self.changes(start, relations, extra, met=0, count=count)
+        return None if changes is None else start | changes
+
+    def changes(
+        self,
+        start: Mapping[str, int],
+        relations: Relations,
+        extra: Sequence[Predicate],
+        *,
+        met: int,
+        count: int | None = None,
+        narrowed: Iterable[str] = (),
+    ) -> Point | None:
+        """As `solve`, but only the axes that have to leave `start`.
+
+        That meets the first `met` relations, and only its sizes for the `narrowed` axes may be ruled out by now.
+        """
+        count = len(relations) if count is None else count
+        changes = {
+            name: self._sizes[name].first_from(self._wanted[name])
+            for name in narrowed
+            if start[name] not in self._sizes[name]
         }
-        evaluator = Evaluator(point)
-        for index in range(met if point == start else 0, len(conditions)):
-            if not evaluator.condition(conditions[index]):
-                repaired = self._repair(point, conditions[: index + 1])
-                if repaired is None:
+        point = ChainMap(changes, start)  # type: ignore[arg-type]
+        sweep = Sweep(relations, count, changes, unchecked=range(met, count))
+        for position, condition in sweep:
+            if not Evaluator(point).condition(condition):
+                if (moved := self._repair(point, _Goal(relations, position, (), condition))) is None:
                     return None
-                point, evaluator = repaired, Evaluator(repaired)
-        return point
+                changes |= moved
+                sweep.add(moved)
+        for index, condition in enumerate(extra):
+            if not Evaluator(point).condition(condition):
+                if (moved := self._repair(point, _Goal(relations, count, extra[:index], condition))) is None:
+                    return None
+                changes |= moved
+        return changes
+
+    def in_order(self, condition: Predicate) -> tuple[str, ...]:
+        """The axes of a condition, as the inputs have them."""
+        return tuple(sorted(names_in(condition), key=self._order.__getitem__))
 
     def covers(self, condition: Predicate) -> bool:
         """Whether a search for this condition alone tries every combination of sizes."""
@@ -69,11 +112,11 @@ class Search:
         return float(np.prod([float(len(self._sizes[name].values)) for name in names]))
 
     def _by_preference(self, name: str) -> Integers:
-        if name not in self._candidates:
-            values = self._sizes[name].values
-            split = int(np.searchsorted(values, self._wanted[name]))
-            self._candidates[name] = np.concatenate([values[split:], values[:split][::-1]])
-        return self._candidates[name]
+        key = sizes, wanted = self._sizes[name], self._wanted[name]
+        if key not in self._candidates:
+            split = int(np.searchsorted(sizes.values, wanted))
+            self._candidates[key] = np.concatenate([sizes.values[split:], sizes.values[:split][::-1]])
+        return self._candidates[key]
 
     def _varied(self, name: str, count: int) -> Integers:
         """A few sizes: the preferred ones, the smallest, and some spread up to the largest."""
@@ -83,16 +126,17 @@ class Search:
         spread = values[np.geomspace(1, len(values), max(count // 8, 2)).astype(int) - 1]
         return np.concatenate([preferred[: count * 5 // 8], values[: count // 4], spread])
 
-    def _repair(self, point: Point, conditions: Sequence[Predicate]) -> Point | None:
-        for moved in self._moves(conditions):
-            if found := self._best(point, moved, conditions):
+    def _repair(self, point: Mapping[str, int], goal: _Goal) -> Point | None:
+        if goal.relations.rule_out(goal.condition, goal.end):
+            return None
+        for moved in self._moves(goal.condition):
+            if found := self._best(point, moved, goal):
                 return found
         return None
 
-    def _moves(self, conditions: Sequence[Predicate]) -> Iterator[dict[str, Any]]:
+    def _moves(self, condition: Predicate) -> Iterator[dict[str, Any]]:
         # Later axes first: masks and caches follow the data, and the batch is usually first.
-        own = set(names_in(conditions[-1]))
-        names = [name for name in reversed(list(self._sizes)) if name in own]
+        names = self.in_order(condition)[::-1]
         for name in names:
             # The first few sizes nearly always do, and cost far less than a sweep.
             yield {name: self._by_preference(name)[:_FIRST_FEW]}
@@ -105,43 +149,54 @@ class Search:
         if 2 < len(names) <= 6:
             yield _grid({name: self._varied(name, int(30_000 ** (1 / len(names)))) for name in names})
 
-    def _best(self, point: Point, moved: dict[str, Any], conditions: Sequence[Predicate]) -> Point | None:
-        moved = self._with_followers(point, moved, conditions[:-1])
-        evaluator = Evaluator(point | moved)
+    def _best(self, point: Mapping[str, int], moved: dict[str, Any], goal: _Goal) -> Point | None:
+        moved = _with_followers(point, moved, goal)
+        evaluator = Evaluator(ChainMap(moved, point))  # type: ignore[arg-type]
         works: Any = True
-        for condition in reversed(conditions):
-            if not moved.keys().isdisjoint(names_in(condition)):
-                works = works & evaluator.condition(condition)
-                if not np.any(works):
-                    return None
+        positions = {at for name in moved for at in goal.relations.positions(name, 0, goal.end)}
+        touched = [goal.relations.conditions[at] for at in sorted(positions)]
+        touched += [item for item in goal.earlier if not moved.keys().isdisjoint(names_in(item))]
+        for condition in (goal.condition, *reversed(touched)):
+            works = works & evaluator.condition(condition)
+            if not np.any(works):
+                return None
         for name, values in moved.items():
             works = works & self._sizes[name].admits(values)
         if not np.any(works):
             return None
         cost = sum(self._cost(name, values) for name, values in moved.items())
         best = int(np.argmin(np.where(works, cost, np.inf)))
-        return point | {name: int(values[best]) for name, values in moved.items()}
+        return {name: int(values[best]) for name, values in moved.items()}
 
     def _cost(self, name: str, values: Integers) -> Any:
         distance = (values - self._wanted[name]).astype(float)
         return np.where(distance >= 0, distance, 1e6 + distance**2)
 
-    def _with_followers(
-        self, point: Point, moved: dict[str, Any], conditions: Sequence[Predicate]
-    ) -> dict[str, Any]:
-        """Let axes that are tied to the moved ones, as a mask is to its sequence, move along."""
-        moved = dict(moved)
-        for condition in (*conditions, *conditions):
-            if moved.keys().isdisjoint(names_in(condition)) or moved.keys() >= set(names_in(condition)):
-                continue
-            for name, value in _definitions(condition):
-                if name not in moved:
-                    evaluator = Evaluator(point | moved)
-                    holds = evaluator.condition(condition)
-                    if not np.all(holds):
-                        moved[name] = np.where(holds, point[name], evaluator.dim(value))
-                    break
-        return moved
+
+def _with_followers(point: Mapping[str, int], moved: dict[str, Any], goal: _Goal) -> dict[str, Any]:
+    """Let axes that are tied to the moved ones, as a mask is to its sequence, move along."""
+    moved = dict(moved)
+    for _ in range(2):
+        sweep = Sweep(goal.relations, goal.end, moved)
+        for _, condition in sweep:
+            sweep.add(_follow(point, moved, condition))
+        for condition in goal.earlier:
+            if not moved.keys().isdisjoint(names_in(condition)):
+                _follow(point, moved, condition)
+    return moved
+
+
+def _follow(point: Mapping[str, int], moved: dict[str, Any], condition: Predicate) -> list[str]:
+    """Move one more axis if the condition needs that, and name it."""
+    for name, value in _definitions(condition):
+        if name not in moved:
+            evaluator = Evaluator(ChainMap(moved, point))  # type: ignore[arg-type]
+            holds = evaluator.condition(condition)
+            if np.all(holds):
+                break
+            moved[name] = np.where(holds, point[name], evaluator.dim(value))
+            return [name]
+    return []
 
 
 def _grid(axes: Mapping[str, Integers]) -> dict[str, Any]:
@@ -149,7 +204,7 @@ def _grid(axes: Mapping[str, Integers]) -> dict[str, Any]:
     return {name: grid.reshape(-1) for name, grid in zip(axes, grids, strict=True)}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1 << 12)
 def _definitions(condition: Predicate) -> tuple[tuple[str, Dim], ...]:
     """The axes that the condition can be solved for, each with a size that satisfies it."""
     if isinstance(condition, Junction):

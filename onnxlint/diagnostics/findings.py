@@ -107,6 +107,8 @@ class Finding:
     fix: Fix | None = None
     repeats: int = 0
     """How many more places it stands for."""
+    folded: tuple[Finding, ...] = field(default=(), repr=False, compare=False)
+    """The findings at those places, for as long as each offers a fix."""
 
     def __post_init__(self) -> None:
         notes: tuple[object, ...] = self.notes

@@ -1,6 +1,8 @@
 """Folds a fault that repeats throughout a model into one finding."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import TypeVar
 
 from onnxlint.diagnostics.findings import Finding, Repeats
@@ -33,7 +35,9 @@ def fold_many(findings: Iterable[Finding], few: int = FEW) -> Iterator[Finding]:
         if len(group) <= few:
             yield from group
         else:
-            yield standing_for(group[0], [item.tensor or item.node or "?" for item in group[1:]])
+            yield standing_for(
+                _holding(group[0], group[1:]), [item.tensor or item.node or "?" for item in group[1:]]
+            )
 
 
 def fold_identical(findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -42,4 +46,9 @@ def fold_identical(findings: Iterable[Finding]) -> Iterator[Finding]:
         labels = dict.fromkeys(item.place.label for item in (first, *others) if item.place)
         rest = list(labels)[1:]
         note = Repeats(f"the same holds at {counted(len(rest), 'more node')}: {quoted(rest)}", len(rest))
-        yield first.noting(note) if rest else first
+        yield _holding(first, others).noting(note) if rest else first
+
+
+def _holding(finding: Finding, others: Iterable[Finding]) -> Finding:
+    fixable = tuple(takewhile(lambda other: other.fix, others)) if finding.fix else ()
+    return replace(finding, folded=(*finding.folded, *fixable)) if fixable else finding

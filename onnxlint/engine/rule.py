@@ -87,6 +87,10 @@ class Rule:
     def check(self, context: Context) -> Iterable[Finding]:
         raise NotImplementedError(f"{type(self).__name__} does not define `check`")
 
+    def fix_chains(self, context: Context) -> Iterable[Iterable[Finding]]:
+        """For `onnxlint fix`, where each fix uncovers the next: the findings that `check` would give in turn."""
+        return ()
+
     @classmethod
     def documentation(cls) -> str:
         return inspect.cleandoc(cls.__doc__ or "")

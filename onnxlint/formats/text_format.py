@@ -52,12 +52,13 @@ class _Layout:
 
     def _findings(self) -> Iterator[Block]:
         """A rule's first few findings in each model, and once what several models have word for word."""
-        alike: dict[tuple[str, ...], tuple[list[Finding], list[Report]]] = {}
+        alike: dict[tuple[object, ...], tuple[list[Finding], list[Report]]] = {}
         for index, report in enumerate(self._reports):
             for group in _by_rule([finding for finding in report.findings if self._in_full(finding)]):
-                key = tuple(map(finding_text, group))
-                if self._presentation.verbose:
-                    key = (str(index), *key)
+                if self._presentation.verbose or not self._several:
+                    key: tuple[object, ...] = (index, len(alike))
+                else:
+                    key = tuple(map(finding_text, group))
                 alike.setdefault(key, (group, []))[1].append(report)
         for group, (report, *others) in alike.values():
             shown = self._first_few(group)

@@ -17,10 +17,10 @@ from onnxlint.inference.conditions import (
     indicator,
     negate,
 )
-from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, SymbolKind, Test
+from onnxlint.inference.dims import Atom, Dim, Expr, Extreme, Quotient, Symbol, Test
 from onnxlint.inference.formulas import EVERYTHING, Abbreviation, Formula, Interval, Operand
+from onnxlint.inference.prover import Prover, multiply
 
-_PROOF_STEPS = 80
 _RELATIONS_KEPT = 24
 _MOST_COMPARED = 8
 
@@ -40,7 +40,7 @@ class Bounds:
         self._decided: dict[Predicate, bool | None] = {}
         self._proven: dict[Expr, bool] = {}
         self._extremes: dict[tuple[str, tuple[Dim, ...]], Dim] = {}
-        self._steps_left = 0
+        self._prover: Prover | None = None
 
     def limit(self, atom: Atom, lower: float, upper: float) -> None:
         known = self._limits.get(atom, EVERYTHING)
@@ -113,7 +113,7 @@ class Bounds:
         for term, coefficient in dim.terms.items():
             span: Interval = (coefficient, coefficient)
             for atom in term:
-                span = _multiply(span, self._atom_interval(atom))
+                span = multiply(span, self._atom_interval(atom))
             lower, upper = lower + span[0], upper + span[1]
         return lower, upper
 
@@ -127,6 +127,7 @@ class Bounds:
         # Children keep theirs: knowledge only grows, so an old answer is at worst less sharp.
         for cache in (self._intervals, self._decided, self._proven, self._extremes):
             cache.clear()
+        self._prover = None
 
     def _learn_nonnegative(self, expression: Dim) -> None:
         if isinstance(expression, int):
@@ -216,8 +217,8 @@ class Bounds:
         if isinstance(dim, int):
             return dim >= 0
         if dim not in self._proven:
-            self._steps_left = _PROOF_STEPS
-            self._proven[dim] = self._prove(dim) or self._follows_from_relation(dim)
+            self._prover = self._prover or Prover(self._atom_interval)
+            self._proven[dim] = self._prover.is_nonnegative(dim) or self._follows_from_relation(dim)
         return self._proven[dim]
 
     def _follows_from_relation(self, dim: Expr) -> bool:
@@ -228,39 +229,6 @@ class Bounds:
                 if scale > 0 and self.interval(dim - scale * relation)[0] >= 0:
                     return True
         return False
-
-    def _prove(self, dim: Dim) -> bool:
-        """Prove `dim >= 0` by replacing its outermost atom with something that can only lower it."""
-        lower, upper = self.interval(dim)
-        self._steps_left -= 1
-        if lower >= 0 or upper < 0 or self._steps_left <= 0 or isinstance(dim, int):
-            return lower >= 0
-        atom = max((atom for term in dim.terms for atom in term), key=_opening_order)
-        rest = dims.polynomial({term: c for term, c in dim.terms.items() if atom not in term}, dim.constant)
-        cofactors = {_without_one(term, atom): c for term, c in dim.terms.items() if atom in term}
-        factor = dims.polynomial(cofactors, cofactors.pop((), 0))
-        if self._prove(factor):
-            return self._prove_opened(atom, factor, rest, rising=True)
-        return self._prove(-factor) and self._prove_opened(atom, factor, rest, rising=False)
-
-    def _prove_opened(self, atom: Atom, factor: Dim, rest: Dim, *, rising: bool) -> bool:
-        """Prove `factor * atom + rest >= 0`, which rises or falls with the atom."""
-        if isinstance(atom, Extreme):
-            cases = (self._prove(factor * argument + rest) for argument in atom.arguments)
-            if all(cases) if rising == (atom.function == "min") else any(cases):
-                return True
-        elif isinstance(atom, Quotient) and isinstance(atom.denominator, int):
-            slack = atom.denominator - 1
-            numerator = atom.numerator - slack if rising else atom.numerator
-            # An integer above -1 is at least 0, which wins the slack back.
-            if self._prove(factor * numerator + atom.denominator * rest + slack):
-                return True
-        elif isinstance(atom, Symbol) and not rising:
-            ceiling = atom.upper
-            if ceiling is not None and self._prove(factor * ceiling + rest):
-                return True
-        edge = self._atom_interval(atom)[0 if rising else 1]
-        return not _infinite(edge) and self._prove(factor * int(edge) + rest)
 
     def _extreme(self, function: str, arguments: tuple[Dim, ...]) -> Dim:
         key = function, arguments
@@ -287,24 +255,8 @@ class Bounds:
         return kept
 
 
-def _opening_order(atom: Atom) -> tuple[int, int, str]:
-    """Outer atoms first, so that inner ones can cancel; input symbols last."""
-    depth = 2 if not isinstance(atom, Symbol) else int(atom.kind != SymbolKind.INPUT)
-    return depth, len(atom.text), atom.text
-
-
-def _without_one(term: tuple[Atom, ...], atom: Atom) -> tuple[Atom, ...]:
-    index = term.index(atom)
-    return term[:index] + term[index + 1 :]
-
-
 def _infinite(number: float) -> bool:
     return number in EVERYTHING
-
-
-def _multiply(left: Interval, right: Interval) -> Interval:
-    products = [a * b if a and b else 0 for a in left for b in right]
-    return min(products), max(products)
 
 
 def _divide(numerator: Interval, denominator: Interval) -> Interval:

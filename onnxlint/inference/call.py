@@ -305,4 +305,4 @@ def _uncertainty(dim: Dim) -> tuple[int, int]:
 
 
 def _origins(values: Sequence[object]) -> tuple[Origin, ...]:
-    return tuple(origin for origin in map(origin_of, values) if origin is not None)
+    return tuple(filter(None, map(origin_of, values)))

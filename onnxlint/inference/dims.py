@@ -94,20 +94,23 @@ Terms = dict[Monomial, int]
 class Expr:
     """A dimension that is not a constant. `==` compares normal forms; ask `Bounds` about values."""
 
-    __slots__ = ("constant", "origin", "symbols", "terms", "text")
+    __slots__ = ("_products", "constant", "origin", "symbols", "terms", "text")
 
     def __init__(self, terms: Terms, constant: int) -> None:
-        self.terms = dict(sorted(terms.items())) if len(terms) > 1 else terms
+        self.terms = dict(sorted(terms.items(), key=_texts)) if len(terms) > 1 else terms
         self.constant = int(constant)
         self.origin: Any = None
         """An `origins.Origin`, which `origin_of` reads."""
         self.text = _render(self.terms, self.constant)
-        self.symbols = frozenset[Symbol]().union(*(atom.symbols for term in terms for atom in term))
+        self._products: dict[int | tuple[int, int], tuple[Dim, Dim]] = {}
+        """Each factor with the result. Its copies share them, since every layer multiplies the same sizes."""
+        groups = [atom.symbols for term in terms for atom in term]
+        self.symbols: frozenset[Symbol] = groups[0] if len(groups) == 1 else _NO_SYMBOLS.union(*groups)
 
     def with_origin(self, origin: object) -> Expr:
         copy = object.__new__(Expr)
         copy.terms, copy.constant, copy.text = self.terms, self.constant, self.text
-        copy.symbols, copy.origin = self.symbols, origin
+        copy.symbols, copy.origin, copy._products = self.symbols, origin, self._products
         return copy
 
     @property
@@ -141,22 +144,36 @@ class Expr:
         return Expr({term: -coefficient for term, coefficient in self.terms.items()}, -self.constant)
 
     def __sub__(self, other: Dim) -> Dim:
-        return 0 if self == other else self + -other
+        if isinstance(other, int):
+            return self + -other
+        if self.text == other.text:
+            return 0
+        terms = dict(self.terms)
+        for term, coefficient in other.terms.items():
+            terms[term] = terms.get(term, 0) - coefficient
+        return polynomial(terms, self.constant - other.constant)
 
     def __rsub__(self, other: int) -> Dim:
-        return -self + other
+        return Expr({term: -coefficient for term, coefficient in self.terms.items()}, other - self.constant)
 
     def __mul__(self, other: Dim) -> Dim:
+        # Equal texts may stand for other symbols in another run, so a factor is known by its identity.
+        key = int(other) if isinstance(other, int) else (id(other.terms), other.constant)
+        if key == 1:
+            return self
+        if key not in self._products:
+            self._products[key] = key if isinstance(key, int) else other, self._times(other)
+        return self._products[key][1]
+
+    def _times(self, other: Dim) -> Dim:
         if isinstance(other, int):
-            if other == 1:
-                return self
             return polynomial({t: c * other for t, c in self.terms.items()}, self.constant * other)
         terms: Terms = {}
         for left, a in _all_terms(self).items():
             for right, b in _all_terms(other).items():
                 term = tuple(sorted(left + right))
                 terms[term] = terms.get(term, 0) + a * b
-        if len(terms) > _MOST_TERMS:
+        if len(terms) > MOST_TERMS:
             raise OverflowError("a symbolic size has too many terms")
         return polynomial(terms, terms.pop((), 0))
 
@@ -178,7 +195,7 @@ class Expr:
 Dim: TypeAlias = int | Expr
 Shape: TypeAlias = tuple[Dim, ...]
 
-_MOST_TERMS = 512
+MOST_TERMS = 512
 _NO_SYMBOLS = frozenset[Symbol]()
 
 
@@ -187,8 +204,10 @@ def of_atom(atom: Atom) -> Expr:
 
 
 def polynomial(terms: Terms, constant: int) -> Dim:
-    kept = {term: coefficient for term, coefficient in terms.items() if coefficient}
-    return Expr(kept, constant) if kept else int(constant)
+    """It takes `terms` over."""
+    if 0 in terms.values():
+        terms = {term: coefficient for term, coefficient in terms.items() if coefficient}
+    return Expr(terms, constant) if terms else int(constant)
 
 
 def symbols_of(dim: Dim) -> frozenset[Symbol]:
@@ -211,10 +230,17 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 0
-    for dim in dims:
-        result = result + dim
-    return result
+    parts = list(dims)
+    expressions = [dim for dim in parts if isinstance(dim, Expr)]
+    constant = sum(dim if isinstance(dim, int) else dim.constant for dim in parts)
+    if len(expressions) == 1 and not any(dim for dim in parts if isinstance(dim, int)):
+        # It keeps its origin.
+        return expressions[0]
+    terms: Terms = {}
+    for expression in expressions:
+        for term, coefficient in expression.terms.items():
+            terms[term] = terms.get(term, 0) + coefficient
+    return polynomial(terms, constant)
 
 
 def ceil_div(numerator: Dim, denominator: Dim) -> Dim:
@@ -260,7 +286,7 @@ def exact_quotient(numerator: Dim, denominator: Dim) -> Dim | None:
     while remainder:
         term = max(remainder, key=_degree_order)
         factor = _without(term, lead)
-        if factor is None or remainder[term] % divisor[lead] or len(quotient) > _MOST_TERMS:
+        if factor is None or remainder[term] % divisor[lead] or len(quotient) > MOST_TERMS:
             return None
         quotient[factor] = scale = remainder[term] // divisor[lead]
         for other, coefficient in divisor.items():
@@ -269,6 +295,10 @@ def exact_quotient(numerator: Dim, denominator: Dim) -> Dim | None:
             if not remainder[key]:
                 del remainder[key]
     return polynomial(quotient, quotient.pop((), 0))
+
+
+def _texts(entry: tuple[Monomial, int]) -> list[str]:
+    return [atom.text for atom in entry[0]]
 
 
 def _degree_order(term: Monomial) -> tuple[int, Monomial]:
@@ -357,14 +387,16 @@ def _operand(dim: Dim) -> str:
 def _render(terms: Terms, constant: int) -> str:
     signed = []
     for term, coefficient in terms.items():
-        alone = len(term) == 1 and coefficient == 1
-        factors = [f"({a.text})" if isinstance(a, Quotient) and not alone else a.text for a in term]
+        if len(term) == 1 and (coefficient == 1 or not isinstance(term[0], Quotient)):
+            body = term[0].text
+        else:
+            body = " * ".join([f"({a.text})" if isinstance(a, Quotient) else a.text for a in term])
         if abs(coefficient) != 1:
-            factors.insert(0, str(abs(coefficient)))
-        signed.append((coefficient < 0, " * ".join(factors)))
+            body = f"{abs(coefficient)} * {body}"
+        signed.append(f" - {body}" if coefficient < 0 else f" + {body}")
     if constant:
-        signed.append((constant < 0, str(abs(constant))))
-    if signed[0][0]:
-        signed.sort(key=lambda item: item[0])
-    text = "".join(f"{' - ' if negative else ' + '}{body}" for negative, body in signed)
+        signed.append(f" - {-constant}" if constant < 0 else f" + {constant}")
+    if signed[0][1] == "-":
+        signed.sort(key=lambda part: part[1] == "-")
+    text = "".join(signed)
     return text[3:] if text[1] == "+" else f"-{text[3:]}"

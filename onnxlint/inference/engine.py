@@ -15,10 +15,12 @@ from onnxlint.inference.call import Call, Failed, LimitReached, Unknown
 from onnxlint.inference.conditions import Condition, Predicate, all_of
 from onnxlint.inference.constants import INDEX_TYPES, is_foldable, stored_facts
 from onnxlint.inference.declared import Declarations
+from onnxlint.inference.dialect import Loader
 from onnxlint.inference.dims import SymbolKind
 from onnxlint.inference.facts import DECLARED, FAILED, NO_DOUBTS, Choice, Doubt, DoubtKind, Facts, Scope, Step
 from onnxlint.inference.fallback import infer_with_onnx
 from onnxlint.inference.inputs import Inputs
+from onnxlint.inference.knowledge import Knowledge
 from onnxlint.inference.ledger import Ledger
 from onnxlint.inference.registry import Definition, Outputs, Registry, ShapeFunction
 from onnxlint.inference.requirements import Gap, GapKind
@@ -40,40 +42,24 @@ def infer(
     given: Sequence[Condition] = (),
     share_names: bool = True,
     counts: Mapping[Node, int] | None = None,
+    loader: Loader | None = None,
 ) -> Inference:
     """Infer a model. `given` conditions are taken as true, to follow a case other than the generic one.
 
-    `counts` says how many things some nodes find in the data.
+    `counts` says how many things some nodes find in the data. `loader` is that of an earlier run, whose
+    answers hold at any size.
     """
     inputs = Inputs(model.graph, scenario or Scenario(), share_names=share_names)
     bounds = inputs.declared_bounds()
     for condition in given:
         bounds.learn(condition)
-    return _Engine(model, registry, inputs, counts or {}).run(bounds)
+    return Engine(model, registry, inputs, counts or {}, loader or registry.dialect.loader(model)).run(bounds)
 
 
-class _Knowledge:
-    """The bounds of one scope. What is learnt from a doubted tensor holds only under the same doubts."""
-
-    def __init__(self, bounds: Bounds) -> None:
-        self._layers = {NO_DOUBTS: bounds}
-
-    def under(self, doubts: frozenset[Doubt]) -> Bounds:
-        if doubts:
-            doubts = frozenset(
-                doubt for doubt in doubts if doubt.kind in (DoubtKind.ASSUMED, DoubtKind.DECLARED)
-            )
-        if doubts not in self._layers:
-            nearest = max((known for known in self._layers if known <= doubts), key=len)
-            self._layers[doubts] = layer = Bounds(self._layers[nearest])
-            for doubt in sorted(doubts - nearest, key=str):
-                if doubt.kind == DoubtKind.ASSUMED:
-                    layer.learn(doubt.subject)
-        return self._layers[doubts]
-
-
-class _Engine:
-    def __init__(self, model: Model, registry: Registry, inputs: Inputs, counts: Mapping[Node, int]) -> None:
+class Engine:
+    def __init__(
+        self, model: Model, registry: Registry, inputs: Inputs, counts: Mapping[Node, int], loader: Loader
+    ) -> None:
         self.model = model
         self.registry = registry
         self.inputs = inputs
@@ -82,30 +68,31 @@ class _Engine:
             inputs.taken_names,
             dialect.departures,
             dialect.providers,
-            dialect.loader(model),
+            loader,
             counts,
             dialect.release,
         )
         self.declarations = Declarations(inputs, self.ledger)
         self.visits_left = 3 * len(model.nodes) + limits.EXTRA_STEPS
         self._definitions: dict[tuple[str, str, int], tuple[Schema | None, Definition]] = {}
+        self._signatures = signatures.Checker()
         self._expansions: dict[Function, float] = {}
 
     def run(self, bounds: Bounds) -> Inference:
-        main = Scope(self.model.graph, self.model.opsets)
-        self._walk(
-            main, _Knowledge(bounds), {name: self._fed(info) for name, info in self.inputs.infos.items()}
-        )
+        main, knowledge = Scope(self.model.graph, self.model.opsets), Knowledge(bounds)
+        self._walk(main, knowledge, {name: self.fed(info) for name, info in self.inputs.infos.items()})
         training = []
         for entry in self.model.training:
             for graph, outer in ((entry.initialization, None), (entry.algorithm, main)):
                 scope = Scope(graph, self.model.opsets, outer=outer, in_training=True)
                 fed = {info.name: self.declarations.facts(info.type) for info in graph.required_inputs}
-                self._walk(scope, _Knowledge(Bounds(bounds)), fed)
+                self._walk(scope, Knowledge(Bounds(bounds)), fed)
                 training.append(scope)
-        return Inference(self.model, self.inputs, main, tuple(training), bounds, self.ledger)
+        return Inference(
+            self.model, self.registry, self.inputs, main, tuple(training), knowledge, self.ledger
+        )
 
-    def _fed(self, info: ValueInfo) -> Facts:
+    def fed(self, info: ValueInfo) -> Facts:
         if info.type is not None and info.type.kind != ValueKind.TENSOR:
             return self.declarations.facts(info.type)
         shape = self.inputs.shapes[info.name]
@@ -127,7 +114,7 @@ class _Engine:
             )
         return facts
 
-    def _walk(self, scope: Scope, knowledge: _Knowledge, fed: Mapping[str, Facts]) -> list[Facts]:
+    def open(self, scope: Scope, fed: Mapping[str, Facts]) -> None:
         graph = scope.graph
         for name, tensor in graph.initializers.items():
             scope.facts[name] = stored_facts(tensor, name)
@@ -135,22 +122,35 @@ class _Engine:
         for name, facts in scope.facts.items():
             facts.name = facts.name or name
         self.visits_left -= len(graph.nodes)
-        for node in graph.sorted_nodes:
-            self._visit(node, scope, knowledge)
-        scope.results = [scope.lookup(info.name) or _missing(info.name) for info in graph.outputs]
+
+    def _walk(self, scope: Scope, knowledge: Knowledge, fed: Mapping[str, Facts]) -> list[Facts]:
+        self.open(scope, fed)
+        for node in scope.graph.sorted_nodes:
+            self.visit(node, scope, knowledge)
+        return self.close(scope)
+
+    def close(self, scope: Scope) -> list[Facts]:
+        scope.results = [scope.lookup(info.name) or _missing(info.name) for info in scope.graph.outputs]
         return scope.results
 
-    def _visit(self, node: Node, scope: Scope, knowledge: _Knowledge) -> None:
-        inputs = [
-            scope.lookup(name) or (_missing(name) if name and name not in scope.omitted else None)
-            for name in node.inputs
-        ]
-        doubts = NO_DOUBTS
-        for facts in inputs:
+    def visit(self, node: Node, scope: Scope, knowledge: Knowledge) -> None:
+        known, doubts = scope.facts, NO_DOUBTS
+        inputs: list[Facts | None] = []
+        for name in node.inputs:
+            facts = known.get(name) or scope.lookup(name)
+            if facts is None and name and name not in scope.omitted:
+                facts = _missing(name)
             if facts is not None and facts.doubts:
-                doubts |= facts.doubts
+                doubts = doubts | facts.doubts if doubts and doubts is not facts.doubts else facts.doubts
+            inputs.append(facts)
         opset = scope.opsets.get(node.domain) or newest_opset(node.domain) or 1
-        step = Step(node, scope, opset, _resolved_attributes(node, scope), inputs)
+        step = Step(
+            node,
+            scope,
+            opset,
+            _resolved_attributes(node, scope) if scope.path else node.attributes,
+            inputs[:],
+        )
         op = Call(step, knowledge.under(doubts), doubts, self.ledger, self._run_subgraph)
         key = node.domain, node.op_type, opset
         if key not in self._definitions:
@@ -164,19 +164,14 @@ class _Engine:
             step.traits, step.roles, step.schema = definition.traits, definition.roles, schema
             step.outputs = self._apply(op, schema, definition)
         self.ledger.steps.append(step)
-        for name, facts in zip(node.outputs, step.outputs, strict=True):
+        for index, name in enumerate(node.outputs):
             if name:
                 # Which of two definitions a reader gets is anyone's guess.
-                scope.facts[name] = _missing(name) if name in scope.facts else facts
+                known[name] = _missing(name) if name in known else step.outputs[index]
 
     def _apply(self, op: Call, schema: Schema | None, definition: Definition) -> list[Facts]:
         step = op.step
-        bound: dict[str, int] = {}
-        flaw = None
-        if schema is not None:
-            flaw = signatures.form_flaw(step, schema)
-            if flaw is None:
-                bound, flaw = signatures.bind_types(step, schema)
+        bound, flaw = ({}, None) if schema is None else self._signatures.check(step, schema)
         result: Outputs = None
         if flaw is not None and is_beyond_onnx(step.node.domain, step.opset, step.node.op_type):
             self._give_up(op, GapKind.UNKNOWN_OPERATOR, _STALE_SIGNATURE)
@@ -237,7 +232,7 @@ class _Engine:
             facts.shape = claimed.shape
             facts.doubts |= {DECLARED}
 
-    def _call(self, function: Function, op: Call, knowledge: _Knowledge) -> list[Facts]:
+    def _call(self, function: Function, op: Call, knowledge: Knowledge) -> list[Facts]:
         node, caller = op.node, op.step.scope
         results: list[Facts] = []
         if any(self.model.function_called_by(earlier) is function for earlier in caller.path):
@@ -303,7 +298,7 @@ class _Engine:
             info.name: facts.copy(name="", step=None)
             for info, facts in zip(graph.inputs, inputs, strict=False)
         }
-        return self._walk(scope, _Knowledge(bounds), fed)
+        return self._walk(scope, Knowledge(bounds), fed)
 
 
 def _infer_unregistered(schema: Schema | None, op: Call) -> Outputs:
@@ -319,7 +314,7 @@ def _could_be_well_formed(node: Node) -> bool:
 
 
 def _resolved_attributes(node: Node, scope: Scope) -> Mapping[str, Any]:
-    if not scope.path or not any(isinstance(value, AttributeReference) for value in node.attributes.values()):
+    if not any(isinstance(value, AttributeReference) for value in node.attributes.values()):
         return node.attributes
     resolved = {
         name: scope.bindings.get(value.name) if isinstance(value, AttributeReference) else value

@@ -14,10 +14,14 @@ _LARGEST = 1 << 62
 
 
 class Evaluator:
-    """Evaluates at one assignment of symbol names, computing each shared atom once."""
+    """Evaluates at one assignment of symbol names, computing each shared atom once.
+
+    The assignment is read only as far as needed, and must not change meanwhile.
+    """
 
     def __init__(self, sizes: Mapping[str, Any]) -> None:
-        self._values = dict(sizes)
+        self._sizes = sizes
+        self._values: dict[str, Any] = {}
 
     def dim(self, dim: Dim) -> Any:
         if isinstance(dim, int):
@@ -26,7 +30,7 @@ class Evaluator:
         for term, coefficient in dim.terms.items():
             value = _clipped(coefficient)
             for atom in term:
-                value = _clipped(value * _clipped(self._atom(atom)))
+                value = _clipped(value * self._atom(atom))
             result = _clipped(result + value)
         return result
 
@@ -41,7 +45,8 @@ class Evaluator:
 
     def _atom(self, atom: Atom) -> Any:
         if atom.text not in self._values:
-            self._values[atom.text] = self._compute(atom)
+            given = self._sizes.get(atom.text)
+            self._values[atom.text] = _clipped(self._compute(atom) if given is None else given)
         return self._values[atom.text]
 
     def _operand(self, operand: Operand) -> Any:
@@ -74,4 +79,6 @@ def _compare(value: Any, relation: str) -> Any:
 
 def _clipped(number: Any) -> Any:
     # numpy refuses integers beyond 64 bits; no real size comes near.
-    return max(-_LARGEST, min(int(number), _LARGEST)) if isinstance(number, int) else number
+    if not isinstance(number, int) or (type(number) is int and -_LARGEST <= number <= _LARGEST):
+        return number
+    return max(-_LARGEST, min(int(number), _LARGEST))

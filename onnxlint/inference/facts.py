@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping
 from enum import StrEnum, auto
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from onnxlint.graph import Function, Graph, Node, Tensor, ValueKind
 from onnxlint.inference.conditions import Condition
-from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.dims import Dim, Expr, Shape
 from onnxlint.inference.formulas import Formula
 from onnxlint.inference.schemas import Schema
 from onnxlint.inference.traits import NO_ROLES, Kind, Scale, Trait
@@ -53,6 +53,7 @@ class Doubt(NamedTuple):
 FAILED = Doubt(DoubtKind.FAILED)
 DECLARED = Doubt(DoubtKind.DECLARED)
 NO_DOUBTS = frozenset[Doubt]()
+_TENSOR = ValueKind.TENSOR
 _BLIND = Trait.READS_ONLY_SHAPE.value
 _READS_FIRST = (Trait.MOVES | Trait.UNARY).value
 
@@ -113,9 +114,11 @@ class Facts:
         return self.type_name + (format_shape(self.shape) if self.kind == ValueKind.TENSOR else "")
 
     def copy(self, **changes: Any) -> Facts:
-        twin = Facts()
-        for field in self.__slots__:
-            setattr(twin, field, changes[field] if field in changes else getattr(self, field))
+        twin = Facts(self.shape, self.dtype, values=self.values, ranges=self.ranges, stored=self.stored)
+        twin.kind, twin.element, twin.items, twin.length = self.kind, self.element, self.items, self.length
+        twin.name, twin.step, twin.doubts = self.name, self.step, self.doubts
+        for field, value in changes.items():
+            setattr(twin, field, value)
         return twin
 
     def made_by(self, *kinds: Kind) -> bool:
@@ -130,7 +133,7 @@ class Facts:
     @property
     def type_name(self) -> str:
         """`float32`, `sequence(int64)`, `map(string, float32)`; `?` stands for what is unknown."""
-        if self.kind in (ValueKind.TENSOR, None):
+        if self.kind is _TENSOR or self.kind is None:
             return self.dtype or "?"
         element = self.element.type_name if self.element else "?"
         return (
@@ -144,8 +147,7 @@ class Facts:
         """The shape, if every size in it is a number."""
         if self.shape is None:
             return None
-        sizes = tuple(dim for dim in self.shape if isinstance(dim, int))
-        return sizes if len(sizes) == len(self.shape) else None
+        return None if Expr in map(type, self.shape) else cast("tuple[int, ...]", tuple(self.shape))
 
     @property
     def static_size(self) -> int | None:
@@ -268,7 +270,9 @@ class Step:
         scope = self.scope
         if scope.guard is False or scope.in_training or self.function is not None:
             return False
-        return all(not node.graph.live.isdisjoint(node.outputs) for node in (self.node, *scope.path))
+        if self.node.graph.live.isdisjoint(self.node.outputs):
+            return False
+        return not scope.path or all(not node.graph.live.isdisjoint(node.outputs) for node in scope.path)
 
     @property
     def always_runs(self) -> bool:
@@ -280,11 +284,13 @@ class Step:
         """The inputs whose values the result is made of, unlike a target shape or a type to cast to."""
         traits = self.traits._value_
         inputs = () if traits & _BLIND else self.inputs[:1] if traits & _READS_FIRST else self.inputs
-        return [facts for facts in inputs if facts is not None]
+        return list(filter(None, inputs))
 
     @property
     def all_inputs(self) -> list[Facts]:
         """All that it reads, also the outer tensors that its subgraphs use."""
+        if not self.node.subgraphs:
+            return list(filter(None, self.inputs))
         captured = [self.scope.lookup(name) for graph in self.node.subgraphs for name in graph.captures]
         return [facts for facts in (*self.inputs, *captured) if facts is not None]
 

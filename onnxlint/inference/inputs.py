@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import keyword
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -61,7 +63,7 @@ class Inputs:
     def __init__(self, graph: Graph, scenario: Scenario, *, share_names: bool = True) -> None:
         self.infos = {info.name: info for info in graph.required_inputs}
         self.axes: dict[str, Axis] = {}
-        self.shapes: dict[str, Shape | None] = {}
+        self.shapes: MutableMapping[str, Shape | None] = {}
         self.contradictions: list[Contradiction] = []
         self.taken_names = {"min", "max"}
         self._shared_names = None if share_names else {*scenario.dims}
@@ -101,6 +103,13 @@ class Inputs:
             bounds.limit(axis.symbol, axis.lowest, float("inf") if axis.highest is None else axis.highest)
         bounds.learn(all_of(*self.assumed))
         return bounds
+
+    def reshaped(self, shapes: Mapping[str, tuple[int, ...]]) -> Inputs:
+        """Where every shape was given: the same, with other shapes for a few inputs."""
+        other = copy.copy(self)
+        other._given, other.contradictions = dict(shapes), []
+        other.shapes = ChainMap({name: other._shape(self.infos[name]) for name in shapes}, self.shapes)
+        return other
 
     def unmet_premises(self) -> UsageError:
         texts = " and ".join(repr(premise.text) for premise in self.premises)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from typing import NamedTuple
 
 from onnxlint import limits
@@ -37,7 +37,7 @@ class Count(NamedTuple):
 class Ledger:
     def __init__(
         self,
-        taken_names: Iterable[str],
+        taken_names: Container[str],
         departures: frozenset[Departure],
         providers: tuple[str, ...],
         loader: Loader,
@@ -59,7 +59,7 @@ class Ledger:
         self.counts: dict[Dim, Count] = {}
         self.given_counts = given_counts
         self._unrolled = 0
-        self._taken = set(taken_names)
+        self._taken = taken_names
         self._counts = Counter[str]()
 
     def symbol(
@@ -68,12 +68,17 @@ class Ledger:
         """A size that no other expression describes."""
         stem = re.sub(r"^(?=\d)|\W", "_", stem[:40].lower(), flags=re.ASCII)
         name = ""
-        while not name or name in self._taken:
+        while not name or name in self._taken or name in self.symbol_sources:
             self._counts[stem] += 1
             name = f"{stem}_{self._counts[stem]}"
-        self._taken.add(name)
         self.symbol_sources[name] = step
         return of_atom(Symbol(name, kind, lower, upper))
+
+    def go_on_from(self, other: Ledger, forgetting: Container[Dim] = ()) -> None:
+        """For a run that reads another's facts, so that its new sizes need other names."""
+        self._counts = other._counts.copy()
+        self.switches = dict(other.switches)
+        self.shared_sizes = {key: size for key, size in other.shared_sizes.items() if size not in forgetting}
 
     def mark(self) -> Mark:
         return Mark(len(self.steps), len(self.requirements), len(self.assumptions), len(self.gaps))

@@ -78,8 +78,11 @@ class TracedInt(int):
     origin: Origin
 
 
+_TRACED = (TracedInt, Expr)
+
+
 def origin_of(value: object) -> Origin | None:
-    return value.origin if isinstance(value, TracedInt | Expr) else None
+    return value.origin if isinstance(value, _TRACED) else None
 
 
 def is_batch(dim: Dim) -> bool:

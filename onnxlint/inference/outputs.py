@@ -16,11 +16,16 @@ from onnxlint.inference.schemas import Schema
 
 # Long enough for the pads of a rank-4 tensor.
 _SYMBOLIC_ELEMENTS = 8
+_LIMIT = 2**63
 _INT64 = range(-(2**63), 2**63)
 
 
 def as_facts(result: Outputs, count: int) -> list[Facts]:
     """One `Facts` of its own for each output of the node."""
+    if count == 1 and type(result) is Facts:
+        return [result.copy() if result.name or result.step else result]
+    if count == 1 and type(result) is tuple:
+        return [Facts(result)]
     items = result[:count] if isinstance(result, list) else [result][:count]
     facts = [
         (item.copy() if item.name or item.step else item) if isinstance(item, Facts) else Facts(item)
@@ -68,7 +73,7 @@ def settle(op: Call, facts: Facts) -> None:
         facts.shape = facts.values = facts.ranges = None
         return
     for dim in shape:
-        if not (type(dim) is TracedInt and 0 <= dim < _INT64.stop) and not _is_settled(dim):
+        if not (0 <= dim < _LIMIT if type(dim) is TracedInt else _is_settled(dim)):
             facts.shape = tuple(_settled(op, dim) for dim in shape)
             break
     if facts.values is not None and (

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from onnxlint.graph import Model
-from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, symbols_of
-from onnxlint.inference.facts import Facts, Scope, Step
+from onnxlint.inference.facts import NO_DOUBTS, Facts, Scope, Step
 from onnxlint.inference.formulas import is_integer_arithmetic
 from onnxlint.inference.inputs import Inputs
+from onnxlint.inference.knowledge import Knowledge
 from onnxlint.inference.ledger import Ledger
+from onnxlint.inference.registry import Registry
 from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.traits import Kind
 
@@ -21,18 +22,22 @@ class Inference:
     def __init__(
         self,
         model: Model,
+        registry: Registry,
         inputs: Inputs,
         main: Scope,
         training: tuple[Scope, ...],
-        bounds: Bounds,
+        knowledge: Knowledge,
         ledger: Ledger,
     ) -> None:
         self.model = model
+        self.registry = registry
         self.loader = ledger.loader
         self.inputs = inputs
         self.main = main
         self.training = training
-        self.bounds = bounds
+        self.ledger = ledger
+        self.knowledge = knowledge
+        self.bounds = knowledge.under(NO_DOUBTS)
         """What holds wherever the model runs."""
         self.steps = ledger.steps
         """Producers before consumers; the steps inside a subgraph or function before their owner's."""
@@ -134,7 +139,11 @@ class Inference:
         index: dict[Facts, list[Step]] = {}
         for step in self.steps:
             for facts in step.inputs if step.function is None else ():
-                if facts is not None and (readers := index.setdefault(facts, []))[-1:] != [step]:
+                if facts is None:
+                    continue
+                if (readers := index.get(facts)) is None:
+                    index[facts] = [step]
+                elif readers[-1] is not step:
                     readers.append(step)
         return index
 

@@ -1,17 +1,45 @@
 """Holds a node against its operator's signature: arity, attributes and input types."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
+from onnxlint.graph import ValueKind
 from onnxlint.inference.facts import Step
 from onnxlint.inference.schemas import Schema
 from onnxlint.text import listed
+
+_TENSOR = ValueKind.TENSOR
 
 
 class Flaw(NamedTuple):
     kind: str
     template: str
     operands: dict[str, Any]
+
+
+class Checker:
+    """Nodes of one form on the same types fit alike, and a model repeats few forms."""
+
+    def __init__(self) -> None:
+        self._fitting: dict[Hashable, dict[str, int]] = {}
+
+    def check(self, step: Step, schema: Schema) -> tuple[dict[str, int], Flaw | None]:
+        """As `bind_types`, once the form is right."""
+        node = step.node
+        types = [
+            facts and (facts.dtype or "?" if facts.kind is _TENSOR else facts.type_name)
+            for facts in step.inputs
+        ]
+        key = (id(schema), len(node.outputs), tuple(node.attribute_types.items()), *types)
+        is_plain = step.attributes is node.attributes and "" not in node.inputs and "" not in node.outputs
+        if is_plain and (bound := self._fitting.get(key)) is not None:
+            return bound, None
+        if (flaw := form_flaw(step, schema)) is not None:
+            return {}, flaw
+        bound, flaw = bind_types(step, schema)
+        if is_plain and flaw is None:
+            self._fitting[key] = bound
+        return bound, flaw
 
 
 def form_flaw(step: Step, schema: Schema) -> Flaw | None:

@@ -41,6 +41,15 @@ class Cutter:
         """More than one only in a broken model."""
         return self._writers.get(name, ())
 
+    def sizes_of(self, name: str) -> list[str]:
+        """The text of each symbolic size that a tensor has, or holds in its items."""
+        facts: Facts | None = self._facts(name)
+        texts = []
+        while facts is not None:
+            texts += [dim.text for dim in facts.shape or () if not isinstance(dim, int)]
+            facts = facts.element
+        return texts
+
     def cut(self, nodes: Collection[Node], tensors: Collection[str] = (), *, training: bool = False) -> Draft:
         """A model of these nodes and the constants that they read. It also holds `tensors`, read or not."""
         proto = self._empty_model(training)

@@ -164,7 +164,7 @@ class _Editor:
                     info.type.tensor_type.CopyFrom(declared)
             return changed
 
-        graphs = [graph for graph in self._bodies if any(info.name == tensor for info in graph.outputs)]
+        graphs = self._returning.get(tensor, [])
         graph = _choose(graphs, near or self._view.graph)
         if graph is not None and isinstance(body := self._bodies[graph], GraphProto):
             yield _Step(None, partial(run, body))
@@ -228,7 +228,7 @@ class _Editor:
     def cast_output(
         self, near: Graph | None, tensor: str, dtype: str, subgraph: str | None = None
     ) -> Iterator[_Step]:
-        graphs = [graph for graph in self._bodies if any(info.name == tensor for info in graph.outputs)]
+        graphs = self._returning.get(tensor, [])
         if subgraph is not None:
             graphs = [g for g in graphs if g.role == subgraph and g.owner and near in (None, g.owner.graph)]
         if (graph := _choose(graphs, near or self._view.graph)) is not None:
@@ -244,7 +244,7 @@ class _Editor:
         if name in self._trained:
             return True
         is_merely_listed = graph is self._view.graph and self._view.ir_version < _IR_WITH_OPTIONAL_INPUTS
-        is_input = any(info.name == name for info in graph.inputs)
+        is_input = name in graph.interface and any(info.name == name for info in graph.inputs)
         return is_input and not (is_merely_listed and name in graph.initializers)
 
     def _held(self, graph: Graph) -> set[str]:
@@ -267,6 +267,14 @@ class _Editor:
         index: dict[str, list[Graph]] = {}
         for graph in self._view.graphs:
             for name in graph.defined:
+                index.setdefault(name, []).append(graph)
+        return index
+
+    @cached_property
+    def _returning(self) -> Mapping[str, list[Graph]]:
+        index: dict[str, list[Graph]] = {}
+        for graph in self._view.graphs:
+            for name in {info.name for info in graph.outputs}:
                 index.setdefault(name, []).append(graph)
         return index
 

@@ -21,6 +21,7 @@ from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits, check_edit
 from onnxlint.surgery.saving import Output
 from onnxlint.text import counted, listed, printable
 from onnxlint.workflows.equivalence import compare_fixed, uncovered_by
+from onnxlint.workflows.fix_chains import with_chains
 from onnxlint.workflows.mixed_precision import Mending, mend_overflow
 
 # One fix can uncover the next: each layer of a transformer may have baked Reshapes of its own.
@@ -116,6 +117,8 @@ def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe:
             # While the graph has an error, a declaration that it contradicts may be what its author meant.
             is_broken = any(f.severity == Severity.ERROR and not _declares(f) for f in report.findings)
         offers = [finding for finding in report.findings if finding.fix and (unsafe or _is_safe(finding))]
+        chained = with_chains(offers, {finding.rule for finding in applied}, view, settings)
+        offers = [finding for finding in chained if finding.fix and (unsafe or _is_safe(finding))]
         repairs = [finding for finding in offers if not _declares(finding)]
         # Outputs are declared anew only once the graph has settled.
         declarations = [f for f in offers if _declares(f) and (_is_safe(f) or not is_broken)]

@@ -10,16 +10,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from onnxlint.contract import Analysis, Fault, Witness
-from onnxlint.contract.constraints import Constraint, collect
+from onnxlint.contract.constraints import Constraint
 from onnxlint.contract.faults import Certainty
 from onnxlint.contract.search import Point
 from onnxlint.graph import ValueInfo
 from onnxlint.graph.strings import decoded
-from onnxlint.inference import Scenario, infer
+from onnxlint.inference import Scenario
 from onnxlint.inference.conditions import Condition, negate, unequal
 from onnxlint.inference.dims import Dim
+from onnxlint.inference.evaluation import Evaluator
 from onnxlint.surgery.draft import Draft
 from onnxlint.text import counted, format_shape, quoted
 from onnxlint.workflows.changes import Change
@@ -27,6 +29,7 @@ from onnxlint.workflows.interface import Pairing
 
 _MOST_SWITCHES = 3
 _MOST_CONFIRMATIONS = 32
+_FEW_AXES = 16
 
 
 class Narrowing:
@@ -42,6 +45,7 @@ class Narrowing:
         self._names |= {before.name: after.name for before, after in inputs.pairs}
         self._tried: set[str] = set()
         self._witnesses: dict[Condition, Witness | None] = {}
+        self._at_points: dict[tuple[int, ...], Witness | None] = {}
 
     def fixed_axes(self) -> Iterator[Change]:
         for before, after, axis, dim, size in _fixed_axes(self._old, self._inputs):
@@ -95,11 +99,17 @@ class Narrowing:
                 return
         known = {item.condition for item in _constraints(old) if not item.requirement.choices}
         done: set[frozenset[object]] = set()
+        seen: set[object] = set()
         for constraint in _constraints(new):
+            if len(self._tried) > _MOST_CONFIRMATIONS:
+                break
             axes = constraint.condition.symbols
             if constraint.condition in known or any(other <= axes for other in done):
                 continue
             for point in _failing_points(old, new, constraint):
+                if (sizes := (tuple(point), tuple(point.values()))) in seen:
+                    continue
+                seen.add(sizes)
                 witness = Witness(old.contract.shapes_at(point), values)
                 if change := self._confirmed(witness, _needs(new, constraint)):
                     done.add(frozenset(axes))
@@ -119,11 +129,8 @@ class Narrowing:
                         declared.dim.add(dim_value=dim)
                     else:
                         declared.dim.add(dim_param=dim.text)
-        ranges = {
-            name: size
-            for name, size in _ranges(old).items()
-            if any(str(dim) == name for shape in shapes.values() for dim in shape or ())
-        }
+        used = {str(dim) for shape in shapes.values() for dim in shape or ()}
+        ranges = {name: size for name, size in _ranges(old).items() if name in used}
         # An axis that an assumption defines is now named by its formula.
         sizes = (dim for shape in shapes.values() for dim in shape or () if not isinstance(dim, int))
         assume = dict.fromkeys(f"`{dim}` == {dim}" for dim in sizes if dim.text not in old.contract.axes)
@@ -197,10 +204,30 @@ class Narrowing:
 
     def _working_witness(self, condition: Condition) -> Witness | None:
         if condition not in self._witnesses:
-            point = self._old.contract.find(condition)
-            witness = None if point is None else self._old.contract.witness_at(point)
-            self._witnesses[condition] = self._renamed(witness) if witness and self._worked(witness) else None
+            point = self._old.contract.find(condition) if len(self._witnesses) < _FEW_AXES else None
+            point = point or next((p for p in self._common_points if Evaluator(p).condition(condition)), None)
+            if point is None and len(self._witnesses) >= _FEW_AXES:
+                point = self._old.contract.find(condition)
+            self._witnesses[condition] = None if point is None else self._witness_if_worked(point)
         return self._witnesses[condition]
+
+    @cached_property
+    def _common_points(self) -> list[Point]:
+        """Sizes that work and show many fixed axes at once. A point for each would take an inference for each."""
+        contract = self._old.contract
+        natural = contract.find(True) or {}
+        fixed = ((str(dim), size) for *_, dim, size in _fixed_axes(self._old, self._inputs))
+        moved = contract.find_near(
+            natural | {name: size + 1 for name, size in fixed if natural.get(name) == size}
+        )
+        return [point for point in (natural, moved) if point and self._witness_if_worked(point)]
+
+    def _witness_if_worked(self, point: Point) -> Witness | None:
+        """One point often serves for the axes of every layer."""
+        if (sizes := tuple(point.values())) not in self._at_points:
+            witness = self._old.contract.witness_at(point)
+            self._at_points[sizes] = self._renamed(witness) if self._worked(witness) else None
+        return self._at_points[sizes]
 
     def _worked(self, witness: Witness) -> bool:
         old = self._old_at(witness)
@@ -240,10 +267,7 @@ def _ranges(analysis: Analysis) -> dict[str, tuple[int, int | None]]:
 
 def _constraints(analysis: Analysis) -> list[Constraint]:
     """All that a model asks of its sizes. The contract's clauses leave out what earlier ones imply."""
-    model, registry, scenario = analysis.model, analysis.registry, analysis.scenario
-    return collect(
-        analysis.inference, lambda given: infer(model, registry, scenario, given=given)
-    ).constraints
+    return analysis.collected.constraints
 
 
 def _failing_points(old: Analysis, new: Analysis, constraint: Constraint) -> Iterator[Point]:

@@ -20,6 +20,7 @@ from onnxlint.surgery.draft import Draft
 # Thinning out stops after linting this many nodes in all. It is no time limit, so results repeat.
 _EFFORT = 60_000
 _EFFORT_OF_A_LINT = 20
+_WALKED_FOR_A_LINTED = 20
 _NODE_INDEX = re.compile(r"`#\d+")
 
 
@@ -67,9 +68,10 @@ def fewest_nodes(analysis: Analysis, judge: Judge) -> Draft:
     for graph, seeds in _starting_points(model, finding):
         cutter = Cutter(model, graph, analysis.inference)
         tensors = [finding.tensor] if finding.tensor is not None and not finding.place else []
-        searches = [_Search(cutter, judge, tensors, training=False)]
+        axes = _axes_named(analysis, finding) if graph is model.graph else set()
+        searches = [_Search(cutter, judge, tensors, axes, training=False)]
         if model.training and graph is model.graph:
-            searches.append(_Search(cutter, judge, [*tensors, *_trained(model)], training=True))
+            searches.append(_Search(cutter, judge, [*tensors, *_trained(model)], axes, training=True))
         for search in searches:
             if found := search.run(seeds):
                 return found
@@ -93,6 +95,16 @@ def _starting_points(model: Model, finding: Finding) -> Iterator[tuple[Graph, li
         yield main, list(main.consumers.get(finding.tensor or "", ()))[:1]
 
 
+def _axes_named(analysis: Analysis, finding: Finding) -> set[str]:
+    """The axes that the finding's node limits, and that the judge insists on since the message names them."""
+    node = node_at(analysis.model, finding.place)
+    if finding.witness is None or node is None or node.graph is not analysis.model.graph:
+        return set()
+    words = set(re.findall(r"\w+", finding.message))
+    clauses = (clause for clause in analysis.contract.clauses if clause.requirement.step.node is node)
+    return {axis for clause in clauses for axis in clause.axes if axis in words}
+
+
 def _trained(model: Model) -> list[str]:
     """What `training_info` needs of the main graph."""
     names = [name for entry in model.training for name in entry.algorithm.captures]
@@ -102,10 +114,15 @@ def _trained(model: Model) -> list[str]:
 
 
 class _Search:
-    def __init__(self, cutter: Cutter, judge: Judge, tensors: Sequence[str], *, training: bool) -> None:
+    def __init__(
+        self, cutter: Cutter, judge: Judge, tensors: Sequence[str], axes: set[str], *, training: bool
+    ) -> None:
         self._cutter = cutter
         self._judge = judge
         self._tensors = tensors
+        self._axes = axes
+        self._upstream: dict[Node, list[Node] | None] = {}
+        """The nodes that each one reads from; None where it reads one of the axes."""
         self._training = training
         self._rejected: set[frozenset[Node]] = set()
 
@@ -158,6 +175,9 @@ class _Search:
             run = max(1, min(run, len(nodes) - fixed) // 2)
 
     def _try(self, nodes: Sequence[Node]) -> Draft | None:
+        if self._axes and not self._reaches_an_axis(nodes):
+            self._judge.effort += len(nodes) // _WALKED_FOR_A_LINTED
+            return None
         key = frozenset(nodes)
         if key not in self._rejected:
             draft = self._cutter.cut(nodes, self._tensors, training=self._training)
@@ -165,6 +185,23 @@ class _Search:
                 return draft
             self._rejected.add(key)
         return None
+
+    def _reaches_an_axis(self, nodes: Sequence[Node]) -> bool:
+        """Whether a tensor from which the first node is computed would become an input that has such an axis.
+
+        A cut through the way of a size leaves `height - 2` under a name of its own. Seeing that takes no lint.
+        """
+        left, pending = set(nodes), [nodes[0]]
+        for node in pending:
+            if node not in self._upstream:
+                sizes = (size for name in node.reads for size in self._cutter.sizes_of(name))
+                writers = [writer for name in node.reads for writer in self._cutter.writers(name)]
+                self._upstream[node] = writers if self._axes.isdisjoint(sizes) else None
+            if (earlier := self._upstream[node]) is None:
+                return True
+            pending += left.intersection(earlier)
+            left.difference_update(earlier)
+        return False
 
 
 def _is_choice(node: Node) -> bool:

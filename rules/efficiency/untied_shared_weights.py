@@ -83,19 +83,27 @@ class UntiedSharedWeights(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
+        ranked = self._ranked(context)
+        for position, copies in enumerate(ranked[:_MOST_FINDINGS], start=1):
+            yield self._finding(context, copies, ranked[position:] if position == _MOST_FINDINGS else [])
+
+    def fix_chains(self, context: Context) -> Iterator[list[Finding]]:
+        for copies in self._ranked(context):
+            yield [self._finding(context, [found], []) for found in copies if _can_be_tied(context, found)]
+
+    def _ranked(self, context: Context) -> list[list[_Copy]]:
+        """The copies of each weight, those that waste the most first."""
         alike: dict[Hashable, list[_Stored]] = {}
         for stored in _used_tensors(context, max(self.options["min-elements"], 2)):
             alike.setdefault((stored.tensor.dtype, *sorted(stored.tensor.shape)), []).append(stored)
         groups = [group for group in alike.values() if len(group) > 1]
         if not groups or not context.may_read_weights(self.name):
-            return
+            return []
         by_original: dict[_Stored, list[_Copy]] = {}
         for group in groups:
             for found in _copies(context, group):
                 by_original.setdefault(found.original, []).append(found)
-        ranked = sorted(by_original.values(), key=_waste, reverse=True)
-        for position, copies in enumerate(ranked[:_MOST_FINDINGS], start=1):
-            yield self._finding(context, copies, ranked[position:] if position == _MOST_FINDINGS else [])
+        return sorted(by_original.values(), key=_waste, reverse=True)
 
     def _finding(self, context: Context, copies: list[_Copy], unreported: list[list[_Copy]]) -> Finding:
         original, copy, is_transposed = first = min(
@@ -191,8 +199,8 @@ def _can_be_tied(context: Context, found: _Copy) -> bool:
         return False
     if original.holder is not None and original.graph is not copy.graph:
         return False
-    exposed = {info.name for item in (original, copy) for info in (*item.graph.inputs, *item.graph.outputs)}
+    names = original.name, copy.name
     # A fix names its tensors, so each name must mean one tensor in the whole file.
-    return exposed.isdisjoint((original.name, copy.name)) and all(
+    return all(item.graph.interface.isdisjoint(names) for item in (original, copy)) and all(
         sum(item.name in graph.defined for graph in context.model.graphs) == 1 for item in (original, copy)
     )

@@ -61,14 +61,12 @@ class DeclaredTypeMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        wrong = [claim for claim in context.shared(own_claims) if _is_contradicted(claim)]
-        blamed = blamed_sources(context) if wrong else set()
-        causes = grouped(wrong, lambda claim: type_source(context, claim.facts))
-        return fold_many(
-            self._finding(context, claims)
-            for claims in causes
-            if type_source(context, claims[0].facts) not in blamed
-        )
+        return fold_many(self._finding(context, claims) for claims in _causes(context))
+
+    def fix_chains(self, context: Context) -> Iterator[list[Finding]]:
+        for claims in _causes(context):
+            if all(claim.role == Role.OUTPUT for claim in claims):
+                yield [self._finding(context, [claim]) for claim in claims]
 
     def _finding(self, context: Context, claims: list[Claim]) -> Finding:
         claim = next((claim for claim in claims if _is_refused(context, claim)), claims[0])
@@ -99,6 +97,14 @@ class DeclaredTypeMismatch(Rule):
             fix=fix,
         )
         return standing_for(finding, [other.info.name for other in claims if other is not claim])
+
+
+def _causes(context: Context) -> list[list[Claim]]:
+    """The wrong claims, by the tensor that sets their type."""
+    wrong = [claim for claim in context.shared(own_claims) if _is_contradicted(claim)]
+    blamed = blamed_sources(context) if wrong else set()
+    causes = grouped(wrong, lambda claim: type_source(context, claim.facts))
+    return [claims for claims in causes if type_source(context, claims[0].facts) not in blamed]
 
 
 def _is_contradicted(claim: Claim) -> bool:

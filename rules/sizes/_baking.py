@@ -1,7 +1,7 @@
 """Tells a size that the export baked in from one that a learned weight has."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,11 +52,9 @@ def culprit_of(context: Context, requirement: Requirement, axes: Sequence[Axis])
         return Culprit(
             False, f"the weight `{weight.name}` {format_shape(weight.shape)} sets this size", weight.name
         )
-    if on_batch and (found := _batch_in_a_target(context, step)):
+    if found := baked_target(requirement, context.shared(_batch_in_targets) if on_batch else ()):
         return found
     if step.operator == "Reshape" and not symbols_of(operands.get("right", 0)):
-        if found := _constant_target(step):
-            return found
         sizes: list[Dim] = list(operands.get("target", ()))
     elif step.operator == "Reshape":
         sizes = list(operands.get("source", ()))
@@ -98,20 +96,38 @@ def _constant_target(reshape: Step) -> Culprit | None:
     return Culprit(True, note, target.name, target.step.node if target.step else reshape.node, reshape)
 
 
-def _batch_in_a_target(context: Context, failing: Step) -> Culprit | None:
+def baked_target(requirement: Requirement, suspects: Iterable[Step]) -> Culprit | None:
+    """The Reshape to blame: the first suspect that the failing node trips on, or that node itself."""
+    failing = requirement.step
+    tripping = (step for step in suspects if _trips_on(failing, step) and _leads_to(step.node, failing.node))
+    if (first := next(tripping, None)) and (found := _constant_target(first)):
+        return found
+    is_own = failing.operator == "Reshape" and not symbols_of(requirement.operands.get("right", 0))
+    return _constant_target(failing) if is_own else None
+
+
+def has_batch_in_target(reshape: Step) -> bool:
     """A target such as [1, -1] runs at any batch size, and a later node trips on what it made."""
-    graph = failing.node.graph
-    upstream = graph.upstream(failing.node.outputs)
-    for step in context.steps("Reshape"):
-        source, target = step.input(0).shape, step.input(1).values
-        if not source or not target or step.node.graph is not graph or step.node.outputs[0] not in upstream:
-            continue
-        is_dynamic_batch = is_batch(source[0]) and symbols_of(source[0])
-        is_written_out = isinstance(target[0], int) and target[0] > 0
-        # A target such as [1, batch * seq, hidden] moves the batch on purpose.
-        if is_dynamic_batch and is_written_out and not _holds(target, source[0]) and _trips_on(failing, step):
-            return _constant_target(step)
-    return None
+    source, target = reshape.input(0).shape, reshape.input(1).values
+    if not source or not target or not (is_batch(source[0]) and symbols_of(source[0])):
+        return False
+    # A target such as [1, batch * seq, hidden] moves the batch on purpose.
+    return isinstance(target[0], int) and target[0] > 0 and not _holds(target, source[0])
+
+
+def _batch_in_targets(context: Context) -> list[Step]:
+    return list(filter(has_batch_in_target, context.steps("Reshape")))
+
+
+def _leads_to(first: Node, last: Node) -> bool:
+    reached, seen = [first], {first}
+    for node in reached if first.graph is last.graph else ():
+        if node is last:
+            return True
+        readers = {reader for name in node.outputs for reader in node.graph.consumers.get(name, ())}
+        reached += readers - seen
+        seen |= readers
+    return False
 
 
 def _holds(target: tuple[object, ...], batch: Dim) -> bool:

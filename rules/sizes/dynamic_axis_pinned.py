@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from onnxlint.plugin import (
     Axis,
@@ -8,10 +8,14 @@ from onnxlint.plugin import (
     Finding,
     Fix,
     Node,
+    Pin,
     Severity,
     Step,
+    TargetChange,
     Trait,
+    grouped,
     is_batch,
+    mend_batch_pins,
     origin_of,
     quoted,
     symbols_of,
@@ -19,7 +23,7 @@ from onnxlint.plugin import (
 
 from .._layout import channels_last_advice
 from .._remedies import own_remedy
-from ._baking import LAYER_KINDS, Culprit, culprit_of
+from ._baking import LAYER_KINDS, Culprit, baked_target, culprit_of, has_batch_in_target
 from ._clauses import ClauseRule, axes_of, pinned_axes, trails
 
 _LOOKUP = """
@@ -166,7 +170,22 @@ class DynamicAxisPinned(ClauseRule):
             help=channels_last_advice(context, lead.requirement) or _help(context, lead, culprit),
             tensor=culprit.tensor,
             cause=culprit.node,
-            fix=_free_the_batch(context, lead, culprit.reshape) if on_batch and culprit.reshape else None,
+            fix=_free_the_batch(lead, culprit.reshape) if on_batch and culprit.reshape else None,
+        )
+
+    def fix_chains(self, context: Context) -> Iterator[Iterable[Finding]]:
+        mended = mend_batch_pins(context.inference, has_batch_in_target, _mend)
+        for chain in grouped(mended, lambda item: item[0].axis.name):
+            yield [self._foreseen(*item) for item in chain]
+
+    def _foreseen(self, pin: Pin, change: TargetChange) -> Finding:
+        name, culprit = pin.axis.name, baked_target(pin.requirement, [change.reshape])
+        return self.finding(
+            f"`{name}` is declared dynamic, but only {name} = {pin.size} works",
+            pin.requirement.step,
+            key=f"`{name}` {name} = {pin.size}",
+            tensor=culprit and culprit.tensor,
+            fix=_fix(change),
         )
 
 
@@ -223,21 +242,28 @@ def _is_time_of_a_recurrence(context: Context, axis: Axis) -> bool:
     return not axis.is_batch and any(origin and origin.input_axis in axis.places for origin in origins)
 
 
-def _free_the_batch(context: Context, clause: Clause, reshape: Step) -> Fix | None:
-    source, target = reshape.input(0).shape or (), reshape.input(1).values or ()
+def _free_the_batch(clause: Clause, reshape: Step) -> Fix | None:
     if clause.sizes is None or len(clause.sizes.values) != 1:
         return None
-    baked = int(clause.sizes.values[0])
-    copies = [
-        axis
-        for axis, (dim, entry) in enumerate(zip(source, target, strict=False))
-        if is_batch(dim) and entry == baked
-    ]
-    if copies:
-        axis, value = copies[0], 0
-    elif source and target and -1 not in target and clause.axes[0] in map(str, symbols_of(source[0])):
-        axis, value = 0, -1
-    else:
-        return None
-    arguments = {"output": reshape.node.outputs[0], "axis": axis, "value": value}
+    change = _freeing(reshape, clause.axes[0], int(clause.sizes.values[0]))
+    return change and _fix(change)
+
+
+def _mend(pin: Pin, suspects: Iterable[Step]) -> TargetChange | None:
+    culprit = baked_target(pin.requirement, suspects)
+    return _freeing(culprit.reshape, pin.axis.name, pin.size) if culprit and culprit.reshape else None
+
+
+def _freeing(reshape: Step, name: str, baked: int) -> TargetChange | None:
+    source, target = reshape.input(0).shape or (), reshape.input(1).values or ()
+    for axis, (dim, entry) in enumerate(zip(source, target, strict=False)):
+        if is_batch(dim) and entry == baked:
+            return TargetChange(reshape, axis, 0)
+    if source and target and -1 not in target and name in map(str, symbols_of(source[0])):
+        return TargetChange(reshape, 0, -1)
+    return None
+
+
+def _fix(change: TargetChange) -> Fix:
+    arguments = {"output": change.reshape.node.outputs[0], "axis": change.axis, "value": change.value}
     return Fix("set-reshape-size", "let the Reshape follow the batch size", safe=False, arguments=arguments)

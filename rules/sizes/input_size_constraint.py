@@ -11,6 +11,7 @@ from onnxlint.plugin import (
     Severity,
     SymbolKind,
     fold_identical,
+    grouped,
     quoted,
 )
 
@@ -118,8 +119,9 @@ class InputSizeConstraint(ClauseRule):
     def check(self, context: Context) -> Iterator[Finding]:
         clauses = _own_clauses(context)
         causes = _causes(context, [clause for clause in clauses if clause.sizes is not None])
+        on_axes = {group[0].axes: group for group in grouped(clauses, lambda clause: clause.axes)}
         for leads in causes:
-            yield self._on_axes(context, leads, clauses)
+            yield self._on_axes(context, leads, on_axes[_lead(leads).axes])
         worded = {loop.name for leads in causes if (loop := loop_behind(context, _lead(leads)))}
         loops = [loop for loop in context.shared(unrolled_loops) if loop.name not in worded]
         yield from fold_identical(finding for loop in loops if (finding := self._cut(context, loop)))
@@ -171,9 +173,7 @@ class InputSizeConstraint(ClauseRule):
             message = f"only some sizes of {quoted(axes)} work: {conditions}"
             if sizes[0].pattern is not None:
                 notes.insert(0, f"`{axes[0]}` may be {sizes[0].examples()}")
-        steps = (
-            item.requirement.step for item in clauses if item.axes == lead.axes and item.kind == lead.kind
-        )
+        steps = (item.requirement.step for item in clauses if item.kind == lead.kind)
         if others := dict.fromkeys(
             step.node.label for step in steps if step.node is not lead.requirement.step.node
         ):
@@ -275,36 +275,35 @@ def _causes(context: Context, clauses: list[Clause]) -> list[list[Clause]]:
             # A later bound is a tighter one.
             leads[*key, clause.kind] = clause
     groups: list[list[Clause]] = []
+    first_with: dict[object, int] = {}
     for clause in leads.values():
-        group = next((group for group in groups if _go_together(context, group[0], clause)), None)
-        if group is None:
-            groups.append([clause])
-        else:
-            group.append(clause)
+        # Height and width are limited by one node, or alike by two.
+        assert clause.sizes is not None
+        alike = context.contract.axes[clause.axes[0]].places[0].input, clause.sizes.pattern
+        marks = [(clause.kind, clause.choices, mark) for mark in (alike, clause.requirement.step.node)]
+        position = min(first_with.get(mark, len(groups)) for mark in marks)
+        if position == len(groups):
+            groups.append([])
+            first_with |= dict.fromkeys(marks, position)
+        groups[position].append(clause)
     return groups
-
-
-def _go_together(context: Context, first: Clause, second: Clause) -> bool:
-    """Height and width are limited by one node, or alike by two."""
-    if (first.kind, first.choices) != (second.kind, second.choices) or not (first.sizes and second.sizes):
-        return False
-    inputs = {context.contract.axes[clause.axes[0]].places[0].input for clause in (first, second)}
-    is_alike = len(inputs) == 1 and first.sizes.pattern == second.sizes.pattern
-    return is_alike or first.requirement.step.node is second.requirement.step.node
 
 
 def _related(clauses: list[Clause]) -> list[list[Clause]]:
     """Relations on the same axes are one finding, and so are chains of axes that must all agree."""
     groups: list[list[Clause]] = []
+    led_by: dict[object, int] = {}
+    chain_with: dict[object, int] = {}
     for clause in clauses:
-        for group in groups:
-            shared = set(clause.axes) & set(axes_of(group))
-            chained = shared and _is_agreement(clause) and _is_agreement(group[0])
-            if clause.choices == group[0].choices and (chained or clause.axes == group[0].axes):
-                group.append(clause)
-                break
-        else:
-            groups.append([clause])
+        links = [(clause.choices, axis) for axis in clause.axes]
+        chains = [chain_with[link] for link in links if link in chain_with] if _is_agreement(clause) else []
+        position = min([led_by.get((clause.choices, clause.axes), len(groups)), *chains])
+        if position == len(groups):
+            groups.append([])
+            led_by[clause.choices, clause.axes] = position
+        groups[position].append(clause)
+        if _is_agreement(groups[position][0]):
+            chain_with |= {link: min(chain_with.get(link, position), position) for link in links}
     return groups
 
 

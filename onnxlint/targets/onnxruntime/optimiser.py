@@ -67,6 +67,8 @@ class Optimiser:
         conditions = {step.node: step.input(0) for step in self._inference.steps_of("If")}
         ruled_out = {scope for scope in self._inference.scopes if self._is_ruled_out(scope, conditions)}
         dropped: set[Step] = set()
+        if not ruled_out and not any(map(self.precomputes, self._inference.steps_of("Shape"))):
+            return dropped
         for step in reversed(self._inference.steps):
             readers = list(self._readers(step))
             is_unread = bool(readers) and all(

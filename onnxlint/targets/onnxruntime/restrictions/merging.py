@@ -15,6 +15,9 @@ def empty_operands(op: Call) -> None:
     shapes = [shape for index in range(len(op.inputs)) if (shape := op.input(index).shape)]
     if any(0 in shape for shape in shapes) and op.node.graph.root is op.ledger.loader.model.graph:
         axis = op.int_attribute("axis", 1)
+        if _surely_agree(op, axis):
+            # Asking the loader takes onnx's inference of the whole model.
+            return
         known = [sizes for name in op.node.inputs if (sizes := op.ledger.loader.sizes(op.node.graph, name))]
         others = [(*sizes[: axis % len(sizes)], None, *sizes[axis % len(sizes) + 1 :]) for sizes in known]
         for (left, first), (right, second) in combinations(zip(known, others, strict=True), 2):
@@ -44,6 +47,15 @@ def branches_before_opset_11(op: Call) -> None:
                 second=right,
                 remedy=remedy,
             )
+
+
+def _surely_agree(op: Call, axis: int) -> bool:
+    """Whether our own sizes agree beside the axis."""
+    shapes = [
+        op.input(index).shape if op.input(index).is_trusted else None for index in range(len(op.inputs))
+    ]
+    others = {shape and (shape[: axis % len(shape)], shape[axis % len(shape) + 1 :]) for shape in shapes}
+    return len(others) == 1 and None not in others
 
 
 def _clash(left: Known, right: Known) -> bool:

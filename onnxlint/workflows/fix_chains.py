@@ -1,0 +1,54 @@
+"""Asks a rule whose fixes keep uncovering one another for all of them at once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from onnxlint.config.settings import Settings
+from onnxlint.contract import Analysis
+from onnxlint.diagnostics.findings import Finding
+from onnxlint.diagnostics.folding import grouped
+from onnxlint.engine.catalog import load_catalog
+from onnxlint.engine.context import Context
+from onnxlint.engine.linter import adjusted
+from onnxlint.engine.rule import Rule
+from onnxlint.graph import Model
+from onnxlint.inference.inputs import ranges_first
+
+
+def with_chains(
+    offers: Sequence[Finding], rules: Collection[str], view: Model, settings: Settings
+) -> list[Finding]:
+    """The findings, and for these rules also those that would show once the ones before them are fixed."""
+    extended, catalog = list(offers), load_catalog(settings.plugins)
+    for group in grouped(offers, lambda finding: finding.rule):
+        if group[0].rule in rules:
+            known = {_identity(finding) for finding in group}
+            for chain in (*(finding.folded for finding in group), *_chains(group[0], view, settings)):
+                for finding in chain:
+                    # One that the user exempted stays, and so goes on hiding the rest.
+                    if (kept := next(adjusted([finding], settings, catalog), None)) is None:
+                        break
+                    if (identity := _identity(kept)) not in known:
+                        known.add(identity)
+                        extended.append(replace(kept, scenarios=group[0].scenarios))
+    return extended
+
+
+def _chains(offer: Finding, view: Model, settings: Settings) -> Iterable[Iterable[Finding]]:
+    catalog = load_catalog(settings.plugins)
+    rule = catalog.rule(offer.rule)(settings.options.get(offer.rule))
+    if type(rule).fix_chains is Rule.fix_chains:
+        return ()
+    scenarios = settings.fitted(view).effective_scenarios()
+    sizes = scenarios[offer.scenarios[0]] if offer.scenarios else next(iter(scenarios.values()))
+    analysis = Analysis(view, catalog.registry(settings), ranges_first(view.graph, sizes))
+    context = Context(analysis, settings, catalog.wording, None)
+    context.begin(rule.name)
+    return rule.fix_chains(context)
+
+
+def _identity(finding: Finding) -> tuple[str, int]:
+    """Two subgraphs may use one name."""
+    return repr(finding.fix), finding.place.address[0] if finding.place else 0
