@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md."""
+"""Prints the tables of docs/measurements.md."""
 
 import argparse
 import compileall
@@ -12,6 +12,17 @@ from benchmarks.processes import Command, Cost, compare, tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 READ = "import sys; f = open(sys.argv[1], 'rb', 0); b = bytearray(1 << 20)\nwhile f.readinto(b): pass"
+# The command, the builder in growing.py, and its size.
+GROWING = (
+    ("check", "slices", 30),
+    ("check", "axes", 120),
+    ("check", "columns", 1000),
+    ("fix", "baked_reshapes", 100),
+    ("fix", "baked_layers", 100),
+    ("fix", "equal_weights", 100),
+    ("reduce", "convs", 80),
+    ("diff", "decoder_layers", 80),
+)
 
 
 def build(kind: str, path: Path, size: int = 0) -> Path:
@@ -71,6 +82,34 @@ def nodes(folder: Path) -> None:
     show(rows)
 
 
+def million(folder: Path) -> None:
+    model = build("transformer", folder / "million.onnx", 1_000_000)
+    show({"1,000,000 nodes": compare({"onnxlint": onnxlint(model), "checker": checker(model)}, runs=1)})
+
+
+def growth(folder: Path) -> None:
+    small = onnxlint(EXAMPLES.parent / "models" / "healthy" / "cached_decoder.onnx")
+    rows, ratios = {}, []
+    for command, kind, size in GROWING:
+        commands = {"checking a small model": small}
+        for column, count in (("this size", size), ("ten times", 10 * size)):
+            model = build(kind, folder / f"{kind}{count}.onnx", count)
+            more: Command = {
+                "fix": ["--unsafe", "-o", "out.onnx"],
+                "reduce": ["-o", "out.onnx"],
+                "diff": [model],
+            }.get(command, [])
+            commands[column] = onnxlint(command, model, *more)
+        name = f"`{command}`, {size:,} {kind.replace('_', ' ')}"
+        rows[name] = compare(commands, runs=3)
+        base, once, tenfold = (cost.seconds for cost in rows[name].values())
+        ratios.append(
+            f"{name}: {once / base:.1f}x a small model; ten times the size takes {tenfold / once:.1f}x"
+        )
+    show(rows)
+    print(*ratios, sep="\n")
+
+
 def weights(folder: Path) -> None:
     model = build("external", folder / "large.onnx", 10)
     read: Command = [sys.executable, "-c", READ, model.with_suffix(".data")]
@@ -93,12 +132,12 @@ def registry(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, nodes, weights, registry)}
+    parts = {part.__name__: part for part in (peers, nodes, growth, weights, registry)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts) + "; million only if named")
     # pip compiles an installed package, as it did the peers, but not an editable one.
     for package in ("onnxlint", "rules"):
         compileall.compile_dir(EXAMPLES.parent / package, quiet=1)
     for chosen in parser.parse_args().parts or parts:
         with tempfile.TemporaryDirectory() as scratch:
-            parts[chosen](Path(scratch))
+            (parts | {"million": million})[chosen](Path(scratch))

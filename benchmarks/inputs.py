@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from benchmarks import growing
 from onnxlint.testing import build_model
 
 PUBLISHED = {
@@ -84,4 +85,8 @@ def folder(path: Path, count: int) -> None:
 
 if __name__ == "__main__":
     builders = {build.__name__: build for build in (published, chain, transformer, external, folder)}
-    builders[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))
+    kind, target, size = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+    if kind in builders:
+        builders[kind](target, size)
+    else:
+        onnx.save(getattr(growing, kind)(size), target)
