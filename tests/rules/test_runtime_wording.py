@@ -111,6 +111,7 @@ info[observed-cpu-fallback]: WebGPU left 1 node to the CPU: Sqrt on float32
   help: if their tensors are large, cast them to float32 or int32, or move these steps out of the model
 error[tensorrt-build-failure]: TensorRT does not parse the model: why
   note: observed with TensorRT 10
+  note: it refuses `x` [2, 4]
   note: TensorRT says: all
 warning[unexpected-output-shape]: `y` is declared [1, 4], but comes out as [2, 4]
   note: observed on the CPU with `x` [2, 4]
