@@ -31,11 +31,11 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> int | str | None:
-    from onnxlint.cli.app import app, with_default_command
+    from onnxlint.cli.app import run
     from onnxlint.cli.common import tell
 
     try:
-        app(with_default_command(arguments), prog_name="onnxlint")
+        run(arguments)
     except SystemExit as done:
         return done.code
     except OnnxlintError as error:

@@ -1,5 +1,6 @@
 """The list of commands."""
 
+import os
 from collections.abc import Callable
 from typing import Annotated
 
@@ -49,7 +50,23 @@ def _root(
     pass
 
 
-def with_default_command(arguments: list[str]) -> list[str]:
+def run(arguments: list[str]) -> None:
+    """Ends by raising `SystemExit`."""
+    arguments = _with_default_command(arguments)
+    if arguments[:1] == ["check"] and (paths := arguments[1:]) and all(map(_is_plain_path, paths)):
+        # There is nothing to parse, and typer would take a sixth of the run to load its validators.
+        try:
+            check.check(paths)
+        except typer.Exit as done:
+            raise SystemExit(done.exit_code) from None
+    app(arguments, prog_name="onnxlint")
+
+
+def _is_plain_path(argument: str) -> bool:
+    return not argument.startswith("-") and os.path.exists(argument)
+
+
+def _with_default_command(arguments: list[str]) -> list[str]:
     if not arguments or arguments[0] in (*_COMMANDS, "-h", "--help", "-V", "--version"):
         return arguments
     return ["check", *arguments]
