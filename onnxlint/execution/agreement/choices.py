@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from onnxlint.graph.tensors import Array
 from onnxlint.inference import Inference
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.origins import is_batch
+from onnxlint.inference.traits import Trait
 
 _NUMBERS = "biuf"
 
@@ -26,15 +27,20 @@ class Choices:
         self._graph = graph = inference.model.graph
         self._flow = flow = DataFlow(inference)
         self._steps: list[tuple[Step, Facts]] = []
-        chosen, ranked = set[str](), set[str]()
+        chosen, inner, ranked, unsorted = (set[str]() for _ in range(4))
         for step, choice in choices_in(flow):
-            # A function call, a branch or a loop that makes one counts as that choice.
-            is_inner = step.scope is not inference.main
-            outputs = step.scope.path[0].outputs if is_inner else step.node.outputs
-            chosen.update(outputs if is_inner else [choice.name])
+            is_inner, outputs = step.scope is not inference.main, self._results(step)
+            chosen.update(outputs if is_inner or _is_unsorted(step) else [choice.name])
+            inner.update(outputs if is_inner else ())
             ranked.update(outputs if step.is_a(*RANKS) else ())
+            unsorted.update(outputs if _is_unsorted(step) else ())
             self._steps += [] if is_inner else [(step, choice)]
-        self._inner = chosen - {choice.name for _, choice in self._steps}
+        self._inner = inner
+        self._unsorted = _downstream(graph, unsorted)
+        # A random draw falls otherwise each time, and what it starts from must agree all the same.
+        chosen.update(
+            name for step in flow.running(Trait.RANDOM) if _draws(step) for name in self._results(step)
+        )
         ranked.update(step.output().name for step in flow.running("NonZero", "Compress"))
         self.behind = _downstream(graph, chosen)
         self.listed = _downstream(graph, ranked)
@@ -64,7 +70,11 @@ class Choices:
 
     def made_before(self, name: str) -> list[str]:
         upstream = self._graph.upstream([name])
-        return [choice.name for _, choice in self._steps if choice.name in upstream]
+        return [
+            choice.name
+            for step, choice in self._steps
+            if choice.name in upstream or (_is_unsorted(step) and step.output().name in upstream)
+        ]
 
     def first_rankings(self, name: str) -> list[tuple[Step, Facts]]:
         """The ArgMax, ArgMin and TopK before an output whose own scores rest on no choice."""
@@ -106,9 +116,21 @@ class Choices:
             axis for axis, length in enumerate(lengths) if length > 1 and not (dims and is_batch(dims[axis]))
         ]
         # Samples may not change places, and the last axis of a table holds the fields of a row.
-        return unpaired_share(
-            name, left, {other: right[other] for other in shared}, tolerance, axes[:-1] or axes
-        )
+        axes = axes if name in self._unsorted else axes[:-1] or axes
+        return unpaired_share(name, left, {other: right[other] for other in shared}, tolerance, axes)
+
+    def _results(self, step: Step) -> Sequence[str]:
+        """In the main graph, where a function call, a branch or a loop stands for the nodes inside it."""
+        return (step.node if step.scope is self._inference.main else step.scope.path[0]).outputs
+
+
+def _is_unsorted(step: Step) -> bool:
+    return step.attributes.get("sorted") == 0
+
+
+def _draws(step: Step) -> bool:
+    """A Dropout does so only in training."""
+    return not step.is_a("Dropout") or any(step.node.inputs[2:])
 
 
 def _arrays(values: Values, names: set[str]) -> Mapping[str, Array]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,15 @@ class Closeness:
 
     def comparable(self, value: Any) -> Any:
         return floored(value) if self.is_narrow else value
+
+    def are_close_amounts(self, actual: Any, reference: Any) -> bool:
+        """For integers that were rounded from floats, such as pixels or samples of sound."""
+        sides = [
+            side for side in (actual, reference) if isinstance(side, np.ndarray) and side.dtype.kind in "iu"
+        ]
+        if len(sides) < 2 or self.tolerance.is_given:
+            return False
+        return replace(self, is_narrow=False).difference(*(side.astype(np.float64) for side in sides)) is None
 
     def difference(self, actual: Any, reference: Any, coarse: Any = None) -> Difference | None:
         """`coarse` is the CPU's value if it rounds as the provider does. It shows whether some elements are touchy."""

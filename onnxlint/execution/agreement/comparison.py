@@ -13,10 +13,17 @@ from onnxlint.execution.agreement.choices import Choices
 from onnxlint.execution.agreement.closeness import Closeness
 from onnxlint.execution.agreement.cpu_side import CpuSide
 from onnxlint.execution.agreement.scores import Scores
-from onnxlint.execution.comparison.differences import EXACT, Difference, Tolerance, difference
+from onnxlint.execution.comparison.differences import (
+    EXACT,
+    Difference,
+    Tolerance,
+    difference,
+    differing_share,
+    is_quantized,
+)
 from onnxlint.execution.comparison.noise import MARGIN, RANDOM, Noise
 from onnxlint.execution.comparison.signal import Signal, lowest_signal
-from onnxlint.execution.comparison.ties import RANKS, Ties, close_call
+from onnxlint.execution.comparison.ties import RANKS, SHARE_THAT_MAY_FLIP, Ties, close_call
 from onnxlint.execution.comparison.tracing import first_divergence
 from onnxlint.execution.failures import witness_of
 from onnxlint.execution.observations import Mismatch
@@ -105,19 +112,48 @@ class Comparison:
         return found.text
 
     def _judged(self, name: str, outputs: Values) -> Fault | str | None:
-        actual, wanted = outputs.get(name), self.reference.outputs[name]
-        found = self._closeness.difference(actual, wanted)
+        found = self._closeness.difference(outputs.get(name), self.reference.outputs[name])
         if found is None:
             return None
         if self._noise.is_random(name):
-            return RANDOM
+            source = self._scores.wrong_before(name) if name in self._choices.behind else None
+            return Fault(found, True, source) if source else RANDOM
+        verdict = self._weighed(name, outputs, found)
+        is_in_doubt = isinstance(verdict, str) or (verdict is not None and not verdict.is_certain)
+        return Fault(found, True, name) if is_in_doubt and self._overflows(name, outputs, found) else verdict
+
+    def _overflows(self, name: str, outputs: Values, found: Difference) -> bool:
+        """Whether overflow alone spoils an output on the CPU too, whichever way the close calls fall."""
+        if not found.is_gross or self._coarse is None or self._overflowing is None:
+            return False
+        spoilt, sound = self._overflowing[name], self._coarse[name]
+        effect = self._closeness.difference(spoilt, sound)
+        if effect is None or not effect.is_gross:
+            return False
+        # A fused kernel may escape the overflow, so the provider must side with it.
+        shares = (
+            differing_share(outputs.get(name), side, self._closeness.of_rows) for side in (spoilt, sound)
+        )
+        return next(shares) < next(shares) / 2
+
+    def _weighed(self, name: str, outputs: Values, found: Difference) -> Fault | str | None:
+        actual, wanted = outputs.get(name), self.reference.outputs[name]
         if not self._choices.ranking_of(name) and not self._unpaired(name, outputs):
+            return None
+        if name not in self._choices.listed and self._is_only_rounded_otherwise(name, actual):
             return None
         if name in self._choices.behind:
             return self._behind_a_choice(name, outputs, found)
         # A forest's splits are close calls too.
         step = self._ties.behind(name, actual, wanted)
         return close_call(step) if step else self._beyond_rounding(name, actual, found)
+
+    def _is_only_rounded_otherwise(self, name: str, actual: Any) -> bool:
+        if not self._closeness.are_close_amounts(actual, self.reference.outputs[name]):
+            return False
+        if name in self._choices.behind:
+            return not self._scores.wrong_before(name)
+        return is_quantized(self._session.analysis.inference)
 
     def _beyond_rounding(self, name: str, actual: Any, found: Difference) -> Fault | str | None:
         wanted = self.reference.outputs[name]
@@ -147,6 +183,9 @@ class Comparison:
         allowed = _UNPAIRED_MARGIN * self._unpaired(name, self._coarse or self.reference.outputs)
         if self._unpaired(name, outputs) <= min(max(allowed, _FEW_UNPAIRED), _MOST_UNPAIRED):
             return None
+        tipped = min(_UNPAIRED_MARGIN * self._scores.tipped_share(name), _FEW_UNPAIRED)
+        if found.is_discrete and differing_share(actual, wanted, EXACT) <= max(tipped, SHARE_THAT_MAY_FLIP):
+            return None
         step = self._ties.behind(name, actual, wanted)
         # A long ranking always holds a tie, which does not explain losing most of its rows.
         is_ranked = (
@@ -174,6 +213,10 @@ class Comparison:
     @cached_property
     def _coarse(self) -> Values | None:
         return self._cpu.coarse(self._run)
+
+    @cached_property
+    def _overflowing(self) -> Values | None:
+        return self._cpu.overflowing(self._run)
 
     @cached_property
     def _scores(self) -> Scores:

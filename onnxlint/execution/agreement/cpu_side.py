@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from onnxlint.execution.narrow.emulation import has_narrow_floats
+from onnxlint.execution.comparison.differences import is_quantized
+from onnxlint.execution.narrow.emulation import as_stored, has_narrow_floats
 from onnxlint.execution.narrow.reference_copies import as_coarse, as_exact, float32_products
 from onnxlint.execution.process import CannotRun, FailureKind, RuntimeFailure
 from onnxlint.execution.providers import provider_named
@@ -37,22 +38,19 @@ class CpuSide:
 
     def coarse(self, run: Run, names: Sequence[str] = ()) -> Values | None:
         """The outputs and these tensors, if the CPU rounds as the provider does. None if there is nothing to round."""
-        if self._coarse is None:
-            return None
-        try:
-            if names:
-                return self._coarse.fetch(names, replace(run, provider="cpu"))
-            return self._coarse.run(run.trial, "cpu", run.inputs).outputs
-        except RuntimeFailure:
-            # It then excuses nothing, so the difference is reported.
-            return None
+        return _values(self._coarse, run, names)
+
+    def overflowing(self, run: Run) -> Values | None:
+        """The outputs if narrow tensors also have only their own type's range."""
+        return _values(self._copy(as_stored) if self.is_narrow else None, run, ())
 
     def _forms(self) -> Iterator[Session]:
         """As it stands, the CPU rounds some narrow tensors and not others, and lacks most kernels for bfloat16."""
         if self._exact is not None:
             yield self._exact
-        yield self._session
-        yield self._unoptimized
+        # Fused integer kernels saturate on many CPUs, and would then be the side that is wrong.
+        is_fusion_lossy = is_quantized(self._session.analysis.inference)
+        yield from (self._session, self._unoptimized)[:: -1 if is_fusion_lossy else 1]
 
     @cached_property
     def _exact(self) -> Session | None:
@@ -76,3 +74,15 @@ class CpuSide:
         except CannotRun:
             # Its opset is too old to be widened, and the other forms serve.
             return None
+
+
+def _values(session: Session | None, run: Run, names: Sequence[str]) -> Values | None:
+    if session is None:
+        return None
+    try:
+        if names:
+            return session.fetch(names, replace(run, provider="cpu"))
+        return session.run(run.trial, "cpu", run.inputs).outputs
+    except RuntimeFailure:
+        # It then explains nothing, so the difference stands as it is.
+        return None

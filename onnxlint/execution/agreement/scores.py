@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxlint.execution.agreement.choices import Choices
 from onnxlint.execution.agreement.closeness import Closeness
-from onnxlint.execution.comparison.differences import scale_of
+from onnxlint.execution.comparison.differences import EXACT, differing_share, scale_of
 from onnxlint.execution.comparison.ties import picks_equal_scores
 from onnxlint.execution.runner import Values
 
@@ -45,6 +45,11 @@ class Scores:
             )
             and self.closeness.difference(self.actual.get(output), self.reference.get(output)) is not None
         )
+
+    def tipped_share(self, output: str) -> float:
+        """The most that any choice before an output has fallen otherwise."""
+        names = self.choices.made_before(output)
+        return max((differing_share(self.actual[n], self.reference[n], EXACT) for n in names), default=0.0)
 
     def rank_alike(self, name: str, actual: Any, reference: Any) -> bool:
         """Whether two tensors of indices pick scores that are equal, as far as the two sides agree on the scores."""

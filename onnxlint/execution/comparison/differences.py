@@ -106,6 +106,13 @@ def disagreeing(actual: Array, reference: Array, tolerance: Tolerance) -> Array:
         return np.asarray(~np.isclose(actual, reference, *_bounds(reference, tolerance), equal_nan=True))
 
 
+def differing_share(actual: Any, reference: Any, tolerance: Tolerance) -> float:
+    are_tensors = isinstance(actual, np.ndarray) and isinstance(reference, np.ndarray)
+    if not are_tensors or actual.shape != reference.shape:
+        return 1.0
+    return float(disagreeing(actual, reference, tolerance).mean()) if actual.size else 0.0
+
+
 def allowed_error(reference: Array, tolerance: Tolerance) -> Array:
     """For each element of a tensor of floats."""
     reference = np.nan_to_num(_wide(reference), posinf=0, neginf=0)

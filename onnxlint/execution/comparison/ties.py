@@ -20,10 +20,10 @@ from onnxlint.inference.traits import Trait
 
 RANKS = ("ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK")
 _CLASSIFIERS = tuple(f"ai.onnx.ml.{name}Classifier" for name in ("Linear", "SVM", "TreeEnsemble"))
-_ROUNDS = ("Ceil", "Floor", "Round")
+_STEPWISE = ("Ceil", "Floor", "Mod", "NonZero", "Round", "Sign", "ThresholdedRelu")
 # Among many elements one is always near a threshold, so that excuses only a few differences.
 _MANY = 64
-_SHARE_THAT_MAY_FLIP = 0.01
+SHARE_THAT_MAY_FLIP = 0.01
 
 
 class Ties:
@@ -57,7 +57,7 @@ class Ties:
             else:
                 is_few = (
                     are_alike
-                    and disagreeing(actual, reference, self._tolerance).mean() <= _SHARE_THAT_MAY_FLIP
+                    and disagreeing(actual, reference, self._tolerance).mean() <= SHARE_THAT_MAY_FLIP
                 )
                 is_tied = (is_few or not are_alike or scores[0].size <= _MANY) and _is_near_a_threshold(
                     step, scores, margin
@@ -113,11 +113,13 @@ def close_call(step: Step) -> str:
 
 def choices_in(flow: DataFlow) -> Iterator[tuple[Step, Facts]]:
     """The nodes that make something discrete of floats that depend on data, each with that result."""
-    for step in flow.running(*RANKS, *_CLASSIFIERS, *_ROUNDS, "Cast", Trait.COMPARES):
-        scores = _scores(step)
-        is_exact = step.is_a("Cast") and step.output().dtype not in dtypes.INTEGERS
+    for step in flow.running(*RANKS, *_CLASSIFIERS, *_STEPWISE, "Cast", "MaxPool", Trait.COMPARES):
+        scores, index = _scores(step), int(step.is_a("MaxPool", "TopK"))
+        is_exact = (step.is_a("Cast") and step.output().dtype not in {*dtypes.INTEGERS, "bool"}) or not any(
+            step.node.outputs[index:]
+        )
         if not is_exact and scores[0].dtype in dtypes.FLOATS and any(map(flow.depends_on_data, scores)):
-            yield step, step.output(1 if step.is_a("TopK") else 0)
+            yield step, step.output(index)
 
 
 def are_indices_of(flow: DataFlow, output: Facts | None, step: Step, choice: Facts) -> bool:
@@ -134,7 +136,7 @@ def _scores(step: Step) -> list[Facts]:
         return [step.output(1)]
     return (
         step.value_inputs
-        if step.is_a(Trait.COMPARES)
+        if step.is_a("Mod", Trait.COMPARES)
         else [step.input(1 if step.is_a("NonMaxSuppression") else 0)]
     )
 
@@ -171,9 +173,24 @@ def _has_tie(step: Step, scores: Array, chosen: Array, margin: float) -> bool:
 
 
 def _is_near_a_threshold(step: Step, operands: list[Array], margin: float) -> bool:
-    first = operands[0]
-    with np.errstate(invalid="ignore"):
-        shifted = first + 0.5 if step.is_a("Round") else first
-        distance = np.abs(first - operands[-1] if step.is_a(Trait.COMPARES) else shifted - np.rint(shifted))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        distance = np.abs(_beyond_threshold(step, operands[0], operands[-1]))
         # Values that are exactly on it, as the zeros after a Relu are, lie there on both sides.
         return bool(((distance > 0) & (distance <= margin)).any())
+
+
+def _beyond_threshold(step: Step, first: Array, last: Array) -> Array:
+    """How far each element lies from the nearest value at which the result jumps."""
+    if step.is_a(Trait.COMPARES):
+        return np.asarray(first - last)
+    if step.is_a("Mod"):
+        return np.asarray(first - last * np.rint(first / last))
+    if step.is_a("MaxPool"):
+        # Which elements share a window is left aside.
+        return np.diff(np.sort(first.reshape(*first.shape[:2], -1)))
+    if step.is_a("ThresholdedRelu"):
+        return first - float(step.attributes.get("alpha", 1.0))
+    if step.is_a("NonZero", "Sign") or step.output().dtype == "bool":
+        return first
+    shifted = first + 0.5 if step.is_a("Round") else first
+    return np.asarray(shifted - np.rint(shifted))

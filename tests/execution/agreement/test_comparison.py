@@ -196,3 +196,85 @@ def test_an_element_that_rounding_moves_far_may_move_farther_on_the_provider(com
 
     assert agrees(compare(text, {"x": x, "gain": gain}, edit=moved))
     assert not agrees(compare(text, {"x": x, "gain": gain * 0}, edit=moved))
+
+
+@pytest.mark.parametrize(
+    ("node", "kind", "flipped"),
+    [
+        ("Sign(s)", "float", -1),
+        ("Cast<to = 9>(s)", "bool", False),
+        ("Mod<fmod = 1>(s, one)", "float", 0.99999),
+        ("ThresholdedRelu<alpha = 0.0>(s)", "float", 9),
+    ],
+)
+def test_other_operators_that_jump_make_close_calls(compare, node, kind, flipped):
+    def flip(outputs):
+        outputs["y"][0] = flipped
+        return outputs
+
+    text = f"g (float[3] x) => ({kind}[3] y) <float one = {{1}}> {{ s = Abs(x) y = {node} }}"
+    assert not compare(text, {"x": [1e-7, 0.5, 0.5]}, edit=flip).faults
+    assert compare(text, {"x": [0.1, 0.5, 0.5]}, edit=flip).faults
+
+
+def test_an_element_may_become_zero_by_a_hair(compare):
+    text = "g (float[3] x) => (int64[1, n] y) { s = Abs(x) y = NonZero(s) }"
+    for first, is_fault in ((1e-7, False), (1, True)):
+        comparison = compare(text, {"x": [first, 1, 1]}, edit=lambda outputs: {"y": outputs["y"][:, 1:]})
+        assert bool(comparison.faults) == is_fault
+
+
+def test_a_pool_may_pick_either_of_two_equal_elements(compare):
+    text = """
+        g (float[1, 1, 2] x) => (int64[1, 1, 1] y) { s = Abs(x) top, y = MaxPool<kernel_shape = [2]>(s) }
+    """
+    for first, is_fault in ((0.999999, False), (0.5, True)):
+        comparison = compare(text, {"x": [[[first, 1]]]}, edit=lambda outputs: {"y": outputs["y"] * 0})
+        assert bool(comparison.faults) == is_fault
+
+
+def test_an_unsorted_ranking_may_come_in_any_order_along_its_last_axis(compare):
+    text = """
+        g (float[3, 64] x) => (float[3, 32] y) <int64[1] k = {32}> { s = Neg(x) y, i = TopK<sorted = 0>(s, k) }
+    """
+    inputs = {"x": RANDOM.standard_normal((3, 64))}
+    assert agrees(compare(text, inputs, edit=lambda outputs: {"y": outputs["y"][:, ::-1]}))
+    assert compare(text, inputs, edit=lambda outputs: {"y": -outputs["y"]}).faults
+
+
+def test_pixels_may_be_off_by_one(compare):
+    text = "g (float16[64] x) => (uint8[64] y) { s = Abs(x) r = Round(s) y = Cast<to = 2>(r) }"
+    inputs = {"x": RANDOM.uniform(10, 200, 64)}
+    assert agrees(compare(text, inputs, edit=lambda outputs: {"y": outputs["y"] + 1}))
+    assert not agrees(compare(text, inputs, edit=lambda outputs: {"y": outputs["y"] // 2}))
+
+
+def test_what_a_random_draw_is_added_to_must_agree(compare):
+    text = """
+        g (float[8] x) => (float[8] y) { [mean] m = Neg(x) noise = RandomNormalLike(x) y = Add(m, noise) }
+    """
+    inputs = {"x": np.arange(8)}
+    assert "random" in compare(text, inputs, edit=lambda outputs: {"y": outputs["y"] + 1}).verdicts["y"]
+    comparison = compare(text, inputs, instead=("Neg", "Abs"))
+    assert certainties(comparison) == {"y": True} and comparison.traced().node.name == "mean"
+
+
+def test_a_close_call_does_not_excuse_an_overflow_after_it(compare):
+    text = """
+        g (float16[8] x) => (float16[8] y) <float16 far = {23744}> {
+            s = Abs(x) whole = Floor(s) large = Mul(whole, far) square = Mul(large, large)
+            root = Sqrt(square) y = Div(large, root)
+        }
+    """
+    inputs = {"x": [1.999, *np.arange(7) + 1.5]}
+    # The first element falls otherwise, and 304 squared is beyond float16.
+    comparison = compare(text, inputs, instead=("Floor", "Round"), edit=lambda _: {"y": np.zeros(8, "e")})
+    assert certainties(comparison) == {"y": True}
+
+
+def test_a_quantized_model_is_held_against_its_unfused_form(compare):
+    text = """
+        g (float[4] x) => (uint8[4] y) <float scale = {0.1}> { y = QuantizeLinear(x, scale) }
+    """
+    comparison = compare(text, {"x": [5, 6, 7, 8]}, edit=lambda outputs: {"y": outputs["y"] + 1})
+    assert agrees(comparison) and not comparison.steady.program.optimize
