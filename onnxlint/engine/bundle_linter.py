@@ -16,6 +16,7 @@ from onnxlint.engine.catalog import load_catalog
 from onnxlint.engine.linter import adjusted, reporting_crashes
 
 SettingsOf = Callable[[str], Settings]
+_DECODED = "  decoding with the cache gives the logits of decoding without it"
 
 
 def with_bundles(
@@ -38,21 +39,23 @@ def with_bundles(
             if os.path.abspath(file) not in excluded:
                 by_path.setdefault(os.path.abspath(file), Report(path=file, is_model=False))
         own = [path for path in bundle.files + bundle.models if os.path.abspath(path) in by_path]
-        for file, item in _outcomes(bundle, own[0], settings_of) if own else ():
+        context = BundleContext(bundle, settings_of)
+        for file, item in _outcomes(context, own[0], settings_of) if own else ():
             if os.path.abspath(file) in by_path:
                 added.setdefault(os.path.abspath(file), []).append(item)
             elif os.path.abspath(file) not in excluded:
                 # A file that is missing, or that another bundle owns, has no report; its finding must not be lost.
                 added.setdefault(os.path.abspath(own[0]), []).append(_moved(item, file, own[0]))
+        for path in by_path.keys() & map(os.path.abspath, context.decoded):
+            by_path[path] = _with_decoding(by_path[path])
     return [_with(report, added[path]) if path in added else report for path, report in by_path.items()]
 
 
 def _outcomes(
-    bundle: Bundle, anchor: str, settings_of: SettingsOf
+    context: BundleContext[Bundle], anchor: str, settings_of: SettingsOf
 ) -> Iterator[tuple[str, Finding | Skipped]]:
-    settings = settings_of(anchor)
+    bundle, settings = context.bundle, settings_of(anchor)
     catalog = load_catalog(settings.plugins)
-    context = BundleContext(bundle, settings_of)
     selected = cache(lambda file: {rule.name for rule in catalog.selected(settings_of(file))})
     for rule in catalog.selected(settings):
         if isinstance(rule, BundleRule) and isinstance(bundle, rule.kind):
@@ -75,6 +78,13 @@ def _moved(item: Finding | Skipped, file: str, anchor: str) -> Finding | Skipped
     if isinstance(item, Skipped):
         return item
     return replace(item, file=anchor, line=None).noting(f"this is about {location(item, file)}")
+
+
+def _with_decoding(report: Report) -> Report:
+    if not report.runs or _DECODED in report.runs[-1]["summary"]:
+        return report
+    *others, last = report.runs
+    return replace(report, runs=(*others, {**last, "summary": [*last["summary"], _DECODED]}))
 
 
 def _with(report: Report, items: Sequence[Finding | Skipped]) -> Report:

@@ -15,7 +15,7 @@ from onnxlint.engine.context import Context
 from onnxlint.engine.linter import lint_model
 from onnxlint.engine.rule import Rule
 from onnxlint.errors import NewerFormatError, UnreadableModelError
-from onnxlint.execution.decoding.results import Decoding
+from onnxlint.execution.decoding.results import Decoding, DecodingKind
 from onnxlint.graph.loader import load
 from onnxlint.inference.scenario import Scenario
 
@@ -28,6 +28,8 @@ class BundleContext(Generic[B]):
         self.bundle = bundle
         self.skipped: list[tuple[str, Skipped]] = []
         """With the file that each is about."""
+        self.decoded: list[str] = []
+        """The decoders whose cache was seen to change nothing."""
         self._settings_of = settings_of
         self._models: dict[str, Context | None] = {}
         self._shared: dict[Callable[[BundleContext[B]], Any], Any] = {}
@@ -83,7 +85,10 @@ class BundleContext(Generic[B]):
         one, other, *rest = (
             model._analysis if path and (model := self.model(path)) else None for path in paths
         )
-        return decode(one, other, rest[0], rest[1], options) if one and other else None
+        decoding = decode(one, other, rest[0], rest[1], options) if one and other else None
+        if decoding is not None and decoding.kind == DecodingKind.AGREES:
+            self.decoded.append(later)
+        return decoding
 
     def skip(self, check: str, file: str, reason: str, *, blocking: bool = False) -> None:
         """Say that something could not be checked."""

@@ -41,9 +41,9 @@ class Folder(Bundle):
                 if found := [*own, *models.get(os.path.join(folder, "onnx"), [])]:
                     yield cls(found, files[folder])
             elif os.path.basename(folder) != "onnx" or os.path.dirname(folder) not in files:
-                parts = list(map(part_at, own))
-                if any(part.is_decoder and "_model" in part.stem for part in parts):
-                    yield cls(own, [])
+                above = _files_above(folder)
+                if above or any(part.is_decoder and "_model" in part.stem for part in map(part_at, own)):
+                    yield cls(own, above)
 
     @property
     def unread(self) -> Sequence[Unread]:
@@ -80,3 +80,11 @@ class Folder(Bundle):
         """The part of that kind at the same precision; failing that, the unconverted one beside it."""
         others = {other.precision: other for other in reversed(self.parts) if other.kind == kind}
         return others.get(part.precision) or others.get(part.precision[:1])
+
+
+def _files_above(folder: str) -> list[str]:
+    """Where `onnx/` itself was given, its repository's files are not among the paths."""
+    if os.path.basename(os.path.abspath(folder)) != "onnx":
+        return []
+    paths = (os.path.normpath(os.path.join(folder, os.pardir, name)) for name in sorted(NAMES))
+    return list(filter(os.path.isfile, paths))

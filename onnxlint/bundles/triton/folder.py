@@ -84,7 +84,7 @@ class ModelFolder(Bundle):
                 if re.fullmatch(_VERSION, version.name) and not os.path.lexists(version.parent / CONFIG):
                     variants.setdefault(version.parent, [])
         found = [cls(str(path), name) for path, names in variants.items() for name in names or [None]]
-        found = [item for item in found if item.files or item.models]
+        found = [item for item in found if (item.files or item.models) and not item._is_foreign]
         # Other backends are named as passed over only beside something that is checked.
         checked = {item._repository for item in found if item.backend != Backend.OTHER}
         return (item for item in found if item._repository in checked)
@@ -170,6 +170,12 @@ class ModelFolder(Bundle):
 
     def relative(self, path: str) -> str:
         return Path(os.path.relpath(path, self.path)).as_posix()
+
+    @property
+    def _is_foreign(self) -> bool:
+        """Other programs keep text protobuf in a folder `configs/` too, such as maps of labels."""
+        is_alone = not os.path.lexists(Path(self.path, CONFIG))
+        return bool(self._variant and self.problems) and is_alone and not self.config.entries
 
     @cached_property
     def _repository(self) -> Path:

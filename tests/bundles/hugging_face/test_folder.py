@@ -78,3 +78,16 @@ def test_json_has_the_file_and_the_line(tmp_path):
     (result,) = json.loads(text)["runs"][0]["results"]
     place = result["locations"][0]["physicalLocation"]
     assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("vocab.txt", 5)
+
+
+@pytest.mark.parametrize(("inside", "given"), [(".", "onnx"), ("onnx", ".")])
+def test_the_onnx_folder_may_be_given_by_itself(tmp_path, inside, given):
+    write(tmp_path, {"tokenizer.json": words(5), "onnx/model.onnx": reader()})
+    assert "error[token-beyond-embedding]" in onnxlint(given, cwd=tmp_path / inside).stdout
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_summary_tells_of_decoding_that_agrees(tmp_path, restarts):
+    files = {"config.json": {}, "model.onnx": decoders.decoder(cached=True, restarts=restarts)}
+    summary = Outcome(tmp_path, files, run="cpu").reports[0].runs[-1]["summary"]
+    assert ("decoding with the cache" in summary[-1]) != restarts

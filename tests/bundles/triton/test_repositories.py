@@ -202,3 +202,7 @@ def test_no_rule_crashes_on_a_damaged_configuration(tmp_path):
 def test_the_backend_is_onnxruntime_whatever_the_target(lint):
     assert severities(lint(one(BATCHED, GOOD), target="tensorrt")) == []
     assert severities(lint(one(BATCHED, _BAKED), target="tensorrt")) == ["error"]
+
+
+def test_another_program_s_configs_folder_is_left_alone(lint):
+    assert severities(lint({"m/configs/labels.pbtxt": "item { id: 1 }", "m/1/model.onnx": GOOD})) == []
