@@ -18,7 +18,7 @@ _LOOP = """
     }"""
 _WHILE = """
     g (float x, bool start) => (float last, float[n] y) <float one = {1}, float ten = {10}> {
-        last, y = Loop( , start, x) <body = body (int64 i, bool go, float s) => (bool more, float next, float item) {
+        last, y = Loop("", start, x) <body = body (int64 i, bool go, float s) => (bool more, float next, float item) {
             next = Add(s, one)
             more = Less(next, ten)
             item = Neg(next)
