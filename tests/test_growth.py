@@ -11,11 +11,11 @@ from benchmarks.growing import repeated
 from onnxlint.config.settings import Exemption, Settings
 from onnxlint.contract import proofs
 from onnxlint.contract.sizes import Sizes
+from onnxlint.engine.examples import build_model
 from onnxlint.inference.dims import Expr
 from onnxlint.inference.engine import Engine
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.targets.onnxruntime.loader import OnnxruntimeLoader
-from onnxlint.testing import build_model
 from onnxlint.workflows import fix
 from onnxlint.workflows.diff import diff_models
 from onnxlint.workflows.reduce import reduce_model

@@ -36,7 +36,7 @@ def explain(
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
-    """Explain a rule: why it matters, an example with its finding, and how to mend the fault."""
+    """Explain a rule. It shows why it matters, an example with its finding, and how to mend the fault."""
     catalog = _catalog(plugin, config, isolated)
     from onnxlint.formats import rule_pages
 

@@ -46,7 +46,7 @@ Names = list[str] | None
 def check(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="Models, or folders: also Triton and Hugging Face ones."),
+        typer.Argument(metavar="PATH", help="Models, or folders: also Triton and Hugging Face ones."),
     ],
     shape: common.ShapeFlag = None,
     dim: common.DimFlag = None,

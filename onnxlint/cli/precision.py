@@ -42,7 +42,7 @@ def precision(
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
-    """Run a float32 model, and say what would break in float16 and which nodes to keep in float32."""
+    """Say what would break in float16. It runs a float32 model, and lists the nodes to keep in float32."""
     flags = size_flags(shape, dim, value, assume)
     request = Request(
         config,
@@ -72,6 +72,8 @@ def precision(
     result = assess_precision(model, analyse(model, settings), settings.run, _progress())
     for target in targets:
         target.write(precision_formats.RENDERERS[target.format](result))
+    if all(target.file is not None for target in targets):
+        tell(f"onnxlint: {precision_formats.advice(result)}")
     raise typer.Exit(0)
 
 

@@ -23,7 +23,7 @@ def reduce(
     config: common.ConfigFlag = None,
     isolated: common.IsolatedFlag = False,
 ) -> None:
-    """Cut out a small model that still shows a finding: by default, the gravest."""
+    """Cut out a small model that still shows a finding. By default, that is the gravest."""
     flags = size_flags(shape, dim, value, assume)
     settings = Request(config, isolated, plugins=plugin, target=target and target.value, **flags).settings(
         model

@@ -31,16 +31,20 @@ def as_text(result: Precision) -> str:
     lines += [f"... and {len(rows) - _MOST_ROWS:,} more"] if len(rows) > _MOST_ROWS else []
     lines += [""] if rows else []
     lines += _summary(result)
+    lines.append(advice(result))
     if result.names:
-        shown = f": {', '.join(result.names)}" if len(result.names) <= _MOST_NAMES else ""
-        lines.append(f"keep {len(result.keep):,} of {counted(result.node_count, 'node')} in float32{shown}")
         lines.append("`--format json` lists them as `keep_in_float32`, for a converter's `node_block_list`")
         lines.append(
             "some converters pass float16 between two kept nodes, so check the result with `--run cpu`"
         )
-    elif not result.keep:
-        lines.append("no node needs to stay in float32")
     return log_text("\n".join(map(printable, [f"float16 for {result.path}", *lines])))
+
+
+def advice(result: Precision) -> str:
+    if not result.keep:
+        return "no node needs to stay in float32"
+    shown = f": {', '.join(result.names)}" if 0 < len(result.names) <= _MOST_NAMES else ""
+    return f"keep {len(result.keep):,} of {counted(result.node_count, 'node')} in float32{shown}"
 
 
 def as_html(result: Precision) -> str:

@@ -1,8 +1,8 @@
 import numpy as np
 
 from onnxlint.dataflow import weights
+from onnxlint.engine.examples import build_model
 from onnxlint.graph import load
-from onnxlint.testing import build_model
 
 
 def test_threads_summarise_a_weight_as_one_does(monkeypatch):

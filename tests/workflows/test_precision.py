@@ -41,7 +41,8 @@ def test_the_nodes_around_an_overflow_are_kept(call, tmp_path):
     assert result["cosine"]["y"]["all_float16"] < 0.9 < 0.9999 < result["cosine"]["y"]["with_kept"]
     assert (tmp_path / "plot.html").read_text().count('<circle class="flagged"') == 2
     assert "keep 3 of 6 nodes in float32: square, mean, root" in (tmp_path / "t.txt").read_text()
-    assert call(model(NORM, "float"), SMALL, "precision", "-o", "plot.html", "-o", "t.txt").returncode == 0
+    done = call(model(NORM, "float"), SMALL, "precision", "-o", "plot.html", "-o", "t.txt")
+    assert (done.returncode, done.stdout, "stay in float32" in done.stderr) == (0, "", True)
     assert "no node needs to stay" in (tmp_path / "t.txt").read_text()
 
 
