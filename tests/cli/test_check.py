@@ -134,7 +134,12 @@ def test_onnx_is_whole_when_it_is_imported_after_its_parts():
 
 def started(*arguments):
     command = [sys.executable, "-m", "onnxlint", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A shell's background job would pass on that it ignores Ctrl-C.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_a_closed_pipe_is_quiet_and_keeps_the_status():

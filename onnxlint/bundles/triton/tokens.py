@@ -1,6 +1,7 @@
 """The words of protobuf's text format, as the C++ parser in Triton reads them. Python's is more lenient."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -11,7 +12,7 @@ _TOKEN = rb"""(?x)
   | (?P<name> [A-Za-z_]\w*+ )
   | (?P<number> \.?\d (?: [eE][+-] | [\w.] )*+ )
   | (?P<string> "(?: [^"\\\n\0]++ | \\[^\n\0] )*+" | '(?: [^'\\\n\0]++ | \\[^\n\0] )*+' )
-  | (?P<mark> [\x00-\xff] )
+  | (?P<mark> [\xc2-\xf4][\x80-\xbf]{1,3}+ | [\x00-\xff] )
 """
 _ESCAPE = (
     rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))"
@@ -38,8 +39,15 @@ class Token(NamedTuple):
         if self.kind == TokenKind.END:
             return "the end of the file"
         if self.kind == TokenKind.MARK and not b"!" <= self.text <= b"~":
-            return f"the byte 0x{self.text.hex()}"
+            return _stray(self.text)
         return f"`{decoded(self.text[:60])}{'...' * (len(self.text) > 60)}`"
+
+
+def _stray(text: bytes) -> str:
+    """Text from a web page brings curly quotes and no-break spaces, which look like the plain ones."""
+    character = text.decode("utf-8", "ignore")[:1]
+    name = character and unicodedata.name(character, "")
+    return f"the character U+{ord(character):04X} ({name.lower()})" if name else f"the byte 0x{text[0]:02x}"
 
 
 def tokens(data: bytes) -> Iterator[Token]:

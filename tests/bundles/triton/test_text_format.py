@@ -151,3 +151,16 @@ def test_any_bytes_give_a_result():
         data = bytearray(mutated(BATCHED, generator).encode())
         data.insert(generator.randrange(len(data) + 1), generator.randrange(256))
         assert all(1 <= item.spot.line <= data.count(b"\n") + 1 for item in parsed(bytes(data)).problems)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("name:\u00a0'a'".encode(), "U+00A0 (no-break space)"),
+        ("name: \u201ca\u201d".encode(), "U+201C (left double quotation mark)"),
+        (b"name: \xe9", "the byte 0xe9"),
+        (b"name: \0", "the byte 0x00"),
+    ],
+)
+def test_a_stray_character_is_named(text, named):
+    assert named in parsed(text).problems[0].message
