@@ -16,6 +16,7 @@ class Departure(Enum):
     EMPTY_SQUEEZE_REMOVES_ALL = auto()  # an empty list of axes counts as none
     ENDLESS_BACKWARD_SLICE = auto()  # the largest integer means "to the start" when stepping back
     GATHER_ND_SHARES_EVENLY = auto()  # the batch axes need only divide the index tuples
+    GATHER_ND_SKIPS_EMPTY = auto()  # it reads no index where the result has no element
     GROUP_NORM_BROADCASTS = auto()  # one scale or bias serves all channels
     KEEPDIMS_ONLY_ONE = auto()  # every value but 1 is false
     KERNEL_CHECKS_LESS = auto()  # some breaches are refused only where the loader sees them

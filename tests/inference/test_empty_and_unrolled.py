@@ -29,6 +29,13 @@ BODIES = {
     "lengths in a matrix": "l = Concat<axis = 0>(twos, twos)\n m = Unsqueeze(l, zeros)\n"
     "s = SplitToSequence(x, m)\n y = SequenceAt(s, zero)",
     "join no pieces": "t = Slice(x, twos, end)\n s = SplitToSequence(t)\n y = ConcatFromSequence<axis = 0>(s)",
+    "stack uneven pieces": "s = SplitToSequence(x, three)\n y = ConcatFromSequence<axis = 0, new_axis = 1>(s)",
+    "stack them last": "s = SplitToSequence(x, three)\n y = ConcatFromSequence<axis = -1, new_axis = 1>(s)",
+    "join uneven pieces": "s = SplitToSequence(x, three)\n y = ConcatFromSequence<axis = 0>(s)",
+    "join them across": "m = Unsqueeze(x, zeros)\n s = SplitToSequence<axis = -1>(m, three)\n"
+    "y = ConcatFromSequence<axis = 0>(s)",
+    "gather empty rows": "t = Slice(x, twos, end)\n a = Unsqueeze(t, zeros)\n i = Unsqueeze(twos, zeros)\n"
+    "y = GatherND(a, i)",
     "no trips": loop(rest="y = Gather<axis = 1>(all, zero)"),
     "growing scan output": loop(carried="Concat<axis = 0>(s, x)", scanned="Relu(s)"),
     "state that runs out": loop(
@@ -68,6 +75,8 @@ def test_each_size_gets_the_runtimes_verdict(name):
         assert onnxlint.lint(model, shapes={"x": (size,)}, target="cpu", select=["shapes", "kernels"]).ok == (
             result is not None
         ), size
+        if result is None and ("pieces" in name or "them" in name):
+            assert not contract.accepts({"x": (size,)})
         if result is not None and "bounds" not in name:
             shape = onnxlint.infer(model, shapes={"x": (size,)}).to_dict()["tensors"]["y"]["shape"]
             # After no trips, only the runtime's optimiser knows how much it knows.

@@ -68,7 +68,8 @@ def _element_indices(op: Call) -> Shape:
 
 @operator("GatherND", traits=Trait.PICKS)
 def gather_nd(op: Call) -> Shape:
-    return _addressed(op, op.int_attribute("batch_dims", 0))
+    skips_empty = op.departs(Departure.GATHER_ND_SKIPS_EMPTY)
+    return _addressed(op, op.int_attribute("batch_dims", 0), skips_empty=skips_empty)
 
 
 @operator("ScatterND", traits=Trait.PLACES)
@@ -89,7 +90,7 @@ def scatter_nd(op: Call) -> Facts:
     return Facts(data, values=tuple(written))
 
 
-def _addressed(op: Call, batch_dims: int) -> Shape:
+def _addressed(op: Call, batch_dims: int, *, skips_empty: bool = False) -> Shape:
     """The shape of what the index tuples in input 1 address in input 0."""
     if batch_dims < 0:
         op.fail("invalid-attribute", "`batch_dims` of {op} is negative")
@@ -107,10 +108,11 @@ def _addressed(op: Call, batch_dims: int) -> Shape:
         op.require(
             equal(indices[axis], data[axis]), "index-shape-mismatch", template, advisory=True, **operands
         )
-    for position, spans in enumerate(_component_ranges(op.input(1), depth)):
+    result = (*indices[:-1], *data[batch_dims + depth :])
+    for axis, spans in enumerate(_component_ranges(op.input(1), depth), batch_dims):
         for span in spans:
-            _require_span(op, span, indices, data[batch_dims + position], batch_dims + position)
-    return (*indices[:-1], *data[batch_dims + depth :])
+            _require_span(op, span, result if skips_empty else indices, data[axis], axis)
+    return result
 
 
 def _component_ranges(indices: Facts, depth: int) -> list[list[ValueRange]]:
@@ -152,14 +154,15 @@ def require_in_range(op: Call, indices: Facts, size: Dim, axis: int) -> None:
         _require_span(op, span, indices.shape, size, axis)
 
 
-def _require_span(op: Call, span: ValueRange, indices: Shape, size: Dim, axis: int) -> None:
+def _require_span(op: Call, span: ValueRange, picked: Shape, size: Dim, axis: int) -> None:
+    """Nothing is required where `picked` is empty."""
     template = "index {index} of {op} is out of range for axis {axis}, which has size {size}"
     for index, fits in (
         (span.highest, at_most(span.highest, size - 1)),
         (span.lowest, at_least(span.lowest, -size)),
     ):
         if op.holds(fits) is not True:
-            is_empty = any_of(*(equal(dim, 0) for dim in indices))
+            is_empty = any_of(*(equal(dim, 0) for dim in picked))
             op.require(
                 any_of(fits, is_empty), "index-out-of-range", template, index=index, axis=axis, size=size
             )

@@ -11,6 +11,7 @@ from onnxlint.inference.declared import facts_of_type
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import (
     Dim,
+    Expr,
     Shape,
     SymbolKind,
     ceil_div,
@@ -100,10 +101,36 @@ def concat_from_sequence(op: Call) -> Shape:
         return concatenated(op, [piece(item) for item in sequence.items], axis)[0]
     shape = piece(sequence.element)
     axis %= len(shape)
+    if sequence.made_by("SplitToSequence") and (joined := _rejoined(op, sequence, shape, axis, bool(stacks))):
+        return joined
     size = (
         op.data_size() if _varies(op, shape[axis]) else op.resized(shape[axis], shape[axis] * length, length)
     )
     return tuple(size if i == axis else op.data_size() if _varies(op, d) else d for i, d in enumerate(shape))
+
+
+def _rejoined(op: Call, sequence: Facts, piece: Shape, axis: int, stacks: bool) -> Shape | None:
+    """Pieces of one length, of which the last may be shorter, as `torch.stack(x.split(3))` has them."""
+    split, count = sequence.step, sequence.length
+    assert split is not None and count is not None
+    source, lengths = split.input(0).shape, split.input(1)
+    if source is None or lengths.shape != () or not lengths.values or len(source) + stacks != len(piece):
+        return None
+    cut = split.attributes.get("axis", 0) % len(source)
+    size, chunk = source[cut], lengths.values[0]
+    if not isinstance(chunk, int | Expr) or not depends_on_inputs_only(size):
+        return None
+    cut += stacks and axis <= cut
+    if cut == axis:
+        return (*piece[:cut], size, *piece[cut + 1 :])
+    last, shape = op.derived(size - chunk * (count - 1), size), list(piece)
+    # Empty pieces pass whatever their other sizes are.
+    fits = any_of(equal(last, chunk), at_most(size, chunk), *(equal(dim, 0) for dim in source))
+    template = "{op} cannot join pieces of size {left} with the last one, of size {right}, on axis {axis}"
+    op.require(fits, "concat-mismatch", template, left=chunk, right=last, axis=cut)
+    shape[cut] = op.derived(op.bounds.minimum(size, chunk), size)
+    shape[axis] = op.resized(piece[axis], piece[axis] * count, count)
+    return tuple(shape)
 
 
 @operator("SplitToSequence", traits=Trait.PICKS)
