@@ -6,6 +6,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from tests.versions import judged_by_the_target
 
 LOOP = """
     n = Size(x)
@@ -54,6 +55,7 @@ BODIES = {
 }
 
 
+@judged_by_the_target
 @pytest.mark.parametrize("name", BODIES)
 def test_each_size_gets_the_runtimes_verdict(name):
     model = build_model(f"""

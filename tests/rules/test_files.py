@@ -4,6 +4,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from tests.versions import judged_by_the_target
 
 WEIGHT_BYTES = 8
 BOTH = "g (float[2] x) => (float[2] y) { h = Add(x, a) y = Mul(h, b) }"
@@ -103,6 +104,7 @@ def loads(path):
     return True
 
 
+@judged_by_the_target
 @pytest.mark.parametrize(
     ("extra", "is_refused"),
     [

@@ -17,6 +17,7 @@ from onnxlint.execution.process import FailureKind, RuntimeFailure, Stage
 from onnxlint.execution.providers import provider_named
 from onnxlint.execution.runner import Runner
 from onnxlint.execution.session import Session
+from tests.versions import needs
 
 RANDOM = np.random.default_rng(0)
 DETECTOR = """
@@ -259,6 +260,7 @@ def test_what_a_random_draw_is_added_to_must_agree(compare):
     assert certainties(comparison) == {"y": True} and comparison.traced().node.name == "mean"
 
 
+@needs("onnxruntime", "1.32", "on the CPU of 1.18 this overflow ends in NaN, and not in zeros")
 def test_a_close_call_does_not_excuse_an_overflow_after_it(compare):
     text = """
         g (float16[8] x) => (float16[8] y) <float16 far = {23744}> {
