@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from onnx.onnx_ml_pb2 import AttributeProto, FunctionProto, GraphProto, NodeProto
 
@@ -70,13 +70,10 @@ class Node:
         "name",
         "op_type",
         "outputs",
-        "proto",
         "subgraphs",
     )
 
     def __init__(self, proto: NodeProto, graph: Graph, index: int, storage: Storage, names: _Names) -> None:
-        self.proto: NodeProto
-        """Large tensor attributes in it are stubs; read them through `attributes`."""
         self.graph = graph
         self.index = index
         self.name = decoded(proto.name)
@@ -94,6 +91,12 @@ class Node:
 
     def __repr__(self) -> str:
         return f"Node({self.label!r}, {self.op_type})"
+
+    @property
+    def proto(self) -> NodeProto:
+        """Large tensor attributes in it are stubs; read them through `attributes`. An edit of the graph outdates it."""
+        # Held for each node, the wrapper would be a tenth of a large graph's memory.
+        return cast("NodeProto", self.graph.proto.node[self.index])
 
     @property
     def label(self) -> str:
@@ -155,9 +158,6 @@ class Graph:
         self.initializers: Mapping[str, Tensor] = {tensor.name: tensor for tensor in self.tensors}
         names = _Names()
         self.nodes = tuple([Node(node, self, index, storage, names) for index, node in enumerate(proto.node)])
-        # A message keeps a table for as long as it lives once an empty field is read, so each gets a fresh one.
-        for node, fresh in zip(self.nodes, proto.node, strict=True):
-            node.proto = fresh
         self.proto: Any = proto
         """As the file has it, with faults that loading smooths over. Large weights are stubs."""
 

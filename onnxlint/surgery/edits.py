@@ -109,7 +109,9 @@ class _Editor:
         def run(body: Body) -> bool:
             # Other edits may have changed the graph by now.
             graph = Graph(body, self._draft.storage, role=GraphRole.MAIN)
-            order = {id(node.proto): position for position, node in enumerate(graph.sorted_nodes)}
+            # A message's id lasts only while its wrapper is held.
+            protos = [node.proto for node in graph.sorted_nodes]
+            order = {id(proto): position for position, proto in enumerate(protos)}
             body.node.sort(key=lambda proto: order.get(id(proto), len(order)))
             return True
 
