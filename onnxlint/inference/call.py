@@ -79,7 +79,7 @@ class Call:
         return index < len(self.inputs) and self.inputs[index] is not None
 
     def input(self, index: int) -> Facts:
-        return self.step.input(index)
+        return (self.inputs[index] if index < len(self.inputs) else None) or self.step.input(index)
 
     def shape(self, index: int, rank: int | None = None, kind: str = "rank-mismatch") -> Shape:
         """An input's shape. With `rank`, that rank is required, and taken for granted if unknown."""

@@ -162,9 +162,9 @@ def _is_on_the_cpu(step: Step, placement: Placement, observed: Mapping[Node, str
     # The runtime does not say which node a function body came from, so that much stays a prediction.
     if observed is not None and not (support is not None and support.is_inlined):
         return step.function is None and observed.get(step.node) == "cpu"
-    if support is None or support.neither is not None or placement.is_gone(step):
+    if support is None or support.neither is not None:
         return False
-    return placement.provider_of(step) == "cpu"
+    return placement.provider_of(step) == "cpu" and not placement.is_gone(step)
 
 
 def _count(steps: Sequence[Step]) -> str:

@@ -12,7 +12,14 @@ from onnxlint.inference import signatures
 from onnxlint.inference.facts import FAILED, Step
 from onnxlint.inference.schemas import Schema, newest_opset, schema_for
 from onnxlint.targets.onnxruntime import inlining, refusals
-from onnxlint.targets.onnxruntime.releases import Constraint, Kernel, Runtime, known_versions, runtime_for
+from onnxlint.targets.onnxruntime.releases import (
+    Constraint,
+    Kernel,
+    Registration,
+    Runtime,
+    known_versions,
+    runtime_for,
+)
 from onnxlint.text import listed
 
 # onnxruntime has function bodies of its own for these, which its registry does not show.
@@ -88,15 +95,9 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
     # The runtime's own domains have one version, which it assumes where the model imports none.
     if node.domain not in step.scope.opsets and newest_opset(node.domain):
         return None
-    runtime = runtime_for(runtime.described_by)
-    registration = runtime.registration(node.domain, node.op_type, step.opset)
-    if (
-        registration is None
-        or registration.deprecated
-        or step.opset > (runtime.max_opset_of(node.domain) or 0)
-    ):
+    runtime, registration, schema = _described(node.domain, node.op_type, step.opset, runtime)
+    if registration is None:
         return None
-    schema = schema_for(node.domain, node.op_type, step.opset)
     if step.schema is not None and _is_flawed(step, step.schema):
         return None
     if rejected := refusals.refusal(refusals.BY_BOTH, step):
@@ -133,6 +134,18 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
 def takes(runtime: Runtime, provider: str, operator: tuple[str, str], opset: int, dtype: str) -> bool:
     """Whether a provider has a kernel for an operator whose first input has this type."""
     return _has_kernel(Signature(*operator, opset, (dtype,), ()), runtime, provider) is not False
+
+
+@cache
+def _described(
+    domain: str, op_type: str, opset: int, runtime: Runtime
+) -> tuple[Runtime, Registration | None, Schema | None]:
+    """The release whose table holds for this one, the operator if that loads it, and its specification."""
+    runtime = runtime_for(runtime.described_by)
+    registration = runtime.registration(domain, op_type, opset)
+    if registration is None or registration.deprecated or opset > (runtime.max_opset_of(domain) or 0):
+        return runtime, None, None
+    return runtime, registration, schema_for(domain, op_type, opset)
 
 
 def _is_flawed(step: Step, schema: Schema) -> bool:

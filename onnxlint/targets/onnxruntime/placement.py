@@ -71,7 +71,8 @@ class Placement:
         on_host: dict[Facts, tuple[tuple[Node, ...], Step | None]] = {}
         followers: dict[Step, Step | None] = {}
         for step, support in self.supports.items():
-            if self.is_gone(step):
+            is_near_host = step.operator in _HOST_RESULTS or not on_host.keys().isdisjoint(step.inputs)
+            if not is_near_host or self.is_gone(step):
                 continue
             # Each subgraph is partitioned alone, while a function is inlined into its caller's.
             graph = _owners(step) if step.scope.path else ()
@@ -96,13 +97,15 @@ class Placement:
         def derive(step: Step, known: Mapping[Facts, bool]) -> bool | None:
             if step.operator in _HOST_RESULTS:
                 return True
+            for facts in loaded_inputs(step):
+                if facts and facts not in known and not _is_small_source(facts):
+                    return None
             is_costly = (
                 step.node.subgraphs
                 or step.operator.startswith("Random")
                 or (step.is_a(Trait.GROWS) and not _is_small(step.output()))
             )
-            reads_sizes = all(f in known or _is_small_source(f) for f in loaded_inputs(step) if f)
-            return True if reads_sizes and not is_costly else None
+            return None if is_costly else True
 
         return Solver(self._inference).solve({}, derive=derive)
 
