@@ -248,3 +248,26 @@ SCALER = "ai.onnx.ml.Scaler <offset = [0.0], scale = [2.0]>"
 def test_scan_needs_directions_and_ranks(source, shape, extra, found):
     text = SCAN.format(source=source, shape=shape, extra=extra)
     assert limits(text, select=["kernel-limit", "invalid-attribute"]) == found
+
+
+TWO_RESULTS = "(float[2] p, float[2] q) { p = Relu(x) q = Neg(x) }"
+
+
+@pytest.mark.parametrize(
+    ("call", "severity"),
+    [
+        (f"If(c) <then_branch = a () => {TWO_RESULTS}, else_branch = b () => {TWO_RESULTS}>", "error"),
+        (f"If(yes) <then_branch = a () => {TWO_RESULTS}, else_branch = b () => {TWO_RESULTS}>", "warning"),
+        (f"Scan(x, rows) <num_scan_inputs = 1, body = b (float[2] s, float[2] e) => {TWO_RESULTS}>", "error"),
+        (
+            "Loop(n, yes, x) <body = b (int64 i, bool go, float[2] s) => (bool more, float[2] p, float[2] q) "
+            "{ more = Identity(go) p = Relu(s) q = Neg(s) }>",
+            "error",
+        ),
+    ],
+)
+@pytest.mark.parametrize("outputs", ['"", z', 'z, ""', "z, w"])
+def test_control_flow_must_name_every_output(call, severity, outputs):
+    text = f"""(float[2] x, float[3, 2] rows, bool c) => (y) <int64 n = {{3}}, bool yes = {{1}}>
+        {{ {outputs} = {call} y = Abs(z) }}"""
+    assert limits(text, select=["kernel-limit"]) == [("kernel-limit", severity)] * ('""' in outputs)

@@ -96,8 +96,16 @@ def split(op: Call) -> None:
         which = "sizes and" if op.has(1) else "neither sizes nor"
         remedy = "keep one of the two" if op.has(1) else f"set `num_outputs` to {len(op.node.outputs)}"
         refused_by_loader(op, "split-mismatch", template, which=which, remedy=remedy)
-    if not all(op.node.outputs):
-        unsupported(op, BOTH, "with an unnamed output", "name every output, even one that nothing reads")
+
+
+@operator("If", "Loop", "Scan", "SequenceMap", "Split")
+def unnamed_output(op: Call) -> None:
+    if all(op.node.outputs):
+        return
+    is_inlined = op.node.op_type == "If" and op.values(0) in ((0,), (1,))
+    escape = "graph optimizations may put the branch in the node's place" if is_inlined else None
+    remedy = "name every output, even one that nothing reads"
+    unsupported(op, BOTH, "with an unnamed output", remedy, escape=escape)
 
 
 @operator("DFT")
