@@ -169,6 +169,19 @@ def test_a_breach_that_the_loader_cannot_see_is_no_error():
     assert disagreements(ONLY_AT_LOAD, "cpu", declared=False) == ([], 0)
 
 
+@judged_by_the_target
+def test_limits_of_kernels_that_the_stand_in_cannot_run():
+    def transposed(size, **attributes):
+        return node("ConvTranspose", ones(1, 2, size), ones(2, 2, 3), strides=[2], **attributes)
+
+    cases = [
+        *(transposed(4, dilations=[3], output_padding=[extra]) for extra in (1, 2)),
+        *(transposed(size, output_shape=[2]) for size in (0, 1)),
+        node("Pad", ones(), ints()),
+    ]
+    assert disagreements(cases, "cpu") == ([], 3)
+
+
 def limits(text, opset=21, **arguments):
     report = onnxlint.lint(build_model(f"g {text}", opset=opset), **arguments)
     return [(item.rule, item.severity) for item in report.findings if item.severity != "info"]

@@ -1,7 +1,7 @@
 """Convolutions and pools."""
 
 from onnxlint.inference.call import Call
-from onnxlint.inference.conditions import any_of, at_most, equal
+from onnxlint.inference.conditions import all_of, any_of, at_least, at_most, equal
 from onnxlint.inference.dims import ceil_div
 from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.restrictions._kernels import (
@@ -108,3 +108,25 @@ def conv_transpose(op: Call) -> None:
     if len(fixed := op.ints_attribute("output_shape", ())) == rank_of(op, 0):
         template = "`output_shape` of {op} is {fixed}, but there are {count} spatial axes"
         refused_by_loader(op, "invalid-attribute", template, fixed=fixed, count=len(fixed) - 2)
+
+
+@operator("ConvTranspose")
+def conv_transpose_sizes(op: Call) -> None:
+    """The kernel convolves its output's size back, and wants the input's."""
+    extras = op.ints_attribute("output_padding", ())
+    for extra, stride in zip(extras, op.ints_attribute("strides", (1,) * len(extras)), strict=False):
+        if extra >= stride:
+            feature = "with an `output_padding` of {extra} at stride {stride}"
+            remedy = (
+                "keep `output_padding` below the stride; lower the pads at the end of the axis in its place"
+            )
+            unsupported(op, BOTH, feature, remedy, is_recent=True, extra=extra, stride=stride)
+    if op.ints_attribute("output_shape", ()):
+        unsupported(
+            op,
+            BOTH,
+            "with an `output_shape` on an empty axis",
+            "keep the input from being empty",
+            unless=all_of(*(at_least(size, 1) for size in op.shape(0)[2:])),
+            is_recent=True,
+        )
