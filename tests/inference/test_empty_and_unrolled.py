@@ -109,3 +109,21 @@ def test_what_the_loader_wants_to_agree(body, opset, empty):
     except Exception:
         loads = False
     assert onnxlint.lint(model, target="cpu").ok == loads == (opset > 10 and empty == (0, 3))
+
+
+@judged_by_the_target
+@pytest.mark.parametrize("declared", ["", ", seq(float[3]) rows"])
+def test_the_loader_knows_the_items_of_declared_sequences_only(declared):
+    model = build_model(f"""
+        g (float[3, 3] x) => (float[] y) <int64 zero = {{0}}{declared}> {{
+            rows = SplitToSequence<keepdims = 0>(x)
+            row = SequenceAt(rows, zero)
+            y = Einsum<equation = "...a,...b">(row, x)
+        }}""")
+    try:
+        loads = bool(
+            onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+        )
+    except Exception:
+        loads = False
+    assert onnxlint.lint(model, target="cpu").ok == loads == (not declared)

@@ -1,19 +1,22 @@
 """What onnxruntime reads and works out while it loads a model. It uses onnx's inference, which knows less than ours."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 from google.protobuf.message import EncodeError
-from onnx.onnx_ml_pb2 import GraphProto, TensorProto, TypeProto
+from onnx.onnx_ml_pb2 import GraphProto, ModelProto, TensorProto, TypeProto
 
 from onnxlint import limits
 from onnxlint.graph import Graph, Node, Tensor
 from onnxlint.graph.native import InferenceError
-from onnxlint.graph.protos import bodies_of
+from onnxlint.graph.protos import bodies_of, nested_in
 from onnxlint.inference.dialect import Loader
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.schemas import schema_for
+
+_READS_ITEMS = ("SequenceAt", "ConcatFromSequence")
 
 
 class OnnxruntimeLoader(Loader):
@@ -97,6 +100,8 @@ class OnnxruntimeLoader(Loader):
 
         try:
             proto = shape_inference.infer_shapes(self.model.skeleton)
+            if (blinded := _without_item_shapes(self.model.skeleton, proto)) is not None:
+                proto = shape_inference.infer_shapes(blinded)
         except (InferenceError, checker.ValidationError, EncodeError, ValueError):
             # Rules say what is broken; the declarations are known in any case.
             proto = self.model.skeleton
@@ -108,3 +113,32 @@ class OnnxruntimeLoader(Loader):
                 infos = (*body.value_info, *body.output, *body.input)
                 types |= {(graph, info.name): info.type for info in infos if info.type.WhichOneof("value")}
         return types
+
+
+def _without_item_shapes(model: ModelProto, inferred: ModelProto) -> ModelProto | None:
+    """Unlike onnx, the runtime knows the shape of a sequence's items only where the file declares it.
+
+    In this copy, what reads any other sequence reads a new input of the same element type. None if nothing does.
+    """
+    declared = {name for name, item in _sequences(model) if item.HasField("shape")}
+    hidden = {name: item.elem_type for name, item in _sequences(inferred) if name not in declared}
+    if not hidden:
+        return None
+    blinded = copy.deepcopy(model)
+    readers = (
+        node for body in nested_in(blinded.graph) for node in body.node if node.op_type in _READS_ITEMS
+    )
+    for index, node in enumerate(readers):
+        if node.input and node.input[0] in hidden:
+            stand_in = blinded.graph.input.add(name=f"onnxlint/sequence {index}")
+            stand_in.type.sequence_type.elem_type.tensor_type.elem_type = hidden[node.input[0]]
+            node.input[0] = stand_in.name
+    return blinded
+
+
+def _sequences(model: ModelProto) -> Iterator[tuple[str, TypeProto.Tensor]]:
+    for body in nested_in(model.graph):
+        assert isinstance(body, GraphProto)
+        for info in (*body.input, *body.value_info, *body.output):
+            if info.type.HasField("sequence_type"):
+                yield info.name, info.type.sequence_type.elem_type.tensor_type
