@@ -28,6 +28,15 @@ def convolution(op: Call) -> None:
         op.fail("invalid-attribute", template, mode=mode, remedy=remedy)
 
 
+@operator("Conv", "ConvInteger", "QLinearConv")
+def same_padding_of_nothing(op: Call) -> None:
+    """With explicit pads, the window's own requirement says the same."""
+    if op.attribute("auto_pad") in ("SAME_UPPER", "SAME_LOWER"):
+        for axis, size in enumerate(op.shape(0)[2:], start=2):
+            template = "{op} has nothing to convolve on axis {axis}"
+            op.require(at_least(size, 1), "empty-input", template, axis=axis, size=size)
+
+
 @operator("MaxPool", "AveragePool", "LpPool")
 @operator("QLinearAveragePool", "NhwcMaxPool", "MaxpoolWithMask", domain="com.microsoft")
 @operator("MaxPool", "AveragePool", domain="com.microsoft.nchwc")
