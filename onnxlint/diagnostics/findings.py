@@ -169,6 +169,14 @@ class Skipped:
     """It was asked for and should have run, so the gate must not pass."""
 
 
+def skipped_label(item: Skipped) -> str:
+    return "not run" if item.blocking else "skipped"
+
+
+def skipped_text(item: Skipped) -> str:
+    return printable(f"{skipped_label(item)}[{item.check}]: {item.reason}")
+
+
 def location(finding: Finding, path: str | None = None) -> str:
     """`model.onnx, node `pool1` (MaxPool), from model.py:41`; not yet made printable."""
     path = path or finding.file

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from onnxlint.diagnostics.findings import Finding, Severity, Skipped, finding_text
+from onnxlint.diagnostics.findings import Finding, Severity, Skipped, finding_text, skipped_text
 from onnxlint.errors import LintError
 from onnxlint.text import counted, printable
 
@@ -52,7 +52,7 @@ class Report:
             "path": self.path,
             "is_model": self.is_model,
             "findings": [finding.to_dict() for finding in self.findings],
-            "skipped": [{"check": s.check, "reason": s.reason, "blocking": s.blocking} for s in self.skipped],
+            "skipped": list(map(asdict, self.skipped)),
             "runs": [dict(run) for run in self.runs],
             "baselined": self.baselined,
         }
@@ -60,7 +60,7 @@ class Report:
     def __str__(self) -> str:
         blocks = [finding_text(finding, self.path) for finding in self.findings]
         lines = [line for run in self.runs for line in run["summary"]]
-        lines += [f"{'not run' if s.blocking else 'skipped'}[{s.check}]: {s.reason}" for s in self.skipped]
+        lines += map(skipped_text, self.skipped)
         lines.append(f"{self.path or 'model'}: {tally([self])}")
         return "\n\n".join([*blocks, "\n".join(map(printable, lines))])
 

@@ -3,8 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from onnxlint.diagnostics.findings import Severity, Skipped
-from onnxlint.formats.markdown_format import code, collapsed, document, finding_items, prose
-from onnxlint.formats.outcome import skipped_label
+from onnxlint.formats.markdown_format import (
+    code,
+    collapsed,
+    detail_items,
+    document,
+    finding_items,
+    prose,
+    skipped_item,
+)
 from onnxlint.text import counted
 from onnxlint.workflows.changes import Change
 from onnxlint.workflows.diff import Diff
@@ -53,7 +60,7 @@ def _tally(entry: Entry) -> str:
 
 
 def _model(changes: Sequence[Change], skipped: Sequence[Skipped], diff: Diff | None) -> Iterator[str]:
-    yield from (_skipped(item) for item in skipped if item.blocking)
+    yield from (skipped_item(item) for item in skipped if item.blocking)
     yield from map(_change, changes)
     if diff is not None:
         if findings := [finding for finding in diff.new_findings if finding.severity != Severity.INFO]:
@@ -61,17 +68,9 @@ def _model(changes: Sequence[Change], skipped: Sequence[Skipped], diff: Diff | N
             yield from finding_items(findings, verbose=False)
         yield "**Summary**"
         yield "\n".join(f"- {prose(line)}" for line in diff.summary_lines())
-    yield from (_skipped(item) for item in skipped if not item.blocking)
+    yield from (skipped_item(item) for item in skipped if not item.blocking)
 
 
 def _change(change: Change) -> str:
-    flags = change.witness_flags
-    lines = [f"- **{change.label}** {code(change.kind)}: {prose(change.message)}"]
-    lines += [
-        f"  - {label}: {code(text) if text == flags else prose(text)}" for label, text in change.details()
-    ]
-    return "\n".join(lines)
-
-
-def _skipped(item: Skipped) -> str:
-    return f"- **{skipped_label(item)}** {code(item.check)}: {prose(item.reason)}"
+    headline = f"- **{change.label}** {code(change.kind)}: {prose(change.message)}"
+    return "\n".join([headline, *detail_items(change.details(), change.witness_flags)])

@@ -10,7 +10,7 @@ from string import Template
 from typing import Any
 
 from onnxlint import __version__
-from onnxlint.diagnostics.findings import Finding, Severity, details, location
+from onnxlint.diagnostics.findings import Finding, Severity, details, location, skipped_label
 from onnxlint.diagnostics.plain_text import contract_text
 from onnxlint.diagnostics.reports import Report
 from onnxlint.formats import Presentation, outcome, signal_plot
@@ -84,7 +84,7 @@ def _model(report: Report, presentation: Presentation, drawn: set[int], alone: b
     for item in sorted(report.skipped, key=lambda item: not item.blocking):
         tone = "error" if item.blocking else "warning"
         parts.append(
-            f'<p class="skipped {tone}"><b>{outcome.skipped_label(item)}</b> '
+            f'<p class="skipped {tone}"><b>{skipped_label(item)}</b> '
             f"<code>{_text(item.check)}</code> {prose(item.reason)}</p>"
         )
     parts += [_contract(scenario, contract) for scenario, contract in report.contracts.items()]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from onnxlint.diagnostics.findings import Finding, Severity, finding_text
+from onnxlint.diagnostics.findings import Finding, Severity, finding_text, skipped_label
 from onnxlint.diagnostics.reports import Report
 from onnxlint.formats import Presentation, outcome
 from onnxlint.formats.escaping import defused, log_text
@@ -42,7 +42,7 @@ class _Suite:
                 body = SubElement(case, "system-out")
             body.text = finding_text(finding, report.path)
         for item in report.skipped:
-            case = self._case(f"{item.check} ({outcome.skipped_label(item)})")
+            case = self._case(f"{item.check} ({skipped_label(item)})")
             SubElement(case, "error" if item.blocking else "skipped", message=printable(item.reason))
         lines = [outcome.summary([report], named=False), *outcome.run_lines(report)]
         SubElement(self.element, "system-out").text = log_text("\n".join(map(printable, lines)))

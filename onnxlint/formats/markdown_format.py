@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from onnxlint.diagnostics.findings import Finding, Severity, details, location
+from onnxlint.diagnostics.findings import Finding, Severity, Skipped, details, location, skipped_label
 from onnxlint.diagnostics.reports import Report
 from onnxlint.formats import Presentation, outcome
 from onnxlint.formats.escaping import clipped, log_text, split_quoted
@@ -44,8 +44,7 @@ def _body(reports: Sequence[Report], presentation: Presentation) -> Iterator[str
     several = len(reports) > 1
     skipped = outcome.skipped_checks(reports)
     lines = {
-        item: f"- **{outcome.skipped_label(item)}** {code(item.check)}: {prose(item.reason)}"
-        + (f" (in {code(outcome.model_names(models))})" if several else "")
+        item: skipped_item(item) + (f" (in {code(outcome.model_names(models))})" if several else "")
         for item, models in skipped.items()
     }
     yield from (line for item, line in lines.items() if item.blocking)
@@ -103,11 +102,16 @@ def _finding(finding: Finding) -> str:
     lines = [f"- **{finding.severity}** {code(finding.rule)}: {prose(finding.message)}"]
     if where := location(finding):
         lines.append(f"  - at {prose(where)}")
-    flags = finding.witness_flags
-    lines += [
-        f"  - {label}: {code(text) if text == flags else prose(text)}" for label, text in details(finding)
-    ]
+    lines += detail_items(details(finding), finding.witness_flags)
     return "\n".join(lines)
+
+
+def detail_items(labelled: Iterable[tuple[str, str]], flags: str | None) -> Iterator[str]:
+    return (f"  - {label}: {code(text) if text == flags else prose(text)}" for label, text in labelled)
+
+
+def skipped_item(item: Skipped) -> str:
+    return f"- **{skipped_label(item)}** {code(item.check)}: {prose(item.reason)}"
 
 
 def collapsed(title: str, body: str) -> str:

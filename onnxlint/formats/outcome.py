@@ -68,10 +68,6 @@ def skipped_checks(reports: Sequence[Report]) -> dict[Skipped, list[Report]]:
     return dict(sorted(models.items(), key=lambda entry: not entry[0].blocking))
 
 
-def skipped_label(item: Skipped) -> str:
-    return "not run" if item.blocking else "skipped"
-
-
 def model_names(reports: Sequence[Report]) -> str:
     return listed([model_name(report) for report in reports])
 

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from onnxlint import __version__
-from onnxlint.diagnostics.findings import Finding, Severity, details, location
+from onnxlint.diagnostics.findings import Finding, Severity, details, location, skipped_label
 from onnxlint.diagnostics.reports import Report
 from onnxlint.formats import Presentation, outcome
 from onnxlint.formats.escaping import clipped, json_text
@@ -146,9 +146,7 @@ def _digest(finding: Finding, model: PurePosixPath) -> str:
 def _notifications(reports: Sequence[Report], left_out: int) -> Iterator[Json]:
     skipped = list(outcome.skipped_checks(reports).items())
     for item, models in skipped[:_MOST_NOTIFICATIONS]:
-        text = (
-            f"{outcome.skipped_label(item)}: `{item.check}`: {item.reason} (in {outcome.model_names(models)})"
-        )
+        text = f"{skipped_label(item)}: `{item.check}`: {item.reason} (in {outcome.model_names(models)})"
         yield {"level": "error" if item.blocking else "warning", "message": _message(text)}
     for count, noun in ((len(skipped) - _MOST_NOTIFICATIONS, "skipped check"), (left_out, "finding")):
         if count > 0:

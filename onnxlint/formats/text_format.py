@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from onnxlint.diagnostics.findings import Finding, Severity, details, finding_text, location
+from onnxlint.diagnostics.findings import Finding, Severity, details, finding_text, location, skipped_label
 from onnxlint.diagnostics.reports import Report
 from onnxlint.formats import Presentation, outcome
 from onnxlint.formats.escaping import log_text
@@ -112,7 +112,7 @@ class _Layout:
             seen[item.check] += not item.blocking
             if item.blocking or self._presentation.verbose or seen[item.check] <= _REPEATS_SHOWN:
                 reason = item.reason + self._suffix(reports)
-                yield self._headline(outcome.skipped_label(item), item.check, reason)
+                yield self._headline(skipped_label(item), item.check, reason)
         for check, count in seen.items():
             if count > _REPEATS_SHOWN and not self._presentation.verbose:
                 self._shortened = True

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onnxlint.api import analyse
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
-from onnxlint.diagnostics.findings import Finding, Severity, Skipped, finding_text
+from onnxlint.diagnostics.findings import Finding, Severity, Skipped, finding_text, skipped_text
 from onnxlint.diagnostics.reports import Report
 from onnxlint.diagnostics.witnesses import witness_dims
 from onnxlint.engine.catalog import Catalog, load_catalog
@@ -78,7 +78,7 @@ class Diff:
             "new_findings": [finding.to_dict() for finding in self.new_findings],
             "gone_findings": self.gone_findings,
             "runs": self.runs,
-            "skipped": [{"check": s.check, "reason": s.reason, "blocking": s.blocking} for s in self.skipped],
+            "skipped": list(map(asdict, self.skipped)),
             **(
                 {"signals": {name: kept._asdict() for name, kept in self.signals.items()}}
                 if self.signals
@@ -240,7 +240,3 @@ def change_text(change: Change) -> str:
     lines = [f"{change.label}[{change.kind}]: {change.message}"]
     lines += [f"  {label}: {text}" for label, text in change.details()]
     return "\n".join(map(printable, lines))
-
-
-def skipped_text(item: Skipped) -> str:
-    return printable(f"{'not run' if item.blocking else 'skipped'}[{item.check}]: {item.reason}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnxlint.config.settings import Settings
-from onnxlint.diagnostics.findings import Finding, Severity, finding_text, location
+from onnxlint.diagnostics.findings import Finding, Severity, finding_text, location, skipped_text
 from onnxlint.diagnostics.places import node_at
 from onnxlint.diagnostics.reports import Report, tally
 from onnxlint.engine.absent_names import MISSING_AXIS_RULE
@@ -67,7 +67,7 @@ class FixResult:
             rules = listed(list(dict.fromkeys(finding.rule for finding in withheld)))
             yield f"--unsafe would fix {counted(len(withheld), 'more finding')}: {rules}"
         yield from self.comparison
-        yield from (f"skipped[{item.check}]: {item.reason}" for item in self.report.skipped)
+        yield from map(skipped_text, self.report.skipped)
         count = len(self.applied) + self.observed.is_changed
         fixes = counted(count, "fix", "fixes") if count else "nothing to fix"
         yield f"wrote {listed([str(file) for file in self.files])}: {fixes}; {tally([self.report])} left"

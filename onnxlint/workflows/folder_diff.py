@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum, auto
 from pathlib import Path
 from typing import Any
 
 from onnxlint.config.settings import Settings
-from onnxlint.diagnostics.findings import Skipped
+from onnxlint.diagnostics.findings import Skipped, skipped_text
 from onnxlint.engine.batches import check_settings
 from onnxlint.engine.files import models_below
 from onnxlint.engine.linter import crash_text
@@ -20,7 +20,7 @@ from onnxlint.graph.loader import load_named
 from onnxlint.inference import Scenario
 from onnxlint.text import counted, printable, quoted
 from onnxlint.workflows.changes import Change
-from onnxlint.workflows.diff import Diff, change_text, diff_models, load_released, skipped_text, verdict_of
+from onnxlint.workflows.diff import Diff, change_text, diff_models, load_released, verdict_of
 
 
 class Presence(StrEnum):
@@ -60,7 +60,7 @@ class Entry:
             "presence": str(self.presence),
             "breaking": self.breaking,
             "changes": [change.to_dict() for change in self.changes],
-            "skipped": [{"check": s.check, "reason": s.reason, "blocking": s.blocking} for s in self.skipped],
+            "skipped": list(map(asdict, self.skipped)),
         }
         details = self.diff.to_dict() if self.diff else {}
         return own | {key: value for key, value in details.items() if key != "schema_version"}
