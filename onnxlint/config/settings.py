@@ -95,7 +95,7 @@ class Settings:
             return {name: size for name, size in sizes.items() if name in known}
 
         def applies(premise: Premise) -> bool:
-            return len(kept(dict.fromkeys(premise.names), spellings)) == len(premise.names)
+            return all(name in spellings for name in premise.names)
 
         def fit(scenario: Scenario) -> Scenario:
             return Scenario(

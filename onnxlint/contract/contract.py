@@ -93,7 +93,7 @@ class Contract:
         """As `valid_shapes`, but also where ordinary positions pass the end of their table."""
         if not self.position_clauses or self._branches:
             return self.valid_shapes(near)
-        point = self._base.solve(wanted=self.natural | dict(near))
+        point = self.find_near(dict(near))
         return None if point is None else self.shapes_at(point)
 
     def find(self, condition: Condition) -> Point | None:

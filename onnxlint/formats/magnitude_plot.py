@@ -19,7 +19,7 @@ _FITS = Band(
 def plot(layers: Sequence[Layer]) -> str:
     points = [
         Point(
-            layer.node.label if layer.node else layer.tensor,
+            layer.label,
             math.log10(layer.magnitude) if layer.magnitude > 0 else None,
             f"{layer.magnitude:.3g}",
             layer.is_kept,

@@ -23,10 +23,7 @@ _GOOD_COSINE = 0.999
 
 def as_text(result: Precision) -> str:
     troubled = _troubled(result)
-    rows = [
-        (layer.node.label if layer.node else layer.tensor, f"{layer.magnitude:.3g}", _verdict(layer))
-        for layer in troubled
-    ]
+    rows = [(layer.label, f"{layer.magnitude:.3g}", _verdict(layer)) for layer in troubled]
     lines = [*table([("node", "largest", "in float16"), *rows[:_MOST_ROWS]])] if rows else []
     lines += [f"... and {len(rows) - _MOST_ROWS:,} more"] if len(rows) > _MOST_ROWS else []
     lines += [""] if rows else []
@@ -52,7 +49,7 @@ def as_html(result: Precision) -> str:
         return escape(printable(str(words)))
 
     rows = "".join(
-        f"<tr><td>{text(layer.node.label if layer.node else layer.tensor)}</td>"
+        f"<tr><td>{text(layer.label)}</td>"
         f"<td>{text(layer.node.op_type if layer.node else '')}</td>"
         f"<td>{layer.magnitude:.3g}</td><td>{text(_verdict(layer))}</td></tr>"
         for layer in _troubled(result)

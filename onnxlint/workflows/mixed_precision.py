@@ -13,7 +13,7 @@ from onnxlint.execution.narrow.emulation import has_narrow_floats, inlined
 from onnxlint.execution.narrow.widening import NARROW_TYPES, widen
 from onnxlint.execution.options import RunOptions
 from onnxlint.execution.precision.advice import advise
-from onnxlint.execution.precision.bench import bench_for
+from onnxlint.execution.precision.bench import Bench, bench_for
 from onnxlint.execution.precision.overflow import Culprit, harmful_overflow
 from onnxlint.graph import Model
 from onnxlint.inference import Scenario
@@ -37,7 +37,7 @@ def mend_overflow(draft: Draft, settings: Settings, options: RunOptions, *, unsa
     if not has_narrow_floats(analysis.inference):
         return Mending(draft, ("the feed showed nothing to mend: the model has no float16 tensor",))
     with bench_for(analysis, options, as_if_converted=False) as bench:
-        culprit = next(filter(None, (harmful_overflow(bench.probe, inputs) for inputs in bench.feeds)), None)
+        culprit = _first_overflow(bench)
         if culprit is None:
             return Mending(draft, ("no float16 overflow changes an output on the feed",))
         if not unsafe:
@@ -61,9 +61,13 @@ def mend_overflow(draft: Draft, settings: Settings, options: RunOptions, *, unsa
 
 def _require_no_overflow(mended: Model, settings: Settings, options: RunOptions) -> None:
     with bench_for(_analysis(mended, settings), options, as_if_converted=False) as bench:
-        culprit = next(filter(None, (harmful_overflow(bench.probe, inputs) for inputs in bench.feeds)), None)
+        culprit = _first_overflow(bench)
     if culprit is not None:
         raise OnnxlintError(f"nothing was written: in the mended model, {_said(culprit)}")
+
+
+def _first_overflow(bench: Bench) -> Culprit | None:
+    return next(filter(None, (harmful_overflow(bench.probe, inputs) for inputs in bench.feeds)), None)
 
 
 def _analysis(model: Model, settings: Settings) -> Analysis:

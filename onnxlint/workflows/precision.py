@@ -25,6 +25,10 @@ class Layer(NamedTuple):
     trouble: Trouble | None
     is_kept: bool
 
+    @property
+    def label(self) -> str:
+        return self.node.label if self.node else self.tensor
+
     def to_dict(self) -> dict[str, Any]:
         source = source_of(self.node) if self.node else None
         return {
