@@ -40,7 +40,10 @@ class Run:
 class Session:
     """It runs the model as it stands, or else the copies that `copy` makes."""
 
-    def __init__(self, analysis: Analysis, runner: Runner, copy: Copier | None = None) -> None:
+    def __init__(
+        self, analysis: Analysis, runner: Runner, copy: Copier | None = None, program: Program | None = None
+    ) -> None:
+        """`program` is the one to run, where it has been made already."""
         programs.check_external_data(analysis.model)
         # Functions that expand without end would do so in the runtime too.
         if gap := next((gap for gap in analysis.inference.gaps if gap.kind == GapKind.LIMIT), None):
@@ -49,8 +52,8 @@ class Session:
         self.model = analysis.model
         self.runner = runner
         self._copy = copy
-        self._is_strict = False
-        self.program = self.unoptimized if copy else programs.as_written(self.model)
+        self._is_strict = program is not None and program.strict
+        self.program = program or (self.unoptimized if copy else programs.as_written(self.model))
 
     @cached_property
     def unoptimized(self) -> Program:
@@ -59,9 +62,7 @@ class Session:
 
     def strictly(self) -> Session:
         """The same under a provider's strict settings, which leave only the model to differ."""
-        strict = Session(self.analysis, self.runner, self._copy)
-        strict.program, strict._is_strict = replace(self.program, strict=True), True
-        return strict
+        return Session(self.analysis, self.runner, self._copy, replace(self.program, strict=True))
 
     def run(self, trial: Trial, provider: str, inputs: Values) -> Run:
         return Run(trial, provider, inputs, self.runner.run(self.program, provider, inputs))
