@@ -95,6 +95,12 @@ def is_float(array: Array) -> bool:
     return type_name(array) in dtypes.FLOATS
 
 
+def have_one_shape(actual: Any, reference: Any) -> bool:
+    """Whether two outputs are tensors that can be compared element by element."""
+    are_tensors = isinstance(actual, np.ndarray) and isinstance(reference, np.ndarray)
+    return are_tensors and actual.shape == reference.shape
+
+
 def disagreeing(actual: Array, reference: Array, tolerance: Tolerance) -> Array:
     """Which elements differ, of two tensors of one shape."""
     if not (is_float(actual) or is_float(reference)):
@@ -107,8 +113,7 @@ def disagreeing(actual: Array, reference: Array, tolerance: Tolerance) -> Array:
 
 
 def differing_share(actual: Any, reference: Any, tolerance: Tolerance) -> float:
-    are_tensors = isinstance(actual, np.ndarray) and isinstance(reference, np.ndarray)
-    if not are_tensors or actual.shape != reference.shape:
+    if not have_one_shape(actual, reference):
         return 1.0
     return float(disagreeing(actual, reference, tolerance).mean()) if actual.size else 0.0
 

@@ -15,6 +15,7 @@ from onnxlint.execution.comparison.differences import (
     Difference,
     Tolerance,
     difference,
+    have_one_shape,
     is_float,
     is_quantized,
     tensors_in,
@@ -137,11 +138,7 @@ def lowest_signals(pairs: Sequence[Pair]) -> dict[str, signal.Signal]:
 def comparable(name: str, pair: Pair) -> tuple[Any, Any]:
     """Both values of an output, equal at the positions that a mask marks as padding, which mean nothing."""
     actual, reference = pair.actual[name], pair.reference[name]
-    if not (
-        isinstance(actual, np.ndarray)
-        and isinstance(reference, np.ndarray)
-        and actual.shape == reference.shape
-    ):
+    if not have_one_shape(actual, reference):
         return actual, reference
     padding = _padding_of(name, pair.run, actual.shape)
     if not pair.is_real and is_float(reference):
@@ -181,11 +178,7 @@ def _by_predictions(session: Session, name: str, pairs: Sequence[Pair], standard
     is_unlike = False
     for pair in counted:
         actual, reference = comparable(name, pair)
-        if (
-            isinstance(actual, np.ndarray)
-            and isinstance(reference, np.ndarray)
-            and actual.shape == reference.shape
-        ):
+        if have_one_shape(actual, reference):
             left, right = (signal.predictions(_best_of(session, name, side)) for side in (actual, reference))
             hits += [] if left is None or right is None else (left == right).tolist()
             is_unlike = is_unlike or signal.ranks_otherwise(actual, reference)

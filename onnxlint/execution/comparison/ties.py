@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from onnxlint.dataflow.flow import DataFlow
-from onnxlint.execution.comparison.differences import Tolerance, difference, disagreeing, scale_of
+from onnxlint.execution.comparison.differences import (
+    Tolerance,
+    difference,
+    disagreeing,
+    have_one_shape,
+    scale_of,
+)
 from onnxlint.execution.comparison.splits import FORESTS, Forest
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session
@@ -38,10 +44,7 @@ class Ties:
     def behind(self, name: str, actual: Any, reference: Any) -> Step | None:
         """The node whose close call can explain how two values of an output differ."""
         upstream = self._session.model.graph.upstream([name])
-        are_alike = (
-            all(isinstance(value, np.ndarray) for value in (actual, reference))
-            and actual.shape == reference.shape
-        )
+        are_alike = have_one_shape(actual, reference)
         output = self._session.analysis.inference.main.facts.get(name)
         for step, choice in self._choices:
             if choice.name not in upstream:
