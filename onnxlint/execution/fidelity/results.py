@@ -88,8 +88,8 @@ class Fidelity:
             yield f"at sizes from {listed(spans, limit=8)}"
         if self.variations:
             yield f"and where {'; where '.join(self.variations)}"
-        for name, (cosine, snr) in list(self.signals.items())[:3]:
-            yield f"`{name}` keeps cosine {cosine:.4f} and a signal-to-noise ratio of {snr:.1f} dB"
+        for name, kept in list(self.signals.items())[:3]:
+            yield f"`{name}` keeps {kept}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxlint.execution.comparison.differences import is_float, tensors_in
+from onnxlint.execution.comparison.tracing import count_non_finite
 from onnxlint.execution.narrow.emulation import LARGEST, SMALLEST_NORMAL
 from onnxlint.execution.narrow.widening import can_widen, only_moves
 from onnxlint.execution.precision.probe import ALWAYS, NEVER, UNLESS_OVERFLOWING, Probe, Reading
@@ -82,7 +83,7 @@ def advise(probe: Probe, feeds: Sequence[Values], progress: Progress) -> Advice:
         name
         for reading in exact
         for name, value in reading.outputs.items()
-        if any(is_float(tensor) and np.isnan(tensor).any() for tensor in tensors_in(value))
+        if "NaN" in count_non_finite(value)
     }
     return Advice(tensors, steps, all_narrow, with_kept, sorted(undefined))
 
