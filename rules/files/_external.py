@@ -32,8 +32,3 @@ def bad_files(context: Context, kind: ProblemKind) -> Iterator[BadFile]:
         yield BadFile(
             first, reason, bool(needed), notes if needed else [*notes, "the model uses none of them"]
         )
-
-
-def release(context: Context) -> tuple[int, ...]:
-    """That of the onnxruntime which is to load the model, such as (1, 24)."""
-    return tuple(map(int, context.deployment.runtime.version.split(".")))

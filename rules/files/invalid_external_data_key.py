@@ -4,7 +4,6 @@ from onnxlint.plugin import Context, Finding, Rule, Severity, counted, fold_many
 
 from .._breaches import error_if
 from .._stored_tensors import is_read, stored_tensors
-from ._external import release
 
 _KEYS = ("location", "offset", "length", "checksum")
 _FIRST_WITH_PREPACKED = 1, 21
@@ -59,7 +58,7 @@ class InvalidExternalDataKey(Rule):
 
 def _fault(context: Context, key: str, value: str | None) -> str | None:
     if key.startswith("prepacked"):
-        if release(context) < _FIRST_WITH_PREPACKED:
+        if context.deployment.runtime.release < _FIRST_WITH_PREPACKED:
             return "which onnxruntime knows only from 1.21 on"
         return "without a value" if value is None else None
     if key not in _KEYS:

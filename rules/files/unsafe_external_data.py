@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from onnxlint.plugin import Context, Finding, ProblemKind, Rule, Severity, fold_many
 
 from .._breaches import error_if
-from ._external import BadFile, bad_files, release
+from ._external import BadFile, bad_files
 
 _FIRST_TO_REFUSE_LINKS = 1, 24
 
@@ -40,7 +40,7 @@ class UnsafeExternalData(Rule):
         is_followed, notes = _is_detour(context, location), [*file.notes, "the file was not opened"]
         help = "save the model again with a plain file name as `location`, and keep that file beside it"
         if model is not None and _is_link_to_file(model, location):
-            is_followed = release(context) < _FIRST_TO_REFUSE_LINKS
+            is_followed = context.deployment.runtime.release < _FIRST_TO_REFUSE_LINKS
             notes.append("onnxruntime 1.24 and later refuse such a link; earlier releases follow it")
             help = "replace the link with the file itself, as `cp --dereference` does"
             if repository := _cached_repository(model):
