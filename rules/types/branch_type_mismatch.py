@@ -27,16 +27,12 @@ class BranchTypeMismatch(_SignatureRule):
     def word(self, context: Context, requirement: Requirement) -> Wording:
         step, index = requirement.step, requirement.operands["index"]
         results = context.shared(_results)
-        notes = [
-            f"in `{graph.role}`, {describe_source(context, results[graph][index])}"
-            for graph in step.node.subgraphs
-            if index < len(results.get(graph, ()))
-        ]
         returned = {
             graph: results[graph][index]
             for graph in step.node.subgraphs
             if index < len(results.get(graph, ()))
         }
+        notes = [f"in `{graph.role}`, {describe_source(context, facts)}" for graph, facts in returned.items()]
         help = "cast the result in one branch, so that both return the same type"
         return Wording(notes=notes, help=help, fix=repair_branches(context, returned, index))
 
