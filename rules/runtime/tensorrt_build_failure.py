@@ -13,6 +13,8 @@ from onnxlint.plugin import (
     listed,
 )
 
+from ._failures import place
+
 _WORDS = {
     FailureKind.CRASH: (
         "crashed on the model",
@@ -72,7 +74,7 @@ class TensorrtBuildFailure(Rule):
             notes.append("this confirms what was found without TensorRT")
         if failure.kind == FailureKind.ERROR:
             notes.append(f"TensorRT says: {failure.text[:1000]}")
-        at = failure.node and (context.step_of(failure.node) or failure.node)
+        at = place(context, failure.node)
         message = f"TensorRT {verb}: {failure.reason}"
         return self.finding(message, at, key=failure.key, notes=notes, help=remedy, severity=severity)
 
