@@ -5,6 +5,7 @@ from onnxlint.graph.text_formats import parse_syntax
 from onnxlint.inference import Registry, Scenario, infer
 from onnxlint.inference.ops import builtin_operators
 from onnxlint.targets.onnxruntime.dialect import dialect_on
+from scripts.load_sessions import outcome
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "local": 1, "com.microsoft": 1]>'
 REGISTRY = Registry(builtin_operators(), dialect_on("cpu"))
@@ -22,3 +23,8 @@ def inferred(model, **scenario):
 def faults(result):
     """The kinds of the violations that stop a model."""
     return [violation.kind for violation in result.violations if not violation.advisory]
+
+
+def loads(model, optimised=True):
+    """Whether onnxruntime opens a session for a model on the CPU."""
+    return outcome(model.SerializeToString(), "cpu", optimised, run=False)["error"] is None

@@ -6,6 +6,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from tests.inference.support import loads
 from tests.versions import judged_by_the_target
 
 LOOP = """
@@ -102,13 +103,7 @@ IF = """y = If(yes) <then_branch = a () => (float[] p) { p = Relu(x) },
 def test_what_the_loader_wants_to_agree(body, opset, empty):
     text = f"g (float[N, 3] x, bool yes) => (float[] y) {{ {body} }}"
     model = build_model(text, opset=opset, weights={"nothing": np.zeros(empty, np.float32)})
-    try:
-        loads = bool(
-            onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-        )
-    except Exception:
-        loads = False
-    assert onnxlint.lint(model, target="cpu").ok == loads == (opset > 10 and empty == (0, 3))
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (opset > 10 and empty == (0, 3))
 
 
 @judged_by_the_target
@@ -120,10 +115,4 @@ def test_the_loader_knows_the_items_of_declared_sequences_only(declared):
             row = SequenceAt(rows, zero)
             y = Einsum<equation = "...a,...b">(row, x)
         }}""")
-    try:
-        loads = bool(
-            onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-        )
-    except Exception:
-        loads = False
-    assert onnxlint.lint(model, target="cpu").ok == loads == (not declared)
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (not declared)

@@ -9,7 +9,7 @@ from onnxlint.graph import load
 from onnxlint.inference import Registry, infer
 from onnxlint.inference.ops import builtin_operators
 from onnxlint.inference.registry import Dialect
-from tests.inference.support import REGISTRY
+from tests.inference.support import REGISTRY, loads
 
 SPECIFICATION = Registry(builtin_operators(), Dialect())
 FAILS = "fails"
@@ -72,11 +72,4 @@ def test_the_loader_refuses_a_node_in_a_branch_exactly_when_the_runtime_does(nod
             y = If(c) <then_branch = then () => (a) {{ {node} }}, else_branch = else () => (b) {{ b = Neg(x) }}>
         }}""")
     inference = infer(load(model), REGISTRY)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-        loads = True
-    except Exception:
-        loads = False
-    assert inference.loader.refuses(inference.violations[0].step.node) != loads
+    assert inference.loader.refuses(inference.violations[0].step.node) != loads(model, optimised=False)
