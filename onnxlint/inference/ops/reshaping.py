@@ -69,16 +69,12 @@ def _target_size(op: Call, target: Shape, axis: int, source: Shape | None) -> Di
         size=size,
     )
     if not op.bounds.is_at_least(size, 0):
-        if any(symbol.kind != SymbolKind.INPUT for symbol in symbols_of(size)):
+        if not depends_on_inputs_only(size):
             return None
         if not op.assume(at_least(size, 0), "the Reshape reads a computed size of -1 as its wildcard"):
             return -1
     copied = source[axis] if source is not None and axis < len(source) else None
-    if (
-        op.attribute("allowzero")
-        or size == copied
-        or any(s.kind != SymbolKind.INPUT for s in symbols_of(size))
-    ):
+    if op.attribute("allowzero") or size == copied or not depends_on_inputs_only(size):
         return size
     if op.assume(at_least(size, 1), "the Reshape reads a computed size of 0 as `copy this axis`"):
         return size

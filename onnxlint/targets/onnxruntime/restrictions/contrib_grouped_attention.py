@@ -2,7 +2,7 @@
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
-from onnxlint.inference.dims import Dim, SymbolKind, symbols_of
+from onnxlint.inference.dims import Dim, depends_on_inputs_only
 from onnxlint.inference.ops._parameters import positive_attribute, require_count, require_shape
 from onnxlint.inference.ops.attention import KIND
 from onnxlint.targets.onnxruntime.restrictions._contrib import (
@@ -111,5 +111,4 @@ def lengths(op: Call) -> None:
 def _total(op: Call) -> Dim | None:
     """The total length, where sizes decide it. One that the caller feeds as a value is the caller's to get right."""
     total = op.scalar(_TOTAL)
-    is_loose = any(symbol.kind in (SymbolKind.DATA, SymbolKind.UNKNOWN) for symbol in symbols_of(total))
-    return None if is_loose else total
+    return total if depends_on_inputs_only(total) else None
