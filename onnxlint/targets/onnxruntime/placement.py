@@ -142,12 +142,7 @@ class Placement:
         scopes = {
             step.scope: step for step in self._inference.steps if step.scope.graph.role != GraphRole.FUNCTION
         }
-        return {
-            scope.facts[info.name]: _owners(step)
-            for scope, step in scopes.items()
-            for info in scope.graph.inputs
-            if info.name in scope.facts
-        }
+        return {facts: _owners(step) for scope, step in scopes.items() for facts in scope.parameters}
 
 
 def _owners(step: Step) -> tuple[Node, ...]:
