@@ -27,9 +27,9 @@ def unroll(
 ) -> Unrolled | None:
     """Adds what single iterations need to what the pass since `general` stated. None unless it reaches the end."""
     ledger, (counter, running, *state) = op.ledger, fed
-    vague = [item for item in ledger.requirements_since(general) if not is_on_inputs(item)]
+    vague = {item for item in ledger.requirements_since(general) if not is_on_inputs(item)}
     stated: set[tuple[object, ...]] = {
-        (item.step.node, item.kind) for item in ledger.requirements_since(general) if is_on_inputs(item)
+        (item.step.node, item.kind) for item in ledger.requirements_since(general) if item not in vague
     }
     cost = len(ledger.steps) - general.steps
     goes_on, is_sure, trips, first = entered, entered is True, 0, list[Facts]()
