@@ -133,7 +133,7 @@ def _without_item_shapes(model: ModelProto, inferred: ModelProto) -> ModelProto 
             stand_in = blinded.graph.input.add(name=f"onnxlint/sequence {index}")
             stand_in.type.sequence_type.elem_type.tensor_type.elem_type = hidden[node.input[0]]
             node.input[0] = stand_in.name
-    return blinded
+    return blinded if len(blinded.graph.input) > len(model.graph.input) else None
 
 
 def _sequences(model: ModelProto) -> Iterator[tuple[str, TypeProto.Tensor]]:
