@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnxlint.plugin import Finding, Rule, Spot, format_shape, standing_for
+from onnxlint.plugin import Finding, Rule, Spot, format_shape, grouped, standing_for
 from onnxlint.plugin import hugging_face as hf
 
 from ._folder import severity_of
@@ -58,12 +58,11 @@ def _fixed_sizes(tensor: hf.Tensor) -> str:
 
 def folded(rule: Rule, model: hf.Fitting, found: list[Break], help: str) -> Iterator[Finding]:
     """One finding for all the layers that break in one way."""
-    for key in dict.fromkeys(item.key for item in found):
-        first, *others = (item for item in found if item.key == key)
+    for first, *others in grouped(found, lambda item: item.key):
         finding = rule.finding(
             first.message,
             Spot(model.part.path),
-            key=key,
+            key=first.key,
             tensor=first.past,
             help=help,
             severity=severity_of(first.is_proven),
