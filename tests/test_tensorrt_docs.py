@@ -1,14 +1,13 @@
 import json
-import re
 import shutil
 from importlib.util import find_spec
 
 import pytest
 
 from tests.command_line import ROOT, onnxlint
+from tests.test_docs import blocks
 
-PAGE = (ROOT / "docs" / "tensorrt.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"```console\n(.*?)```", PAGE, re.DOTALL)
+BLOCKS = blocks("docs/tensorrt.md", "console")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from onnxlint_rules.triton._examples import RELU
 from onnxlint_rules.triton.triton_failing_size import _BAKED, _PAIRS
 from onnxlint_rules.triton.triton_mixed_samples import _SOFTMAX
 from onnxlint_rules.triton.triton_output_not_batched import _HALVES, _RENAMED
-from tests.command_line import GALLERY, ROOT
+from tests.command_line import GALLERY
+from tests.test_docs import blocks
 
 
 def written(model, **sizes):
@@ -77,7 +78,7 @@ def test_what_cannot_be_served_is_refused(model, sizes, reason):
 
 def test_the_commands_of_the_manual_print_what_it_shows(tmp_path):
     (tmp_path / "models").symlink_to(GALLERY)
-    sessions = re.findall(r"```console\n(.*?)```", (ROOT / "docs/triton.md").read_text(), re.DOTALL)
+    sessions = blocks("docs/triton.md", "console")
     steps = re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(sessions))
     assert len(steps) > 3
     for command, shown in steps:

@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 
@@ -7,7 +6,8 @@ from onnxlint.bundles.hugging_face import Folder, PartKind
 from onnxlint.bundles.hugging_face.parts import part_at
 from tests.bundles.hugging_face import decoders
 from tests.bundles.hugging_face.folders import Outcome, reader, words, write
-from tests.command_line import ROOT, onnxlint
+from tests.command_line import onnxlint
+from tests.test_docs import blocks
 
 
 def found(*paths):
@@ -56,16 +56,15 @@ def test_one_finding_stands_for_all_precisions(tmp_path):
 
 
 def test_the_commands_of_the_page(tmp_path):
-    page = (ROOT / "docs" / "hugging-face.md").read_text(encoding="utf-8")
     config = {"tokenizer_class": "BertTokenizer", "model_max_length": 64}
     write(tmp_path / "encoder", {"tokenizer_config.json": config, "onnx/model.onnx": reader()})
     write(
         tmp_path / "generator",
         {"config.json": {}, "model.onnx": decoders.decoder(cached=True, restarts=True)},
     )
-    blocks = re.findall(r"```console\n(.*?)```", page, re.DOTALL)
-    assert len(blocks) == 2
-    for block in blocks:
+    sessions = blocks("docs/hugging-face.md", "console")
+    assert len(sessions) == 2
+    for block in sessions:
         command, *shown = block.splitlines()
         result = onnxlint(*command.split()[2:], cwd=tmp_path)
         assert result.returncode == 1
