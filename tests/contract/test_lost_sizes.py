@@ -64,7 +64,7 @@ HALVING = """
 """
 
 
-def runs(model, **shapes):
+def runs(model):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(

@@ -118,8 +118,8 @@ class Entry:
         document.unread.append(Unread(self.file, reason))
 
 
-def absent(path: str = "") -> Entry:
-    return Entry(Document(path, "", [], set()), (), None)
+def absent() -> Entry:
+    return Entry(Document("", "", [], set()), (), None)
 
 
 def read_json(path: str, unread: list[Unread]) -> Entry:
