@@ -22,7 +22,7 @@ _OPENINGS = (
 # Text and GitHub's commands have no header. Both ends must fit, or it may be a log with a report in it.
 _FIRST_LINE = (
     rf"(?:error|warning|info|skipped|not run)\[[^\]\s]+\]: |::(?:error|warning|notice) |{_STATUS}: "
-    r"|run: |scenario `|[^\n]* with onnxruntime \d|CUDA is not usable"
+    r"|run: |scenario `|[^\n]* with (?:onnxruntime \d|TensorRT)|CUDA is not usable"
 )
 _LAST_LINE = rf"{_STATUS}: (?:no findings|[\d,]+ (?:error|warning|info))"
 

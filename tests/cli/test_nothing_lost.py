@@ -14,6 +14,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from onnxlint.execution.observations import Build
 from onnxlint.formats import FORMATS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full and /proc")
@@ -111,6 +112,13 @@ def test_a_report_is_replaced_and_keeps_its_mode(cli, save, form):
 def test_the_report_of_a_run_is_replaced(cli, save):
     pytest.importorskip("onnxruntime")
     assert cli(save("m.onnx", HEALTHY), "--run", "cpu", "-o", "report").status == 0
+    assert cli("m.onnx", "-o", "report").status == 0
+
+
+def test_the_report_of_a_build_is_replaced(cli, save):
+    assert cli(save("m.onnx", HEALTHY), "-o", "report").status == 0
+    (line,) = Build(edition="TensorRT 10.9", is_parsed=True, is_built=True, failures=(), profile={}).summary()
+    Path("report").write_text(f"{line}\n\n{Path('report').read_text()}")
     assert cli("m.onnx", "-o", "report").status == 0
 
 

@@ -26,7 +26,7 @@ def save_external(folder):
 
 @pytest.fixture
 def no_runtime(monkeypatch):
-    monkeypatch.setattr(runner, "Child", lambda: pytest.fail("the runtime was started"))
+    monkeypatch.setattr(runner, "Child", lambda *_: pytest.fail("the runtime was started"))
 
 
 def test_external_data_is_found_from_any_directory(tmp_path):
