@@ -130,7 +130,13 @@ class InvalidSliceBound(ShapeRule):
         if source.step is not None:
             made_by = f"`{source.step.node.label}` ({source.step.operator})"
             notes.append(f"`{bound.name}` gets its shape {format_shape(bound.shape)} from {made_by}")
-        return Wording(notes=notes, help=_reshaping(source), cause=source.step.node if source.step else None)
+        cause, message = source.step.node if source.step else None, None
+        if bound.shape == (0,):
+            role = _NAMES[requirement.step.inputs.index(bound)]
+            message = f"`{role}` of Slice is empty" + (
+                f", because `{cause.label}` gives nothing" if cause else ""
+            )
+        return Wording(message, notes, _reshaping(source), cause=cause, key=requirement.key)
 
 
 def _misshapen(requirement: Requirement) -> Facts | None:

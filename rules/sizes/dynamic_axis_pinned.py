@@ -160,14 +160,21 @@ class DynamicAxisPinned(ClauseRule):
         notes = [culprit.note] if culprit.note else trails(context, lead)
         if lead.sizes is None and (point := context.contract.find(True)):
             notes.append(f"one size that works: {', '.join(f'{name} = {point[name]}' for name in axes)}")
+        message = (
+            f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {working} works"
+        )
+        layout = channels_last_advice(context, lead.requirement)
+        if layout and lead.requirement.kind == "conv-channel-mismatch":
+            layer = lead.requirement.step.node.op_type
+            message = f"{layer} reads {quoted(axes)} as its channels, so only {working} works"
         return self.report(
             context,
             lead,
-            f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {working} works",
+            message,
             key=f"{quoted(axes)} {working}",
             severity=Severity.ERROR if culprit.is_baked else Severity.WARNING,
             notes=notes,
-            help=channels_last_advice(context, lead.requirement) or _help(context, lead, culprit),
+            help=layout or _help(context, lead, culprit),
             tensor=culprit.tensor,
             cause=culprit.node,
             fix=_free_the_batch(lead, culprit.reshape) if on_batch and culprit.reshape else None,
