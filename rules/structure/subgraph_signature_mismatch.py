@@ -63,11 +63,7 @@ class SubgraphSignatureMismatch(_SignatureRule):
     def word(self, context: Context, requirement: Requirement) -> Wording:
         operands, op = requirement.operands, requirement.step.node.op_type
         if "given" in operands:
-            step = requirement.step
-            position = [info.name for info in step.attributes["body"].inputs].index(operands["name"])
-            fix = repair_argument(
-                context, step, position + (op == "Scan" and step.opset < 9), operands["dtype"]
-            )
+            fix = repair_argument(context, requirement.step, _given_at(requirement), operands["dtype"])
             return Wording(help=_LAYOUTS.get(op), tensor=operands["name"], fix=fix)
         found, expected = (
             f"{counted(inputs, 'input')} and {counted(outputs, 'output')}"
@@ -85,8 +81,7 @@ class SubgraphSignatureMismatch(_SignatureRule):
         if "given" not in operands or operands["dtype"] not in (None, operands["given"].dtype):
             return finding
         # Only the rank is wrong, which the runtime notices if it knows the real one while it loads.
-        position = [info.name for info in step.attributes["body"].inputs].index(operands["name"])
-        if context.loader.knows_rank(step, position):
+        if context.loader.knows_rank(step, _given_at(fault.requirement)):
             return finding
         return replace(finding, severity=Severity.WARNING, notes=(*finding.notes, *tolerance(False)))
 
@@ -113,6 +108,13 @@ class SubgraphSignatureMismatch(_SignatureRule):
                     )
                     break
         yield from fold_many(found.values())
+
+
+def _given_at(requirement: Requirement) -> int:
+    """The node's input that the body's input receives. At opset 8, a Scan takes `sequence_lens` first."""
+    step = requirement.step
+    position = [info.name for info in step.attributes["body"].inputs].index(requirement.operands["name"])
+    return position + (step.operator == "Scan" and step.opset < 9)
 
 
 def _carry_alike(context: Context, step: Step, body: Graph, results: list[Facts], name: str) -> Fix | None:

@@ -47,6 +47,7 @@ def batched_scan(op: Call) -> list[Facts]:
         Facts(op.shape(index)[1 if index <= carried else 2 :], op.input(index).dtype)
         for index in range(1, len(op.inputs))
     ]
+    require_declared_types(op, body, inputs, offset=0, ranks=True)
     results = [
         stacked(op, facts, 0, steps) if i >= carried else facts
         for i, facts in enumerate(op.run(body, inputs))
