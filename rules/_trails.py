@@ -108,6 +108,12 @@ def trails(context: Context, requirement: Requirement) -> list[str]:
     return list(dict.fromkeys(filter(None, found)))[:2]
 
 
+def clipping(requirement: Requirement) -> list[str]:
+    """Why a pool whose window does not fit may have seemed to work."""
+    note = "onnxruntime's CPU kernel does not refuse this: it clips the window, and returns size 1 or nothing"
+    return [note] if requirement.operands.get("is_clipped") is True else []
+
+
 def working_sizes(context: Context, requirement: Requirement) -> Iterator[str]:
     """Where the sizes that the user named are at fault, the ones that work."""
     if requirement.at_load or not (context.scenario.shapes or context.scenario.dims):

@@ -10,10 +10,12 @@ from onnxlint.contract.constraints import Collected, collect
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault, Judge
+from onnxlint.contract.overhang import may_be_clipped_away, with_pool_blamed
 from onnxlint.contract.proofs import Shapes
 from onnxlint.contract.search import Point
 from onnxlint.graph import Model, Node
 from onnxlint.inference import Inference, Registry, Scenario, infer
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.inputs import Inputs, fixed_at
 from onnxlint.inference.stepping import Stepper
 
@@ -41,7 +43,11 @@ class Analysis:
 
     @cached_property
     def faults(self) -> list[Fault]:
-        return Judge(self.inference, self.contract, self.scenario, self._infer).faults()
+        faults = Judge(self.inference, self.contract, self.scenario, self._infer).faults()
+        if may_be_clipped_away(self.inference, faults):
+            lenient = self.registry.departing(Departure.POOL_MAY_OVERHANG)
+            return with_pool_blamed(faults, Analysis(self.model, lenient, self.scenario), self.infer_at)
+        return faults
 
     @property
     def always_fails(self) -> bool:

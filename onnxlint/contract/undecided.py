@@ -38,18 +38,18 @@ def undecided_in(inference: Inference) -> list[Undecided]:
         return []
     sizes = _Sizes(inference)
     found: dict[object, Undecided] = {}
-    for step, names in vague:
-        if step.runs and _is_clear(step) and all(name in sizes.lost for name in names):
-            axes = sizes.axes_at(step).union(*(sizes.lost[name] for name in names))
-            found.setdefault(step.node, Undecided(step, inference.symbol_sources[min(names)] or step, axes))
+    for vague_step, names in vague:
+        if vague_step.runs and _is_clear(vague_step) and all(name in sizes.lost for name in names):
+            found.setdefault(vague_step.node, sizes.hidden_by(names, vague_step))
     for facts in blind:
         readers = (s for s in inference.consumers(facts) if s.runs and not s.is_a(Trait.READS_ONLY_SHAPE))
-        if (
-            facts.step is not None
-            and (reader := next(readers, None))
-            and not sizes.is_steered_by_data(facts.step)
-        ):
-            found.setdefault(reader.node, Undecided(reader, facts.step, sizes.axes_at(facts.step)))
+        if (step := facts.step) is None or sizes.is_steered_by_data(step):
+            continue
+        if reader := next(readers, None):
+            found.setdefault(reader.node, Undecided(reader, step, sizes.axes_at(step)))
+        elif step.runs and (lost := [s.text for s in _symbols_in(step.all_inputs) if s.text in sizes.lost]):
+            # A lost size ended its shape function, perhaps before it had stated all that it needs.
+            found.setdefault(step.node, sizes.hidden_by(lost, step))
     return list(found.values())
 
 
@@ -57,7 +57,7 @@ class _Sizes:
     """Tells the sizes that follow from the input sizes, in a way that was lost, from those that the data sets."""
 
     def __init__(self, inference: Inference) -> None:
-        self._flow = DataFlow(inference)
+        self._flow, self._sources = DataFlow(inference), inference.symbol_sources
         self.lost: dict[str, frozenset[str]] = {}
         """The axes behind each lost size."""
         searched = {str(count.size): [count.searched] for count in inference.counts}
@@ -70,6 +70,10 @@ class _Sizes:
             )
             if not is_read and not self.is_steered_by_data(step):
                 self.lost[name] = self.axes_at(step)
+
+    def hidden_by(self, names: list[str], step: Step) -> Undecided:
+        axes = self.axes_at(step).union(*(self.lost[name] for name in names))
+        return Undecided(step, self._sources[min(names)] or step, axes)
 
     def is_steered_by_data(self, step: Step) -> bool:
         inputs = [facts for facts in step.inputs if facts is not None]

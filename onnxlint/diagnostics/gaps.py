@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from onnxlint.contract import Contract
 from onnxlint.diagnostics.findings import Skipped
 from onnxlint.inference import Inference
-from onnxlint.inference.dims import SymbolKind, symbols_of
+from onnxlint.inference.dims import SymbolKind, has_symbols
 from onnxlint.inference.facts import Doubt, DoubtKind
 from onnxlint.text import counted, quoted
 
@@ -41,8 +41,7 @@ def inference_gaps(inference: Inference) -> Iterator[Skipped]:
     unknown = [
         facts
         for facts in tensors
-        if facts.shape is None
-        or any(s.kind == SymbolKind.UNKNOWN for dim in facts.shape for s in symbols_of(dim))
+        if facts.shape is None or any(has_symbols(dim, SymbolKind.UNKNOWN) for dim in facts.shape)
     ]
     for (operator, kind), reasons in list(by_operator.items())[:100]:
         hidden = sum(Doubt(DoubtKind.UNKNOWN_OPERATOR, operator) in facts.doubts for facts in unknown)

@@ -11,7 +11,7 @@ from onnxlint.inference import conditions
 from onnxlint.inference.bounds import Bounds
 from onnxlint.inference.conditions import Condition, all_of
 from onnxlint.inference.dialect import Departure
-from onnxlint.inference.dims import Dim, Expr, Shape, SymbolKind, symbols_of
+from onnxlint.inference.dims import Dim, Expr, Shape, SymbolKind, has_symbols, symbols_of
 from onnxlint.inference.facts import DECLARED, Choice, Doubt, DoubtKind, Facts, Step, Value
 from onnxlint.inference.ledger import Count, Ledger
 from onnxlint.inference.origins import Origin, OriginKind, origin_of, traced
@@ -155,6 +155,10 @@ class Call:
     def loader_knows_value(self, index: int) -> bool:
         return self.ledger.loader.knows_value(self.input(index))
 
+    def part_from_loader(self, remedy: str) -> None:
+        """Say that the kernel gives another size here than the loader works out, and how to make them agree."""
+        self.ledger.misreading = f"at `{self.node.label}`, {remedy}"
+
     # Requirements
 
     def require(
@@ -219,7 +223,7 @@ class Call:
         condition = self.bounds.simplify(condition)
         if isinstance(condition, bool):
             return condition
-        if any(symbol.kind == SymbolKind.UNKNOWN for symbol in condition.symbols):
+        if has_symbols(condition, SymbolKind.UNKNOWN):
             raise Unknown
         doubt = Doubt(DoubtKind.ASSUMED, condition)
         if doubt not in self.doubts:

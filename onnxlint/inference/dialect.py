@@ -13,6 +13,7 @@ class Departure(Enum):
     ARG_EXTREME_OF_SCALAR = auto()
     CONCAT_IGNORES_EMPTY = auto()  # the other sizes of an empty tensor need not agree
     DFT_OF_REAL_MATRIX = auto()  # rank 2 is a batch of real signals, for STFT too
+    EINSUM_LOADS_FIRST_SIZE = auto()  # of an index that broadcasts, though the kernel gives the larger
     EMPTY_SQUEEZE_REMOVES_ALL = auto()  # an empty list of axes counts as none
     ENDLESS_BACKWARD_SLICE = auto()  # the largest integer means "to the start" when stepping back
     GATHER_ND_SHARES_EVENLY = auto()  # the batch axes need only divide the index tuples
@@ -24,6 +25,8 @@ class Departure(Enum):
     LOSS_TAKES_SHORT_TARGET = auto()  # it gathers from as much as the target covers
     MEAN_VARIANCE_SKIPS_MISSING_AXES = auto()
     NONZERO_OF_SCALAR = auto()  # one row, where the specification has none
+    POOL_CLIPS_WINDOW = auto()  # one that overhangs by less than two strides; that stays an error
+    POOL_MAY_OVERHANG = auto()  # no target has it: it shows what a model does if that error is let pass
     PRELU_BROADCASTS_BOTH_WAYS = auto()
     RESHAPE_SOLVES_AROUND_ZEROS = auto()  # with `allowzero`, a -1 is worked out from the sizes that are not 0
     RESIZE_IGNORES_NEGATIVE_AXES = auto()  # when it keeps the aspect ratio

@@ -214,6 +214,11 @@ def symbols_of(dim: Dim) -> frozenset[Symbol]:
     return _NO_SYMBOLS if isinstance(dim, int) else dim.symbols
 
 
+def has_symbols(value: object, kind: SymbolKind) -> bool:
+    """Whether a size or a condition mentions a symbol of this kind."""
+    return any(symbol.kind == kind for symbol in getattr(value, "symbols", ()))
+
+
 def depends_on_inputs_only(dim: Dim) -> bool:
     return all(symbol.kind == SymbolKind.INPUT for symbol in symbols_of(dim))
 

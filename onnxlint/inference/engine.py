@@ -22,6 +22,7 @@ from onnxlint.inference.fallback import infer_with_onnx
 from onnxlint.inference.inputs import Inputs
 from onnxlint.inference.knowledge import Knowledge
 from onnxlint.inference.ledger import Ledger
+from onnxlint.inference.misread import require_loader_agrees
 from onnxlint.inference.registry import Definition, Outputs, Registry, ShapeFunction
 from onnxlint.inference.requirements import Gap, GapKind
 from onnxlint.inference.result import Inference
@@ -183,6 +184,8 @@ class Engine:
             for restriction in definition.restrictions:
                 if FAILED not in op.doubts:
                     self._attempt(op, restriction)
+            if self.ledger.misreading and FAILED not in op.doubts:
+                self._attempt(op, require_loader_agrees)
         produced = outputs.as_facts(result, len(step.node.outputs))
         is_echo = FAILED in op.doubts and not step.node.subgraphs
         for index, facts in enumerate(produced):

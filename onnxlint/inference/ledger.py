@@ -58,6 +58,8 @@ class Ledger:
         self.shared_sizes: dict[Hashable, Dim] = {}
         self.counts: dict[Dim, Count] = {}
         self.given_counts = given_counts
+        self.misreading: str | None = None
+        """Set once a kernel has given another size than the loader works out: how to make them agree."""
         self._unrolled = 0
         self._taken = taken_names
         self._counts = Counter[str]()

@@ -98,6 +98,12 @@ class Registry:
             for name in item.names:
                 self._by_name.setdefault((item.domain, name), []).append(item)
 
+    def departing(self, departure: Departure) -> Registry:
+        """The same, for a target that has one more departure."""
+        return Registry(
+            self.operators, self.dialect._replace(departures=self.dialect.departures | {departure})
+        )
+
     def find(self, domain: str, name: str, opset: int) -> Definition:
         known = self._by_name.get((domain, name), [])
         since = max([opset, min((item.since for item in known), default=0)])

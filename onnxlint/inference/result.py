@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from onnxlint.graph import Model
-from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, symbols_of
+from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, has_symbols, symbols_of
 from onnxlint.inference.facts import NO_DOUBTS, Facts, Scope, Step
 from onnxlint.inference.formulas import is_integer_arithmetic
 from onnxlint.inference.inputs import Inputs
@@ -114,9 +114,7 @@ class Inference:
         if any(symbol.kind == SymbolKind.DATA for symbol in foreign) or not all(
             map(is_integer_arithmetic, facts.shape)
         ):
-            known = [
-                all(symbol.kind != SymbolKind.UNKNOWN for symbol in symbols_of(dim)) for dim in facts.shape
-            ]
+            known = [not has_symbols(dim, SymbolKind.UNKNOWN) for dim in facts.shape]
             entry["data_shape"] = [
                 _plain(dim) if ok else None for dim, ok in zip(facts.shape, known, strict=True)
             ]

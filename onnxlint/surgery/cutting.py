@@ -13,7 +13,7 @@ from onnxlint.graph import Graph, Model, Node, ValueKind, dtypes
 from onnxlint.graph.storage import Storage
 from onnxlint.graph.strings import decoded
 from onnxlint.inference import Inference
-from onnxlint.inference.dims import Dim, SymbolKind, symbols_of
+from onnxlint.inference.dims import Dim, SymbolKind, has_symbols
 from onnxlint.inference.facts import Facts
 from onnxlint.surgery.draft import Draft
 
@@ -173,7 +173,7 @@ class Cutter:
     def _dimension(self, dim: Dim) -> int | str | None:
         if isinstance(dim, int):
             return int(dim)
-        if any(symbol.kind == SymbolKind.UNKNOWN for symbol in symbols_of(dim)):
+        if has_symbols(dim, SymbolKind.UNKNOWN):
             return None
         return self._axis_names.get(dim.text, dim.text)
 

@@ -17,7 +17,7 @@ from onnxlint.plugin import (
 
 from .._layout import channels_last_advice
 from .._remedies import own_remedy
-from .._trails import cause_of, changes_of, evidence, input_index, sizes_in, trail, working_sizes
+from .._trails import cause_of, changes_of, clipping, evidence, input_index, sizes_in, trail, working_sizes
 
 _AXIS_NAMES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 
@@ -70,6 +70,7 @@ class WindowRule(ShapeRule):
     def word(self, context: Context, requirement: Requirement) -> Wording:
         size = requirement.operands["size"]
         notes = [trail(context, size, axis_name(requirement)), *working_sizes(context, requirement)]
+        notes += clipping(requirement)
         help = channels_last_advice(context, requirement) or self.remedy
         return Wording(notes=filter(None, notes), help=help, cause=cause_of(size))
 

@@ -11,6 +11,9 @@ class PoolKernelExceedsInput(WindowRule):
     map that earlier layers shrank too far. To pool the whole map, use a global pool
     (`AdaptiveAvgPool2d(1)`).
 
+    Where a model runs only at such sizes, the pool gets the error, and the later node that fails at all
+    others gets a warning.
+
     With `ceil_mode=1` the specification itself gives size 1 for a small overhang. That is only a warning.
     """
 

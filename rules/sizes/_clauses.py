@@ -40,6 +40,7 @@ class ClauseRule(Rule):
             notes.insert(0, f"it is meant to work for {_intent(context, clause)}")
         if proof is not None:
             notes.append(f"at the sizes below, {proof.violation.message}")
+            notes += _trails.clipping(proof.violation)
         if clause.choices:
             when = " and ".join(map(str, clause.choices))
             message, key = f"{message} when {when}", f"{key} {when}"

@@ -36,6 +36,10 @@ def found(rest, mask="mask = Greater(scores, least)", size=50, weights=None, **a
             "flat = Squeeze(kept)\n y = Softmax<axis = 0>(flat)",
             "when `filter` finds exactly one true element",
         ),
+        (
+            "each = SplitToSequence(kept)\n y = ConcatFromSequence<axis = 0>(each)",
+            "when `filter` finds no true element",
+        ),
         ("y = Reshape(kept, five)", "unless `filter` finds exactly 5 true elements"),
         ("y, at = TopK(kept, five)", "when `filter` finds fewer than 5 true elements"),
         (

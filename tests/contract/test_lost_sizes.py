@@ -170,3 +170,20 @@ def test_a_node_that_only_the_smallest_size_decides_is_not_said_to_be_checked():
     """
     (skipped,) = onnxlint.lint(build_model(text), dims={"L": (1, 9)}).skipped
     assert "and 1 other node were not checked" in skipped.reason
+
+
+def test_a_last_node_that_a_lost_size_stops_is_listed():
+    model = build_model("""
+        g (float[L, 3] x) => (float[] y) <int64 three = {3}, bool go = {1}, int64[1] flat = {-1}> {
+            n = Size(x)
+            trips = Sub(n, three)
+            row = Reshape(x, flat)
+            all = Loop(trips, go) <body = b (int64 i, bool c) => (bool d, float[] o) {
+                d = Identity(c)
+                o = Relu(row)
+            }>
+            turned = Transpose(all)
+            [last] y = Squeeze(turned)
+        }""")
+    (skipped,) = onnxlint.lint(model, shapes={"x": (1, 3)}).skipped
+    assert "`last`" in skipped.reason

@@ -48,10 +48,14 @@ BODIES = {
     ),
     "empty operand": "t = Slice(x, twos, end)\n a = Unsqueeze(x, zeros)\n"
     "b = Unsqueeze(t, zeros)\n y = Concat<axis = 0>(a, b)",
+    "all operands empty": "t = Slice(x, twos, end)\n a = Unsqueeze(t, zeros)\n e = Slice(a, zeros, zeros, zeros)\n"
+    "f = Transpose(e)\n y = Concat<axis = 1>(f, a)",
     "a wildcard beside a zero": "t = Slice(x, twos, end)\n n = Shape(t)\n m = Neg(twos)\n w = Div(m, twos)\n"
     "s = Concat<axis = 0>(n, w)\n y = Reshape<allowzero = 1>(t, s)",
     "norm of nothing": "t = Slice(x, twos, end)\n y = LayerNormalization(t, t)",
     "cropped away": 'y = Pad<mode = "edge">(x, crop)',
+    "empty operand of another rank": "t = Slice(x, twos, end)\n m = Unsqueeze(t, zeros)\n"
+    "r = SequenceConstruct(x)\n s = SequenceInsert(r, m)\n y = ConcatFromSequence<axis = 0>(s)",
     "as many bounds as axes": "s = Cast<to = 7>(x)\n y = Slice(x, s, s, zeros)",
 }
 
@@ -80,7 +84,7 @@ def test_each_size_gets_the_runtimes_verdict(name):
         ), size
         if result is None and ("pieces" in name or "them" in name):
             assert not contract.accepts({"x": (size,)})
-        if result is not None and "bounds" not in name:
+        if result is not None and not name.endswith(("axes", "rank")):
             shape = onnxlint.infer(model, shapes={"x": (size,)}).to_dict()["tensors"]["y"]["shape"]
             # After no trips, only the runtime's optimiser knows how much it knows.
             assert shape == list(result.shape) or (shape == [0, None] and not result.size)
@@ -116,3 +120,45 @@ def test_the_loader_knows_the_items_of_declared_sequences_only(declared):
             y = Einsum<equation = "...a,...b">(row, x)
         }}""")
     assert onnxlint.lint(model, target="cpu").ok == loads(model) == (not declared)
+
+
+def test_a_pad_whose_result_is_empty_needs_nothing_to_copy():
+    model = build_model("""
+        g (float[L] x) => (float[] y) <int64[1] zero = {0}, int64[1] two = {2}> {
+            nothing = Slice(x, zero, zero)
+            n = Shape(x)
+            before = Div(n, two)
+            after = Neg(before)
+            pads = Concat<axis = 0>(before, after)
+            padded = Pad<mode = "edge">(nothing, pads)
+            y = Concat<axis = 0>(padded, x)
+        }""")
+    assert onnxlint.lint(model, target="cpu", dims={"L": (1, 9)}).ok
+
+
+def test_only_a_constant_pad_is_fused_into_a_pool():
+    model = build_model("""
+        g (float[1, 1, 2] x) => (float[] y) <int64[6] pads = {0, 0, 0, 0, 0, 4}, int64[1] zero = {0},
+                                              int64[1] last = {2}> {
+            nothing = Slice(x, zero, zero, last)
+            padded = Pad<mode = "edge">(nothing, pads)
+            y = MaxPool<kernel_shape = [2]>(padded)
+        }""")
+    assert not onnxlint.lint(model, target="cpu").ok
+
+
+def test_a_loop_that_does_not_run_loses_the_sizes_that_the_data_sets():
+    model = build_model("""
+        g (float[L] x) => (float[] y) <int64 three = {3}, int64 zero = {0}, bool go = {1}> {
+            n = Size(x)
+            trips = Sub(n, three)
+            found = NonZero(x)
+            all = Loop(trips, go) <body = b (int64 i, bool c) => (bool d, float[] o) {
+                d = Identity(c)
+                o = Cast<to = 1>(found)
+            }>
+            y = Relu(all)
+        }""")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    (result,) = session.run(None, {"x": np.ones(2, np.float32)})
+    assert onnxlint.infer(model, shapes={"x": (2,)}).to_dict()["tensors"]["y"]["shape"] == list(result.shape)

@@ -177,11 +177,12 @@ def test_limits_of_kernels_that_the_stand_in_cannot_run():
     cases = [
         *(transposed(4, dilations=[3], output_padding=[extra]) for extra in (1, 2)),
         *(transposed(size, output_shape=[2]) for size in (0, 1)),
+        *(transposed(0, output_padding=[extra]) for extra in (0, 1)),
         *(node("Conv", ones(1, 2, size), ones(2, 2, 3), auto_pad="SAME_UPPER") for size in (0, 1)),
         node("ConvInteger", u8(1, 2, 0), u8(2, 2, 3), auto_pad="SAME_LOWER"),
         node("Pad", ones(), ints()),
     ]
-    assert disagreements(cases, "cpu") == ([], 5)
+    assert disagreements(cases, "cpu") == ([], 6)
 
 
 def limits(text, opset=21, **arguments):

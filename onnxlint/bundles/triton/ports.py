@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onnxlint.graph import ValueInfo, ValueKind
 from onnxlint.inference import Inference
-from onnxlint.inference.dims import Shape, SymbolKind, symbols_of
+from onnxlint.inference.dims import Shape, SymbolKind, has_symbols
 
 DYNAMIC = -1
 _DATA_TYPES = {
@@ -59,11 +59,7 @@ class Port(NamedTuple):
             return False
         inferred = self.inferred or sizes
         return all(
-            size == seen
-            or (
-                seen == DYNAMIC
-                and (size == real or any(s.kind == SymbolKind.UNKNOWN for s in symbols_of(real)))
-            )
+            size == seen or (seen == DYNAMIC and (size == real or has_symbols(real, SymbolKind.UNKNOWN)))
             for size, seen, real in zip(sizes, self.sizes, inferred, strict=True)
         )
 

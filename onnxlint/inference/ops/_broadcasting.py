@@ -2,7 +2,7 @@
 
 from onnxlint.inference.call import Call, more_telling
 from onnxlint.inference.conditions import any_of, equal
-from onnxlint.inference.dims import Dim, Shape, SymbolKind
+from onnxlint.inference.dims import Dim, Shape, SymbolKind, has_symbols
 
 _MISMATCH = "{op} cannot broadcast {left_shape} with {right_shape}: sizes {left} and {right} differ"
 
@@ -59,4 +59,4 @@ def _joined(op: Call, left: Dim, right: Dim) -> Dim:
 
 
 def _is_known(size: Dim) -> bool:
-    return isinstance(size, int) or all(symbol.kind != SymbolKind.UNKNOWN for symbol in size.symbols)
+    return not has_symbols(size, SymbolKind.UNKNOWN)

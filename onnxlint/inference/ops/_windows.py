@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import any_of, at_least, at_most
+from onnxlint.inference.conditions import Condition, all_of, any_of, at_least, at_most
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, ceil_div
 from onnxlint.inference.ops._parameters import loader_overlooks
@@ -23,6 +23,10 @@ class Window(NamedTuple):
     @property
     def extent(self) -> Dim:
         return (self.kernel - 1) * self.dilation + 1
+
+    def room(self, size: Dim) -> Dim:
+        """How much longer the padded input is than the window."""
+        return size + self.before + self.after - self.extent
 
 
 def read_windows(op: Call, kernel: Shape) -> list[Window]:
@@ -70,7 +74,7 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
         if window.same:
             result.append(op.resized(size, _same_size(op, size, window, what)))
             continue
-        room = size + window.before + window.after - window.extent
+        room = window.room(size)
         overhang = window.stride - 1 if ceil_mode else 0
         if not op.bounds.is_at_least(room, 0):
             template = "{window} {what} window does not fit its {input} input"
@@ -78,17 +82,34 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
                 template = "{what} window of length {window} does not fit its input of length {input}"
             operands: dict[str, Any] = {"what": what, "size": size, "axis": axis + 2, "windows": windows}
             operands |= {"window": _times([w.extent for w in windows]), "input": _times(list(space))}
+            operands["is_clipped"] = what == "pooling" and _is_clipped(op, space, windows)
+            if what == "pooling" and op.departs(Departure.POOL_MAY_OVERHANG):
+                op.require(operands["is_clipped"], kind, template, **operands)
+                clipped = op.bounds.minimum(ceil_div(room, window.stride) + 1, 1)
+                result.append(op.resized(size, op.bounds.maximum(_count(op, size, window), clipped)))
+                continue
             op.require(at_least(room, -overhang), kind, template, advisory=False, **operands)
             if ceil_mode:
                 op.require(at_least(room, 0), kind, template, advisory=True, **operands)
-        count = (room + overhang) // window.stride + 1
-        if ceil_mode:
-            # A last window that would start in the end padding is dropped.
-            count = op.bounds.minimum(count, ceil_div(size + window.before, window.stride))
-        else:
+        count = _count(op, size, window)
+        if not ceil_mode:
             _require_full_coverage(op, size, window, axis + 2, (count - 1) * window.stride)
         result.append(op.resized(size, count))
     return tuple(result)
+
+
+def _count(op: Call, size: Dim, window: Window) -> Dim:
+    if not op.attribute("ceil_mode"):
+        return window.room(size) // window.stride + 1
+    # A last window that would start in the end padding is dropped.
+    count = ceil_div(window.room(size), window.stride) + 1
+    return op.bounds.minimum(count, ceil_div(size + window.before, window.stride))
+
+
+def _is_clipped(op: Call, space: Shape, windows: list[Window]) -> Condition:
+    """The sizes at which a pool's kernel runs, whether or not its window fits."""
+    rooms = (at_least(w.room(size), 1 - 2 * w.stride) for size, w in zip(space, windows, strict=True))
+    return op.departs(Departure.POOL_CLIPS_WINDOW) and all_of(*rooms)
 
 
 def _same_size(op: Call, size: Dim, window: Window, what: str) -> Dim:

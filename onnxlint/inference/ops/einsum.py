@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, equal
+from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.registry import operator
@@ -64,6 +65,8 @@ def _read_operand(op: Call, index: int, term: str) -> tuple[dict[str, Dim], Shap
 def _joined(op: Call, label: str, left: Dim, right: Dim) -> Dim:
     fits = any_of(equal(left, right), equal(left, 1), equal(right, 1))
     op.require(fits, _KIND, _DIFFERS, label=label, equation=op.attribute("equation"), left=left, right=right)
+    if left == 1 and right != 1 and op.departs(Departure.EINSUM_LOADS_FIRST_SIZE):
+        op.part_from_loader(f"expand the operand in which `{label}` has size 1")
     return broadcast(op, (left,), (right,), kind=_KIND)[0]
 
 

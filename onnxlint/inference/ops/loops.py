@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from onnxlint.graph import Graph, ValueKind
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import Condition, all_of, at_least, nonzero
-from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only
+from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, has_symbols
 from onnxlint.inference.facts import FAILED, Facts, ValueRange
 from onnxlint.inference.ops._bodies import require_declared_types, stacked
 from onnxlint.inference.ops._merging import merged
@@ -68,9 +68,10 @@ def _is_known(facts: Facts) -> bool:
 
 def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, trips: Dim) -> Facts:
     """Without an iteration there is no item to stack, and the runtime goes by what it knew on loading."""
-    if any(symbol.kind == SymbolKind.UNKNOWN for symbol in getattr(entered, "symbols", ())):
-        is_ranked = op.ledger.loader.sizes(body, name) is not None
-        return stacked(op, item if is_ranked else Facts(None, item.dtype), 0, trips)
+    if has_symbols(entered, SymbolKind.UNKNOWN):
+        known = op.ledger.loader.sizes(body, name)
+        kept = None if known is None else tuple(op.unknown_size() if size is None else size for size in known)
+        return stacked(op, item.copy(shape=kept), 0, trips)
     if entered is True or choice_of(op, entered, True) is not None:
         return stacked(op, item, 0, trips)
     sizes = op.ledger.loader.sizes(body, name)
@@ -81,12 +82,16 @@ def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, 
     if sizes is None:
         return Facts(None, item.dtype)
     ours = item.shape if item.shape is not None and len(item.shape) == len(sizes) else (0,) * len(sizes)
-    # Its optimiser may work out a size that no dynamic axis has a hand in.
     shape = (
-        size if size is not None else 0 if is_dynamic(dim) else op.unknown_size()
+        size if size is not None else 0 if _is_beyond_optimiser(dim) else op.unknown_size()
         for size, dim in zip(sizes, ours, strict=True)
     )
     return Facts((0, *shape), item.dtype)
+
+
+def _is_beyond_optimiser(size: Dim) -> bool:
+    """It may work out a size that neither a dynamic axis nor the data has a hand in."""
+    return is_dynamic(size) or has_symbols(size, SymbolKind.DATA)
 
 
 def _declared_scalar(body: Graph, index: int) -> tuple[int, ...]:

@@ -13,8 +13,8 @@ from onnxlint.inference.dims import (
     common_factor,
     depends_on_inputs_only,
     exact_quotient,
+    has_symbols,
     product,
-    symbols_of,
 )
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._broadcasting import broadcast
@@ -43,9 +43,7 @@ def reshape(op: Call) -> Facts:
     shape = [1 if size is None or size == -1 else size for size in sizes]
     if source is None or len(lost) + len(wildcards) > 1:
         for axis in (*lost, *wildcards):
-            is_data = source is not None and all(
-                s.kind != SymbolKind.UNKNOWN for s in symbols_of(target[axis])
-            )
+            is_data = source is not None and not has_symbols(target[axis], SymbolKind.UNKNOWN)
             shape[axis] = op.data_size() if is_data else op.unknown_size()
         return Facts(tuple(shape))
     if lost or wildcards:
@@ -94,9 +92,7 @@ def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildca
             template = "the target shape {target} has a size of 0, so its -1 could be anything"
             op.fail("invalid-reshape-target", template, target=target)
         if not is_wildcard or op.holds(equal(rest, 0)):
-            is_data = all(
-                symbol.kind != SymbolKind.UNKNOWN for dim in (count, *target) for symbol in symbols_of(dim)
-            )
+            is_data = not any(has_symbols(dim, SymbolKind.UNKNOWN) for dim in (count, *target))
             return op.data_size() if is_data else op.unknown_size()
         if not op.assume(at_least(rest, 1), "the Reshape has nothing to work its -1 out from"):
             return op.unknown_size()

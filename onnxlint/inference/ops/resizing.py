@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import at_least
+from onnxlint.inference.conditions import all_of, any_of, at_least, equal
 from onnxlint.inference.dialect import Departure
-from onnxlint.inference.dims import Dim, Shape
+from onnxlint.inference.dims import Dim, Shape, SymbolKind, has_symbols
 from onnxlint.inference.facts import Value
 from onnxlint.inference.ops._folding import scaled_size
 from onnxlint.inference.ops._parameters import distinct_axes, require_choice
@@ -92,8 +92,9 @@ def _sized(op: Call, old: list[Dim], sizes: Shape) -> list[Dim]:
     if policy != "stretch" and is_negative and op.departs(Departure.RESIZE_IGNORES_NEGATIVE_AXES):
         return [op.unknown_size() for _ in old]
     for size, before in zip(sizes, old, strict=True):
-        if policy != "not_smaller":
-            fits = at_least(size, int(op.bounds.is_at_least(before, 1)))
+        if policy != "not_smaller" and size != before:
+            is_empty = has_symbols(before, SymbolKind.UNKNOWN) or equal(before, 0)
+            fits = any_of(at_least(size, 1), all_of(at_least(size, 0), is_empty))
             op.require(fits, "invalid-resize", "{op} cannot resize an axis to {size}", size=size)
     if policy == "stretch":
         return list(sizes)

@@ -1,6 +1,7 @@
 """Operators that cut tensors apart, join them, or pad them."""
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,13 @@ from onnxlint.inference.dims import (
     SymbolKind,
     ceil_div,
     depends_on_inputs_only,
+    has_symbols,
     product,
-    symbols_of,
     total,
 )
 from onnxlint.inference.facts import Facts, ValueRange
 from onnxlint.inference.ops._contents import as_array, moved, whole_range
-from onnxlint.inference.ops._parameters import distinct_axes, require_choice, require_shape
+from onnxlint.inference.ops._parameters import distinct_axes, loader_overlooks, require_choice, require_shape
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Trait
 
@@ -122,6 +123,7 @@ def _span(op: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim | N
         and op.departs(Departure.ENDLESS_BACKWARD_SLICE)
     ):
         stop = -1
+        op.part_from_loader("end a backward Slice at the smallest integer, not the largest")
     first = bounds.minimum(bounds.maximum(first, 0), size - 1)
     return first, bounds.maximum(ceil_div(first - bounds.maximum(stop, -1), -step), 0)
 
@@ -134,7 +136,7 @@ def _position(op: Call, size: Dim, index: Dim) -> Dim | None:
         return index
     if op.bounds.is_at_least(-index, 1):
         return index + size
-    if any(symbol.kind == SymbolKind.UNKNOWN for symbol in symbols_of(index)):
+    if has_symbols(index, SymbolKind.UNKNOWN):
         return None
     return op.bounds.select(at_least(index, 0), index, index + size)
 
@@ -189,7 +191,10 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
     for other in shapes[1:]:
         if len(other) != len(first):
             template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
-            op.fail("concat-mismatch", template, left_shape=first, right_shape=other)
+            is_excused = _is_passed_over(op, max(first, other, key=len))
+            fits = is_excused is not False and loader_overlooks(op) and is_excused
+            op.require(fits, "concat-mismatch", template, left_shape=first, right_shape=other)
+            raise Unknown
     axis = op.axis(axis, len(first))
     agree = all(shape[:axis] + shape[axis + 1 :] == first[:axis] + first[axis + 1 :] for shape in shapes)
     emptiness = [(shape, (0 in shape) if agree else _is_passed_over(op, shape)) for shape in shapes]
@@ -213,6 +218,9 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
                 op.require(fits, "concat-mismatch", template, left=left, right=right, **operands)
                 result[index] = op.bounds.select(all_of(none_yet, negate(is_empty)), right, left)
         none_yet = all_of(none_yet, is_empty)
+    if not agree and first is not shapes[0] and none_yet is not False:
+        # Where all are empty, the very first sets the sizes.
+        result = [op.bounds.select(none_yet, *pair) for pair in zip(shapes[0], result, strict=True)]
     pieces = [shape[axis] for shape in shapes]
     result[axis] = op.resized(pieces[0], total(pieces), *pieces[1:])
     return tuple(result), axis
@@ -220,8 +228,10 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
 
 def _is_passed_over(op: Call, shape: Shape) -> Condition:
     """The input sizes at which a tensor is empty, so that Concat ignores its other sizes."""
-    if not op.departs(Departure.CONCAT_IGNORES_EMPTY):
-        return False
+    return op.departs(Departure.CONCAT_IGNORES_EMPTY) and _is_empty(op, shape)
+
+
+def _is_empty(op: Call, shape: Iterable[Dim]) -> Condition:
     # A model that runs only while its data gives nothing does not run.
     return op.bounds.simplify(any_of(*(equal(dim, 0) for dim in shape if depends_on_inputs_only(dim))))
 
@@ -286,8 +296,10 @@ def pad(op: Call) -> Facts:
     for axis, before, after in pads:
         if before != 0 or after != 0:
             shape[axis] = _padded(op, source[axis], before, after)
-    for axis, before, after in pads:
-        _require_enough_to_copy(op, source[axis], before, after, is_empty=0 in shape)
+    if op.attribute("mode", "constant") != "constant":
+        is_empty = _is_empty(op, shape)
+        for axis, before, after in pads:
+            _require_enough_to_copy(op, source[axis], before, after, is_empty)
     facts = Facts(tuple(shape))
     values, fill = op.values(0), (op.values(2) if op.has(2) else (0,))
     if (
@@ -327,14 +339,12 @@ def _padded(op: Call, size: Dim, before: Dim, after: Dim) -> Dim:
     return op.resized(size, padded, before, after)
 
 
-def _require_enough_to_copy(op: Call, size: Dim, before: Dim, after: Dim, *, is_empty: bool) -> None:
-    """Every mode but `constant` copies from what the negative pads have left."""
-    mode = op.attribute("mode", "constant")
-    if mode == "constant" or is_empty:
-        return
+def _require_enough_to_copy(op: Call, size: Dim, before: Dim, after: Dim, is_empty: Condition) -> None:
+    """Every mode but `constant` copies from what the negative pads have left, unless the result is empty."""
+    mode = op.attribute("mode")
     kept = size + op.bounds.minimum(before, 0) + op.bounds.minimum(after, 0)
     template = "{mode} pads {before} and {after} need a longer axis than {size}"
     for amount in (before, after):
-        fits = any_of(at_least(kept, amount + 1 if mode == "reflect" else 1), at_most(amount, 0))
+        fits = any_of(at_least(kept, amount + 1 if mode == "reflect" else 1), at_most(amount, 0), is_empty)
         kind = "reflect-pad-exceeds-input" if mode == "reflect" else "invalid-pads"
         op.require(fits, kind, template, mode=mode, size=size, before=before, after=after)

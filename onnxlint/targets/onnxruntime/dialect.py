@@ -17,7 +17,7 @@ def dialect_on(*providers: str, version: str | None = None) -> Dialect:
     # Every departure that inference knows of was observed in onnxruntime.
     absent = {departure for departure, last in _LAST_SEEN_WITHOUT.items() if runtime.release[:2] <= last}
     return Dialect(
-        frozenset(Departure) - absent,
+        frozenset(Departure) - absent - {Departure.POOL_MAY_OVERHANG},
         OnnxruntimeLoader,
         operators_below(restrictions),
         providers,

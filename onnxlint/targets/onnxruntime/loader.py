@@ -10,13 +10,21 @@ from onnx.onnx_ml_pb2 import GraphProto, ModelProto, TensorProto, TypeProto
 
 from onnxlint import limits
 from onnxlint.graph import Graph, Node, Tensor
-from onnxlint.graph.native import InferenceError
+from onnxlint.graph.native import InferenceError, has_schema
 from onnxlint.graph.protos import bodies_of, nested_in
 from onnxlint.inference.dialect import Loader
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.schemas import schema_for
 
 _READS_ITEMS = ("SequenceAt", "ConcatFromSequence")
+# The runtime's inference gives their first output the type and shape of their first input.
+_KEEPS_SHAPE = {
+    "": ("LayerNormalization", "SimplifiedLayerNormalization"),
+    "com.microsoft": (
+        *("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "GroupNorm", "RotaryEmbedding"),
+        *("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
+    ),
+}
 
 
 class OnnxruntimeLoader(Loader):
@@ -94,13 +102,34 @@ class OnnxruntimeLoader(Loader):
             return None
         return numpy_helper.from_array(value, name)
 
+    def _in_terms_of_onnx(self) -> ModelProto:
+        """The model, with an Identity for each of the runtime's own operators that hands a shape on."""
+        model = self.model
+        own = {
+            (node.domain, node.op_type)
+            for node in model.nodes
+            if node.op_type in _KEEPS_SHAPE.get(node.domain, ())
+            and not has_schema(node.domain, node.op_type, model.opsets.get(node.domain, 1))
+            and model.function_called_by(node) is None
+        }
+        if not own:
+            return model.skeleton
+        rewritten = copy.deepcopy(model.skeleton)
+        for body in nested_in(rewritten.graph):
+            for node in body.node:
+                if (node.domain, node.op_type) in own:
+                    node.domain, node.op_type = "", "Identity"
+                    del node.input[1:], node.output[1:], node.attribute[:]
+        return rewritten
+
     @cached_property
     def _types(self) -> Mapping[tuple[Graph, str], TypeProto]:
         from onnx import checker, helper, shape_inference
 
         try:
-            proto = shape_inference.infer_shapes(self.model.skeleton)
-            if (blinded := _without_item_shapes(self.model.skeleton, proto)) is not None:
+            known = self._in_terms_of_onnx()
+            proto = shape_inference.infer_shapes(known)
+            if (blinded := _without_item_shapes(known, proto)) is not None:
                 proto = shape_inference.infer_shapes(blinded)
         except (InferenceError, checker.ValidationError, EncodeError, ValueError):
             # Rules say what is broken; the declarations are known in any case.

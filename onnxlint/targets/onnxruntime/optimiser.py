@@ -86,6 +86,8 @@ class Optimiser:
         op_type = step.node.op_type
         if step.opset < _FIRST_FUSED_OPSET and step.is_a(Trait.BROADCASTS, "BatchNormalization"):
             return self._may_do_nothing(step)
+        if op_type == "Pad" and step.attributes.get("mode", "constant") != "constant":
+            return False
         return (
             self._may_do_nothing(step)
             or any(

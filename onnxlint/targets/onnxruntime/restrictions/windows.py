@@ -130,12 +130,14 @@ def conv_transpose_sizes(op: Call) -> None:
                 "keep `output_padding` below the stride; lower the pads at the end of the axis in its place"
             )
             unsupported(op, BOTH, feature, remedy, is_recent=True, extra=extra, stride=stride)
-    if op.ints_attribute("output_shape", ()):
-        unsupported(
-            op,
-            BOTH,
-            "with an `output_shape` on an empty axis",
-            "keep the input from being empty",
-            unless=all_of(*(at_least(size, 1) for size in op.shape(0)[2:])),
-            is_recent=True,
-        )
+    space = op.shape(0)[2:]
+    padded = [size for size, extra in zip(space, extras, strict=False) if extra]
+    name, sizes = ("output_shape", space) if op.attribute("output_shape") else ("output_padding", padded)
+    unsupported(
+        op,
+        BOTH,
+        f"with an `{name}` on an empty axis",
+        "keep the input from being empty",
+        unless=all_of(*(at_least(size, 1) for size in sizes)),
+        is_recent=True,
+    )

@@ -1,0 +1,23 @@
+"""For models in which a kernel gives another size than the loader works out for it."""
+
+from onnxlint.inference.call import Call
+
+
+def require_loader_agrees(op: Call) -> None:
+    """The loader goes on with its own size, and may refuse a later node that would have run."""
+    loader, node = op.ledger.loader, op.node
+    for index, name in enumerate(node.inputs):
+        real, believed = op.input(index).shape, loader.sizes(node.graph, name)
+        if real is None or believed is None or len(real) != len(believed):
+            continue
+        pairs = zip(real, believed, strict=True)
+        if any(isinstance(a, int) and b not in (None, a) for a, b in pairs) and loader.refuses(node):
+            op.fail(
+                "misread-by-loader",
+                "onnxruntime refuses {op} on loading, since it takes `{name}` for {believed} and not {real}",
+                at_load=True,
+                name=name,
+                believed=believed,
+                real=real,
+                remedy=op.ledger.misreading,
+            )

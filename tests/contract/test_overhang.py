@@ -1,0 +1,53 @@
+"""A pool whose window overhangs its input is an error, though onnxruntime's CPU kernel clips it."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import onnxlint
+from onnxlint.engine.examples import build_model
+
+POOL = "g (float[1, 2, L] x) => (float[] y) { [pool] y = MaxPool<kernel_shape = [6], strides = [2]>(x) }"
+TRACED_SMALL = """
+    g (float[1, 2, L] x) => (float[] pooled, float[] y) {
+        [pool] pooled = MaxPool<kernel_shape = [6], strides = [2]>(x)
+        [dense] y = MatMul(x, w)
+    }"""
+
+
+def runs(model, shape):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    try:
+        session.run(None, {"x": np.ones(shape, np.float32)})
+    except Exception:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("length", range(1, 6))
+def test_the_finding_says_where_the_kernel_clips(length):
+    model = build_model(POOL)
+    for sizes in ({"shapes": {"x": (1, 2, length)}}, {"dims": {"L": (length, 9)}}):
+        (finding,) = onnxlint.lint(model, select=["shapes", "sizes"], **sizes).findings
+        shape = finding.witness["x"] if finding.witness else (1, 2, length)
+        assert finding.severity == "error"
+        assert any("clips the window" in note for note in finding.notes) == runs(model, shape)
+
+
+def test_a_model_that_runs_only_by_clipping_is_the_pools_fault():
+    model = build_model(TRACED_SMALL, weights={"w": (5, 3)})
+    pool, dense = onnxlint.lint(model, select=["shapes", "sizes"]).findings
+    assert (pool.node, pool.rule, pool.severity) == ("pool", "pool-kernel-exceeds-input", "error")
+    assert (dense.node, dense.severity) == ("dense", "warning")
+    assert runs(model, pool.witness["x"])
+
+
+def test_a_later_node_is_at_fault_where_clipping_does_not_help():
+    (finding,) = onnxlint.lint(
+        build_model(TRACED_SMALL, weights={"w": (2, 3)}), select=["shapes", "sizes"]
+    ).findings
+    assert (finding.node, finding.severity) == ("dense", "error")

@@ -1,0 +1,68 @@
+"""What onnxruntime refuses on loading alone, held against it."""
+
+import pytest
+
+import onnxlint
+from onnxlint.engine.examples import build_model
+from tests.inference.support import loads
+from tests.versions import judged_by_the_target
+
+pytestmark = judged_by_the_target
+
+MOST, LEAST = 2**63 - 1, -(2**63)
+
+
+@pytest.mark.parametrize("end", [MOST, LEAST])
+@pytest.mark.parametrize("reader", ["MatMul(back, w)", "Relu(back)"])
+def test_it_misreads_a_backward_slice_to_the_largest_integer(end, reader):
+    text = f"""g (float[N, 4] x) => (float[] y) <int64[1] last = {{-1}}, int64[1] end = {{{end}}}> {{
+        [flip] back = Slice(x, last, end, last, last)
+        y = {reader}
+    }}"""
+    model = build_model(text, weights={"w": (4, 3)})
+    report = onnxlint.lint(model, target="cpu", select=["shapes"])
+    assert report.ok == loads(model) == (end == LEAST or "Relu" in reader)
+    assert all("`flip`" in finding.help for finding in report.findings)
+
+
+@pytest.mark.parametrize("operands", ["one, x", "x, one"])
+def test_it_takes_the_first_size_of_an_einsum_index(operands):
+    text = f"""g (float[N, 4] x, float[N, 1] one) => (float[] y) {{
+        scaled = Einsum<equation = "ab,ab->ab">({operands})
+        y = MatMul(scaled, w)
+    }}"""
+    model = build_model(text, weights={"w": (4, 3)})
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (operands == "x, one")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "LayerNormalization(x, scale)",
+        "SimplifiedLayerNormalization(x, scale)",
+        "com.microsoft.Gelu(x)",
+        "com.microsoft.FastGelu(x)",
+        "com.microsoft.QuickGelu(x)",
+        "com.microsoft.BiasGelu(x, scale)",
+        "com.microsoft.SkipLayerNormalization<epsilon = 0.1>(x, x, scale)",
+        "com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 0.1>(x, x, scale)",
+    ],
+)
+@pytest.mark.parametrize("other", ["x", "scale"])
+def test_it_knows_shapes_after_its_own_operators(source, other):
+    text = f"""g (float[N, 2, 4] x) => (float[] y) {{
+        made = {source}
+        y = Einsum<equation = "...a,...b">(made, {other})
+    }}"""
+    model = build_model(text, opset=13, weights={"scale": (4,)})
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (other == "x")
+
+
+@pytest.mark.parametrize("declared", ["2", "2, 1"])
+def test_it_holds_the_body_of_a_batched_scan_to_its_ranks(declared):
+    text = f"""g (float[1, 2] start, float[1, 5, 2] xs) => (float[1, 2] y) {{
+        y = Scan("", start, xs) <num_scan_inputs = 1,
+            body = b (float[{declared}] s, float[2] x) => (float[2] t) {{ t = Neg(x) }}>
+    }}"""
+    model = build_model(text, opset=8)
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (declared == "2")
