@@ -40,14 +40,12 @@ def test_the_finding_says_where_the_kernel_clips(length):
 
 def test_a_model_that_runs_only_by_clipping_is_the_pools_fault():
     model = build_model(TRACED_SMALL, weights={"w": (5, 3)})
-    pool, dense = onnxlint.lint(model, select=["shapes", "sizes"]).findings
+    pool, dense = onnxlint.lint(model, select=["shapes"]).findings
     assert (pool.node, pool.rule, pool.severity) == ("pool", "pool-kernel-exceeds-input", "error")
     assert (dense.node, dense.severity) == ("dense", "warning")
     assert runs(model, pool.witness["x"])
 
 
 def test_a_later_node_is_at_fault_where_clipping_does_not_help():
-    (finding,) = onnxlint.lint(
-        build_model(TRACED_SMALL, weights={"w": (2, 3)}), select=["shapes", "sizes"]
-    ).findings
+    (finding,) = onnxlint.lint(build_model(TRACED_SMALL, weights={"w": (2, 3)}), select=["shapes"]).findings
     assert (finding.node, finding.severity) == ("dense", "error")
