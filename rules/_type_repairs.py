@@ -12,6 +12,7 @@ from onnxlint.plugin import (
     Facts,
     Fix,
     Graph,
+    Model,
     Step,
     Trait,
     ValueKind,
@@ -21,7 +22,7 @@ from onnxlint.plugin import (
 )
 
 from ._scales import constant_scales, scales_position
-from ._type_sources import declared_dtype, type_source
+from ._type_sources import declared_dtype, once_per_model, type_source
 
 # For each type: its smallest positive number, the largest up to which it holds every integer, and its largest.
 _LIMITS = {
@@ -126,13 +127,14 @@ def _is_wider(first: str | None, second: str | None) -> bool:
 
 def _is_converted(context: Context, dtype: str) -> bool:
     """Whether most of the model's floats are stored in this type."""
-    sizes = context.shared(_stored_sizes)
+    sizes = _stored_sizes(context.model)
     return 2 * sizes.get(dtype, 0) > sum(sizes.values())
 
 
-def _stored_sizes(context: Context) -> dict[str | None, int]:
+@once_per_model
+def _stored_sizes(model: Model) -> dict[str | None, int]:
     sizes: dict[str | None, int] = {}
-    for _, tensor, _ in context.model.tensors():
+    for _, tensor, _ in model.tensors():
         if tensor.dtype in _LIMITS:
             sizes[tensor.dtype] = sizes.get(tensor.dtype, 0) + tensor.size
     return sizes

@@ -1,11 +1,15 @@
 """Follows an element type back to the Cast, constant or input that set it."""
 
 from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from onnxlint.plugin import (
     Certainty,
     Context,
     Facts,
+    Model,
     Node,
     Requirement,
     Step,
@@ -13,6 +17,8 @@ from onnxlint.plugin import (
     ValueKind,
     dtypes,
 )
+
+T = TypeVar("T")
 
 
 def type_source(context: Context, facts: Facts) -> Facts:
@@ -99,7 +105,7 @@ def sides(context: Context, requirement: Requirement) -> tuple[Facts, Facts]:
             declared_dtype(context, source) not in (None, source.dtype),
             not source.made_by(Trait.GIVES_INDICES),
             other.dtype in results,
-            -context.shared(_popularity)[facts.dtype],
+            -_popularity(context.model)[facts.dtype],
             facts.dtype == "float64",
             source.stored is not None,
             source.step is not None,
@@ -123,8 +129,21 @@ def blamed_sources(context: Context) -> set[Facts]:
     }
 
 
-def _popularity(context: Context) -> Counter[str | None]:
-    graph = context.model.graph
+def once_per_model(compute: Callable[[Model], T]) -> Callable[[Model], T]:
+    """Unlike what `context.shared` keeps, this lasts from one repair of `onnxlint fix` to the next."""
+    known = WeakKeyDictionary[Model, T]()
+
+    def cached(model: Model) -> T:
+        if model not in known:
+            known[model] = compute(model)
+        return known[model]
+
+    return cached
+
+
+@once_per_model
+def _popularity(model: Model) -> Counter[str | None]:
+    graph = model.graph
     interface = [info.dtype for info in (*graph.required_inputs, *graph.outputs)]
     return Counter(interface + [tensor.dtype for tensor in graph.tensors if tensor.size > 1])
 

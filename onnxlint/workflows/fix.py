@@ -13,15 +13,16 @@ from onnxlint.diagnostics.places import node_at
 from onnxlint.diagnostics.reports import Report, tally
 from onnxlint.engine.absent_names import MISSING_AXIS_RULE
 from onnxlint.engine.linter import lint_fully
-from onnxlint.errors import OnnxlintError, UsageError
+from onnxlint.errors import OnnxlintError
 from onnxlint.graph import Model, load
 from onnxlint.graph.loader import load_named
 from onnxlint.surgery.draft import Draft
-from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits, check_edit
+from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits
 from onnxlint.surgery.saving import Output
 from onnxlint.text import counted, listed, printable
 from onnxlint.workflows.equivalence import compare_fixed, uncovered_by
-from onnxlint.workflows.fix_chains import with_chains
+from onnxlint.workflows.fix_chains import check_fix, with_chains
+from onnxlint.workflows.fix_types import type_repairs
 from onnxlint.workflows.mixed_precision import Mending, mend_overflow
 
 # One fix can uncover the next: each layer of a transformer may have baked Reshapes of its own.
@@ -109,6 +110,9 @@ def fix_model(path: str, destination: Path, settings: Settings, *, unsafe: bool 
 
 
 def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe: bool) -> list[Finding]:
+    def is_allowed(finding: Finding) -> bool:
+        return finding.fix is not None and (unsafe or _is_safe(finding))
+
     applied: list[Finding] = []
     states = {_state(draft)}
     view, is_full_report = draft.view(), True
@@ -116,13 +120,16 @@ def _fix_until_settled(draft: Draft, report: Report, settings: Settings, unsafe:
         if is_full_report:
             # While the graph has an error, a declaration that it contradicts may be what its author meant.
             is_broken = any(f.severity == Severity.ERROR and not _declares(f) for f in report.findings)
-        offers = [finding for finding in report.findings if finding.fix and (unsafe or _is_safe(finding))]
-        chained = with_chains(offers, {finding.rule for finding in applied}, view, settings)
-        offers = [finding for finding in chained if finding.fix and (unsafe or _is_safe(finding))]
-        repairs = [finding for finding in offers if not _declares(finding)]
-        # Outputs are declared anew only once the graph has settled.
-        declarations = [f for f in offers if _declares(f) and (_is_safe(f) or not is_broken)]
-        done = _apply(draft, view, repairs) or _apply(draft, view, declarations)
+        offers = list(filter(is_allowed, report.findings))
+        # These take a round of their own, since they count on the rest of the graph to stay as it is.
+        done = _apply(draft, view, type_repairs(offers, applied, view, settings, is_allowed))
+        if not done:
+            chained = with_chains(offers, {finding.rule for finding in applied}, view, settings)
+            offers = list(filter(is_allowed, chained))
+            repairs = [finding for finding in offers if not _declares(finding)]
+            # Outputs are declared anew only once the graph has settled.
+            declarations = [f for f in offers if _declares(f) and (_is_safe(f) or not is_broken)]
+            done = _apply(draft, view, repairs) or _apply(draft, view, declarations)
         if not done and is_full_report:
             return applied
         if done and (state := _state(draft)) in states:
@@ -151,12 +158,9 @@ def _apply(draft: Draft, view: Model, offers: Sequence[Finding]) -> list[Finding
     edits = []
     for finding in offers:
         assert finding.fix is not None
+        check_fix(finding)
         node = node_at(view, finding.place)
         edits.append(Edit(finding.fix.action, finding.fix.arguments, node.graph if node else None))
-        try:
-            check_edit(edits[-1])
-        except UsageError as error:
-            raise UsageError(f"the rule `{finding.rule}` offers a broken fix: {error}") from error
     changes = apply_edits(draft, view, edits)
     return [finding for finding, changed in zip(offers, changes, strict=True) if changed]
 

@@ -13,8 +13,10 @@ from onnxlint.engine.catalog import load_catalog
 from onnxlint.engine.context import Context
 from onnxlint.engine.linter import adjusted
 from onnxlint.engine.rule import Rule
+from onnxlint.errors import UsageError
 from onnxlint.graph import Model
 from onnxlint.inference.inputs import ranges_first
+from onnxlint.surgery.edits import Edit, check_edit
 
 
 def with_chains(
@@ -24,14 +26,14 @@ def with_chains(
     extended, catalog = list(offers), load_catalog(settings.plugins)
     for group in grouped(offers, lambda finding: finding.rule):
         if group[0].rule in rules:
-            known = {_identity(finding) for finding in group}
+            known = {identity(finding) for finding in group}
             for chain in (*(finding.folded for finding in group), *_chains(group[0], view, settings)):
                 for finding in chain:
                     # One that the user exempted stays, and so goes on hiding the rest.
                     if (kept := next(adjusted([finding], settings, catalog), None)) is None:
                         break
-                    if (identity := _identity(kept)) not in known:
-                        known.add(identity)
+                    if (key := identity(kept)) not in known:
+                        known.add(key)
                         extended.append(replace(kept, scenarios=group[0].scenarios))
     return extended
 
@@ -41,14 +43,26 @@ def _chains(offer: Finding, view: Model, settings: Settings) -> Iterable[Iterabl
     rule = catalog.rule(offer.rule)(settings.options.get(offer.rule))
     if type(rule).fix_chains is Rule.fix_chains:
         return ()
-    scenarios = settings.fitted(view).effective_scenarios()
-    sizes = scenarios[offer.scenarios[0]] if offer.scenarios else next(iter(scenarios.values()))
-    analysis = Analysis(view, catalog.registry(settings), ranges_first(view.graph, sizes))
-    context = Context(analysis, settings, catalog.wording, None)
+    context = Context(analysis_for(offer, view, settings), settings, catalog.wording, None)
     context.begin(rule.name)
     return rule.fix_chains(context)
 
 
-def _identity(finding: Finding) -> tuple[str, int]:
+def analysis_for(offer: Finding, view: Model, settings: Settings) -> Analysis:
+    """The model in the first scenario that shows a finding."""
+    scenarios = settings.fitted(view).effective_scenarios()
+    sizes = scenarios[offer.scenarios[0]] if offer.scenarios else next(iter(scenarios.values()))
+    return Analysis(view, load_catalog(settings.plugins).registry(settings), ranges_first(view.graph, sizes))
+
+
+def check_fix(finding: Finding) -> None:
+    assert finding.fix is not None
+    try:
+        check_edit(Edit(finding.fix.action, finding.fix.arguments))
+    except UsageError as error:
+        raise UsageError(f"the rule `{finding.rule}` offers a broken fix: {error}") from error
+
+
+def identity(finding: Finding) -> tuple[str, int]:
     """Two subgraphs may use one name."""
     return repr(finding.fix), finding.place.address[0] if finding.place else 0

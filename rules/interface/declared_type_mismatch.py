@@ -67,6 +67,8 @@ class DeclaredTypeMismatch(Rule):
         for claims in _causes(context):
             if all(claim.role == Role.OUTPUT for claim in claims):
                 yield [self._finding(context, [claim]) for claim in claims]
+            elif len(claims) > 1 and (results := [claim for claim in claims if claim.role == Role.RESULT]):
+                yield [self._finding(context, group) for group in (claims, *([claim] for claim in results))]
 
     def _finding(self, context: Context, claims: list[Claim]) -> Finding:
         claim = next((claim for claim in claims if _is_refused(context, claim)), claims[0])
