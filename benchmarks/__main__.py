@@ -20,6 +20,9 @@ GROWING = (
     ("fix", "baked_reshapes", 100),
     ("fix", "baked_layers", 100),
     ("fix", "equal_weights", 100),
+    ("fix", "wide_constants", 100),
+    ("fix", "forgotten_casts", 100),
+    ("fix", "frozen_outputs", 100),
     ("reduce", "convs", 80),
     ("diff", "decoder_layers", 80),
 )

@@ -73,6 +73,24 @@ def equal_weights(count: int) -> ModelProto:
     return build_model(text, weights={f"w{n}": weight for n in range(count)})
 
 
+def wide_constants(count: int) -> ModelProto:
+    """Layers that each add a float64 constant, and so hide the next one's."""
+    constants, body = repeated("double c@ = {1}", count, ", "), repeated("x# = Add(x@, c@)", count)
+    return build_model(f"g (float[batch, 4] x0) => (float[batch, 4] x{count}) <{constants}> {{ {body} }}")
+
+
+def forgotten_casts(count: int) -> ModelProto:
+    """A float16 conversion that left a Cast to float32 in each layer."""
+    body = repeated("up@ = Cast<to = 1>(x@) x# = Add(x@, up@)", count)
+    return build_model(f"g (float16[batch, 4] x0) => (float16[batch, 4] x{count}) {{ {body} }}")
+
+
+def frozen_outputs(count: int) -> ModelProto:
+    """Outputs that are all declared with the example's batch size."""
+    outputs, body = repeated("float[1, 4] y@", count, ", "), repeated("y@ = Relu(x)", count)
+    return build_model(f"g (float[batch, 4] x) => ({outputs}) {{ {body} }}")
+
+
 def convs(count: int) -> ModelProto:
     """Unpadded convolutions, each of which raises the smallest image."""
     body = repeated("x# = Conv(x@, w@)", count)

@@ -55,7 +55,7 @@ def repair_mismatch(context: Context, step: Step, odd: Facts, other: Facts) -> F
         return None
     # After a widening, the narrow side may look like the odd one, although it is the model's own type.
     is_own_type = wide is odd or _is_converted(context, narrow.dtype)
-    if is_own_type and _should_narrow(context, wide, narrow):
+    if is_own_type and _takes(step, wide, narrow.dtype) and _should_narrow(context, wide, narrow):
         return _convert(context, step, wide, narrow.dtype)
     return _convert(context, step, narrow, wide.dtype)
 
@@ -123,6 +123,12 @@ def _is_wider(first: str | None, second: str | None) -> bool:
     if first not in _LIMITS or second not in _LIMITS:
         return False
     return (dtypes.bits(first or "") or 0) > (dtypes.bits(second or "") or 0)
+
+
+def _takes(step: Step, facts: Facts, dtype: str) -> bool:
+    """Whether the operator allows this input another type. If not, the next repair would undo this one."""
+    parameter = step.schema.input(step.inputs.index(facts)) if step.schema else None
+    return parameter is None or dtype in parameter.allowed
 
 
 def _is_converted(context: Context, dtype: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from onnx import helper, numpy_helper
-from onnx.onnx_ml_pb2 import GraphProto, NodeProto, TensorProto, TypeProto
+from onnx.onnx_ml_pb2 import NodeProto, TensorProto, TypeProto
 
 from onnxlint.graph import Tensor, dtypes
 from onnxlint.graph.strings import decoded
@@ -34,11 +34,8 @@ def set_type(wiring: Wiring, tensor: str, dtype: str) -> bool:
     else:
         changed = _replace_initializer(wiring, tensor, value)
     if changed:
-        # Old files list every weight as an input too.
-        listed = wiring.body.input if isinstance(wiring.body, GraphProto) else ()
-        for info in (*wiring.body.value_info, *listed):
-            if decoded(info.name) == tensor:
-                _declare(info.type, code)
+        for info in wiring.annotations.get(tensor, ()):
+            _declare(info.type, code)
     return changed
 
 
@@ -66,17 +63,14 @@ def set_input(wiring: Wiring, output: str, position: int, values: Sequence[float
 
 
 def cast_output(wiring: Wiring, tensor: str, dtype: str) -> bool:
-    body, node = wiring.body, wiring.producer(tensor)
-    if not isinstance(body, GraphProto):
-        return False
-    infos = [info for info in body.output if decoded(info.name) == tensor]
+    node, infos = wiring.producer(tensor), wiring.outputs.get(tensor, [])
     if node is not None and infos:
         # Callers know an output by its name, so the Cast takes that over.
         inner = wiring.fresh_name(f"{tensor}_uncast")
         wiring.redirect(tensor, inner)
         wiring.rename_output(node, tensor, inner)
         wiring.add("Cast", [inner], tensor, node.position + _JUST_BESIDE, to=_type_value(wiring, dtype))
-        remove_where(body.value_info, lambda info: decoded(info.name) == tensor)
+        wiring.drop_annotations(tensor)
         for info in infos:
             _declare(info.type, dtypes.CODES[dtype])
     return node is not None and bool(infos)
@@ -111,8 +105,7 @@ def _set_attribute(node: NodeProto, name: str, value: Any) -> bool:
 
 
 def _replace_initializer(wiring: Wiring, name: str, value: TensorProto) -> bool:
-    stored = wiring.body.initializer if isinstance(wiring.body, GraphProto) else ()
-    old = next((item for item in stored if decoded(item.name) == name), None)
+    old = wiring.initializers.get(name)
     if old is None or old.data_type == value.data_type:
         return False
     value.name = old.name

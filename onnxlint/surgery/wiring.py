@@ -7,14 +7,15 @@ nodes stands for a node of the proto, which is changed only where an edit says s
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import onnx_graphsurgeon as gs
 from onnx import helper, numpy_helper
-from onnx.onnx_ml_pb2 import GraphProto, NodeProto
+from onnx.onnx_ml_pb2 import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
-from onnxlint.graph import Graph, GraphRole
+from onnxlint.graph import Graph, GraphRole, Tensor
 from onnxlint.graph.nodes import read_attributes
 from onnxlint.graph.protos import Body, subgraphs_of
 from onnxlint.graph.storage import Storage
@@ -50,6 +51,7 @@ class Wiring:
         """Whether what was dead before stays. What an edit leaves unused always goes."""
         self._storage = storage
         self._taken = taken
+        self._unannotated: set[str] = set()
         self._tensors: dict[str, Any] = {}
         # graphsurgeon searches a tensor's readers for each one that it removes, so the dead ones go first.
         nodes = sorted(self.graph.nodes, key=lambda node: not self.graph.live.isdisjoint(node.outputs))
@@ -79,7 +81,29 @@ class Wiring:
         node = self.producer(name)
         if node is not None and node.op == "Constant":
             return next(iter(self.attributes(node).values()), None)
-        return self.graph.initializers.get(name)
+        # An earlier edit may have changed its type.
+        stored = self.initializers.get(name)
+        return self.graph.initializers.get(name) if stored is None else Tensor(stored, self._storage)
+
+    @cached_property
+    def initializers(self) -> Mapping[str, TensorProto]:
+        """The dense ones. Of two with one name the last counts, as in `graph`."""
+        stored = self.body.initializer if isinstance(self.body, GraphProto) else ()
+        return {decoded(item.name): item for item in stored}
+
+    @cached_property
+    def annotations(self) -> Mapping[str, list[ValueInfoProto]]:
+        """Old files list every weight as an input too, so the inputs are among them."""
+        listed = self.body.input if isinstance(self.body, GraphProto) else ()
+        return _by_name((*self.body.value_info, *listed))
+
+    @cached_property
+    def outputs(self) -> Mapping[str, list[ValueInfoProto]]:
+        return _by_name(self.body.output if isinstance(self.body, GraphProto) else ())
+
+    def drop_annotations(self, name: str) -> None:
+        """Its `value_info` goes when the graph is closed."""
+        self._unannotated.add(name)
 
     def attributes(self, node: Operation) -> Mapping[str, Any]:
         return read_attributes(node.proto.attribute, self._storage, None)[0]
@@ -152,7 +176,8 @@ class Wiring:
         )
 
     def _forget(self, names: Collection[str]) -> bool:
-        remove_where(self.body.value_info, lambda info: decoded(info.name) in names)
+        unannotated = self._unannotated.union(names)
+        remove_where(self.body.value_info, lambda info: decoded(info.name) in unannotated)
         return self.remove_initializers(names)
 
     def _wire(self, proto: NodeProto, position: float, reads: Sequence[str]) -> Operation:
@@ -165,6 +190,13 @@ class Wiring:
         if name not in self._tensors:
             self._tensors[name] = gs.Variable(name)
         return self._tensors[name]
+
+
+def _by_name(infos: Iterable[ValueInfoProto]) -> dict[str, list[ValueInfoProto]]:
+    index: dict[str, list[ValueInfoProto]] = {}
+    for info in infos:
+        index.setdefault(decoded(info.name), []).append(info)
+    return index
 
 
 def _rename_reads(node: NodeProto, old: str, new: str) -> None:

@@ -35,11 +35,12 @@ def type_repairs(
     settings: Settings,
     is_allowed: Callable[[Finding], bool],
 ) -> list[Finding]:
-    """Once one repair has led to the offer of another, the findings that would show in turn."""
-    offered, made = (list(filter(_retypes, findings)) for findings in (offers, applied))
-    if not (offered and made):
+    """The findings that would show in turn. The first round does without, since one repair is often all."""
+    if not (rules := {finding.rule for finding in applied if _retypes(finding)}):
         return []
-    offer, rules = offered[0], {finding.rule for finding in (*made, *offered)}
+    rules |= {finding.rule for finding in offers if _retypes(finding)}
+    if (offer := next((finding for finding in offers if finding.rule in rules), None)) is None:
+        return []
     repairs = _Repairs(analysis_for(offer, view, settings), rules, settings, is_allowed).run()
     return [replace(finding, scenarios=offer.scenarios) for finding in repairs]
 

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from onnxlint.plugin import (
     Context,
@@ -75,6 +75,15 @@ class DeclaredShapeMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
+        return fold_many(self._finding(context, group) for group in self._causes(context))
+
+    def fix_chains(self, context: Context) -> Iterator[Iterable[Finding]]:
+        for group in self._causes(context):
+            if all(item.claim.role == Role.OUTPUT for item in group):
+                in_turn = sorted(group, key=lambda item: item.is_loose)
+                yield (self._finding(context, [item]) for item in in_turn)
+
+    def _causes(self, context: Context) -> list[list[Conflict]]:
         conflicts = self._conflicts(context, Comparison(context, context.inference))
         if conflicts and context.shared(as_declared) is not context.inference:
             # It must be wrong both at the user's sizes and in the file's own terms.
@@ -85,8 +94,7 @@ class DeclaredShapeMismatch(Rule):
                 if (key := (item.claim.graph, item.claim.info.name)) in witnesses
             ]
         fatal = [[item] for item in conflicts if _is_refused(context, item)]
-        others = by_cause([item for item in conflicts if not _is_refused(context, item)])
-        return fold_many(self._finding(context, group) for group in fatal + others)
+        return fatal + by_cause([item for item in conflicts if not _is_refused(context, item)])
 
     def _conflicts(self, context: Context, comparison: Comparison) -> list[Conflict]:
         conflicts = list(comparison.conflicts())

@@ -1,5 +1,6 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from onnxlint.plugin import (
     Context,
@@ -9,6 +10,7 @@ from onnxlint.plugin import (
     Finding,
     Fix,
     Graph,
+    Node,
     Requirement,
     Severity,
     Step,
@@ -87,27 +89,35 @@ class SubgraphSignatureMismatch(_SignatureRule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         yield from super().check(context)
+        yield from fold_many(findings[0] for findings in self._in_bodies(context))
+
+    def fix_chains(self, context: Context) -> Iterator[list[Finding]]:
+        return (list(takewhile(lambda item: item.fix, findings)) for findings in self._in_bodies(context))
+
+    def _in_bodies(self, context: Context) -> Iterable[list[Finding]]:
+        """For each loop whose body has wrong types, all of them."""
         reported = {fault.requirement.step.node for fault in context.faults}
         loops = [step for step in context.steps("Loop", "Scan") if step.node not in reported]
         results = {step.scope.graph: step.scope.results for step in context.steps()} if loops else {}
-        found = {}
+        found: dict[Node, list[Finding]] = {}
         for step in loops:
             if isinstance(body := step.attributes.get("body"), Graph):
                 returned = [facts.type_name for facts in results.get(body, ()) if not facts.doubts]
                 returned = returned if len(returned) == len(body.outputs) else []
-                for name, message, refused in _type_problems(step, body, returned):
-                    severity = error_if(refused and not step.scope.in_training)
-                    help = _LAYOUTS[step.node.op_type]
-                    found[step.node] = self.finding(
+                findings = [
+                    self.finding(
                         message,
                         step,
                         tensor=name,
-                        help=help,
-                        severity=severity,
+                        help=_LAYOUTS[step.node.op_type],
+                        severity=error_if(refused and not step.scope.in_training),
                         fix=_carry_alike(context, step, body, results.get(body, []), name),
                     )
-                    break
-        yield from fold_many(found.values())
+                    for name, message, refused in _type_problems(step, body, returned)
+                ]
+                if findings:
+                    found[step.node] = findings
+        return found.values()
 
 
 def _given_at(requirement: Requirement) -> int:
