@@ -56,7 +56,12 @@ def repair_mismatch(context: Context, step: Step, odd: Facts, other: Facts) -> F
     # After a widening, the narrow side may look like the odd one, although it is the model's own type.
     is_own_type = wide is odd or _is_converted(context, narrow.dtype)
     if is_own_type and _takes(step, wide, narrow.dtype) and _should_narrow(context, wide, narrow):
-        return _convert(context, step, wide, narrow.dtype)
+        peers = (step.input(position) for position in _alike(step, wide))
+        if not any(_exceeds(context, peer, narrow.dtype) for peer in peers if peer is not wide):
+            return _convert(context, step, wide, narrow.dtype)
+    # Widened one by one, the first could be narrowed again for the sake of the next.
+    if len({step.input(position) for position in _alike(step, narrow)}) > 1 and _is_variadic(step):
+        return _cast_inputs(step, _alike(step, narrow), wide.dtype, True)
     return _convert(context, step, narrow, wide.dtype)
 
 
@@ -218,18 +223,26 @@ def _convert(context: Context, step: Step, facts: Facts, dtype: str, *, safe: bo
     if _can_retype(context, step, facts, source, dtype):
         what = "make the Cast give" if source.made_by("Cast") else "store the constant as"
         return Fix("set-type", f"{what} {dtype}", safe, {"tensor": source.name, "dtype": dtype})
+    return _cast_inputs(step, _alike(step, facts), dtype, safe)
+
+
+def _is_variadic(step: Step) -> bool:
+    return step.schema is not None and any(parameter.variadic for parameter in step.schema.inputs)
+
+
+def _alike(step: Step, facts: Facts) -> list[int]:
+    """The positions of this input, and of those that have its type and must match it."""
     schema = schema_for(step.node.domain, step.node.op_type, step.opset)
     parameters = [schema.input(position) if schema else None for position in range(len(step.inputs))]
     index = step.inputs.index(facts)
     variables = [parameter.variable if parameter else "" for parameter in parameters]
-    positions = [
+    return [
         position
         for position, variable in enumerate(variables)
         if step.input(position).dtype == facts.dtype
         and variable == variables[index]
         and (variable or step.input(position) is facts)
     ]
-    return _cast_inputs(step, positions, dtype, safe)
 
 
 def _can_retype(context: Context, reader: Step, facts: Facts, source: Facts, dtype: str) -> bool:

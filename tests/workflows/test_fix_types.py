@@ -67,6 +67,18 @@ CASES = {
         f"{HALF} {{ a = Sub(one, one) b = Add(one, one) r = Range(a, one, b) y = Add(x, r) }}",
         X,
     ),
+    "a Range of three constants": (
+        f"""{HALF} <float16 a = {{0}}, float16 b = {{15360}}, float16 c = {{15360}}> {{
+            r = Range(a, b, c) y = Add(x, r)
+        }}""",
+        X,
+    ),
+    "one of several operands beyond float16": (
+        f"""{HALF} <float big = {{1e6}}> {{
+            {MASK} m = Cast<to = 1>(above) n = Neg(m) s = Sum(x, n, big, w) d = Sub(s, big) t = Tanh(d) y = Mul(t, w)
+        }}""",
+        np.tanh(X - (X > 0) + W) * W,
+    ),
     "a constant beyond float16": (
         f"{HALF} <float big = {{1e6}}> {{ a = Mul(x, big) y0 = Div(a, big) t = Tanh(y0) y = Mul(t, w) }}",
         np.tanh(X) * W,
