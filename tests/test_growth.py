@@ -131,6 +131,9 @@ def test_an_empty_operand_that_fits_does_not_ask_the_loader(work):
         (growing.equal_weights, 5),
         (squeeze_and_excite, 12),
         (dropouts, 6),
+        (growing.wide_constants, 6),
+        (growing.forgotten_casts, 6),
+        (growing.frozen_outputs, 6),
     ],
 )
 def test_fix_makes_the_same_model_in_a_few_rounds(work, saved, tmp_path, monkeypatch, build, fixes):
@@ -141,9 +144,15 @@ def test_fix_makes_the_same_model_in_a_few_rounds(work, saved, tmp_path, monkeyp
 
     assert work(lambda: run("at-once.onnx"))["lint_fully"] <= 5
     monkeypatch.setattr(fix, "with_chains", lambda offers, *_: offers)
+    monkeypatch.setattr(fix, "type_repairs", lambda *_: [])
     assert work(lambda: run("in-turn.onnx"))["lint_fully"] > fixes
     assert [len(result.applied) for result in results] == [fixes, fixes]
     assert (tmp_path / "at-once.onnx").read_bytes() == (tmp_path / "in-turn.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("build", [growing.wide_constants, growing.forgotten_casts, growing.frozen_outputs])
+def test_fix(work, saved, tmp_path, build):
+    assert_linear(work, lambda size: fix.fix_model(saved(build(size)), tmp_path / "out.onnx", Settings()), 6)
 
 
 def test_fix_stops_at_a_weight_that_is_exempt(work, saved, tmp_path):

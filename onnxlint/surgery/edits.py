@@ -232,7 +232,9 @@ class _Editor:
     ) -> Iterator[_Step]:
         graphs = self._returning.get(tensor, [])
         if subgraph is not None:
-            graphs = [g for g in graphs if g.role == subgraph and g.owner and near in (None, g.owner.graph)]
+            graphs = [
+                g for g in graphs if g.role == subgraph and g.owner and near in (None, g, g.owner.graph)
+            ]
         if (graph := _choose(graphs, near or self._view.graph)) is not None:
             yield _Step(graph, partial(retyping.cast_output, tensor=tensor, dtype=dtype))
 

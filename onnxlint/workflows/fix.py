@@ -21,7 +21,7 @@ from onnxlint.surgery.edits import UNSAFE_ACTIONS, Edit, apply_edits
 from onnxlint.surgery.saving import Output
 from onnxlint.text import counted, listed, printable
 from onnxlint.workflows.equivalence import compare_fixed, uncovered_by
-from onnxlint.workflows.fix_chains import check_fix, with_chains
+from onnxlint.workflows.fix_chains import check_fix, graph_meant, with_chains
 from onnxlint.workflows.fix_types import type_repairs
 from onnxlint.workflows.mixed_precision import Mending, mend_overflow
 
@@ -160,7 +160,7 @@ def _apply(draft: Draft, view: Model, offers: Sequence[Finding]) -> list[Finding
         assert finding.fix is not None
         check_fix(finding)
         node = node_at(view, finding.place)
-        edits.append(Edit(finding.fix.action, finding.fix.arguments, node.graph if node else None))
+        edits.append(Edit(finding.fix.action, finding.fix.arguments, node and graph_meant(finding.fix, node)))
     changes = apply_edits(draft, view, edits)
     return [finding for finding, changed in zip(offers, changes, strict=True) if changed]
 

@@ -7,16 +7,18 @@ from dataclasses import replace
 
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis
-from onnxlint.diagnostics.findings import Finding
+from onnxlint.diagnostics.findings import Finding, Fix
 from onnxlint.diagnostics.folding import grouped
 from onnxlint.engine.catalog import load_catalog
 from onnxlint.engine.context import Context
 from onnxlint.engine.linter import adjusted
 from onnxlint.engine.rule import Rule
 from onnxlint.errors import UsageError
-from onnxlint.graph import Model
+from onnxlint.graph import Graph, Model, Node
 from onnxlint.inference.inputs import ranges_first
 from onnxlint.surgery.edits import Edit, check_edit
+
+Identity = tuple[str, int, int | None]
 
 
 def with_chains(
@@ -63,6 +65,13 @@ def check_fix(finding: Finding) -> None:
         raise UsageError(f"the rule `{finding.rule}` offers a broken fix: {error}") from error
 
 
-def identity(finding: Finding) -> tuple[str, int]:
+def graph_meant(fix: Fix, node: Node) -> Graph:
+    """The graph in which a fix's names are looked up: its node's, or the subgraph of that node which it names."""
+    role = fix.arguments.get("subgraph")
+    return next((graph for graph in node.subgraphs if graph.role == role), node.graph)
+
+
+def identity(finding: Finding) -> Identity:
     """Two subgraphs may use one name."""
-    return repr(finding.fix), finding.place.address[0] if finding.place else 0
+    graph, index = finding.place.address if finding.place else (0, 0)
+    return repr(finding.fix), graph, index if finding.fix and finding.fix.arguments.get("subgraph") else None

@@ -7,8 +7,9 @@ and inference goes on. So they choose as they would if the model were edited and
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis, Fault
@@ -25,7 +26,7 @@ from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.retyping import RetypingEngine
 from onnxlint.surgery.edits import RETYPING_ACTIONS
-from onnxlint.workflows.fix_chains import analysis_for, check_fix, identity
+from onnxlint.workflows.fix_chains import Identity, analysis_for, check_fix, graph_meant, identity
 
 
 def type_repairs(
@@ -49,6 +50,13 @@ def _retypes(finding: Finding) -> bool:
     return finding.fix is not None and finding.fix.action in RETYPING_ACTIONS
 
 
+def _fits(node: Node, arguments: Mapping[str, Any]) -> bool:
+    """Whether a fix is about this node, and about inputs that it has."""
+    positions = arguments["positions"] if "positions" in arguments else [arguments["position"]]
+    given = {position for position, name in enumerate(node.inputs) if name}
+    return arguments["output"] in node.outputs and given.issuperset(positions)
+
+
 class _Repairs:
     def __init__(
         self,
@@ -62,7 +70,7 @@ class _Repairs:
         self._rules = [rule for rule in self._catalog.selected(settings) if rule.name in rules]
         self._engine = RetypingEngine(analysis.inference, self._repair)
         self._context = _NodeContext(analysis, settings, self._engine)
-        self._made: dict[tuple[str, int], Finding] = {}
+        self._made: dict[Identity, Finding] = {}
         self._exempt: set[tuple[str, str | None]] = set()
 
     def run(self) -> list[Finding]:
@@ -77,7 +85,12 @@ class _Repairs:
             for finding in chain:
                 if (kept := self._unless_exempt(finding)) is None:
                     break
-                if kept.fix and _retypes(kept) and self._is_allowed(kept) and identity(kept) not in self._made:
+                if (
+                    kept.fix
+                    and _retypes(kept)
+                    and self._is_allowed(kept)
+                    and identity(kept) not in self._made
+                ):
                     check_fix(kept)
                     node = node_at(self._context.model, kept.place)
                     if node is not None and self._make(kept.fix, node, fault.step):
@@ -105,18 +118,17 @@ class _Repairs:
         return kept if self._exempt.isdisjoint(marks) else None
 
     def _make(self, fix: Fix, node: Node, failed: Step) -> bool:
+        """Makes a repair on the facts, if it is for the failed node or for what its subgraphs return."""
         engine, arguments = self._engine, fix.arguments
         if fix.action == "cast-output":
-            role = arguments.get("subgraph")
-            graphs = [graph for graph in node.subgraphs if graph.role == role] if role else [node.graph]
-            if not graphs or graphs[0].owner is not failed.node:
+            if (graph := graph_meant(fix, node)).owner is not failed.node:
                 return False
-            engine.cast_output(graphs[0], arguments["tensor"], arguments["dtype"])
+            engine.cast_output(graph, arguments["tensor"], arguments["dtype"])
         elif node is not failed.node:
             return False
         elif fix.action == "set-type":
             engine.set_type(failed.scope, arguments["tensor"], arguments["dtype"])
-        elif arguments["output"] not in node.outputs:
+        elif not _fits(node, arguments):
             return False
         elif fix.action == "cast-inputs":
             engine.cast_inputs(node, arguments["positions"], arguments["dtype"])

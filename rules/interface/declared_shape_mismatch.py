@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from onnxlint.plugin import (
     Context,
@@ -81,7 +82,7 @@ class DeclaredShapeMismatch(Rule):
         for group in self._causes(context):
             if all(item.claim.role == Role.OUTPUT for item in group):
                 in_turn = sorted(group, key=lambda item: item.is_loose)
-                yield (self._finding(context, [item]) for item in in_turn)
+                yield takewhile(lambda found: found.fix, (self._finding(context, [item]) for item in in_turn))
 
     def _causes(self, context: Context) -> list[list[Conflict]]:
         conflicts = self._conflicts(context, Comparison(context, context.inference))

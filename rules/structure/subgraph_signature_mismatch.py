@@ -92,7 +92,29 @@ class SubgraphSignatureMismatch(_SignatureRule):
         yield from fold_many(findings[0] for findings in self._in_bodies(context))
 
     def fix_chains(self, context: Context) -> Iterator[list[Finding]]:
-        return (list(takewhile(lambda item: item.fix, findings)) for findings in self._in_bodies(context))
+        given = [
+            f
+            for f in context.faults
+            if self.accepts(context, f.requirement) and "given" in f.requirement.operands
+        ]
+        for findings in (
+            *(self._starts_in_turn(context, fault) for fault in given),
+            *self._in_bodies(context),
+        ):
+            yield list(takewhile(lambda finding: finding.fix, findings))
+
+    def _starts_in_turn(self, context: Context, fault: Fault) -> Iterator[Finding]:
+        """The inputs of a loop that have another type than its body declares."""
+        yield self.report(context, fault)
+        step = fault.requirement.step
+        infos = step.attributes["body"].inputs
+        first = [info.name for info in infos].index(fault.requirement.operands["name"])
+        for position, info in enumerate(infos[first + 1 :], _given_at(fault.requirement) + 1):
+            given = step.input(position)
+            if given.kind == ValueKind.TENSOR and given.dtype and info.dtype not in (None, given.dtype):
+                operands = {"name": info.name, "dtype": info.dtype, "shape": info.shape or (), "given": given}
+                later = replace(fault.requirement, operands=operands)
+                yield self.report(context, replace(fault, requirement=later))
 
     def _in_bodies(self, context: Context) -> Iterable[list[Finding]]:
         """For each loop whose body has wrong types, all of them."""
