@@ -160,7 +160,9 @@ def _apply(draft: Draft, view: Model, offers: Sequence[Finding]) -> list[Finding
         assert finding.fix is not None
         check_fix(finding)
         node = node_at(view, finding.place)
-        edits.append(Edit(finding.fix.action, finding.fix.arguments, node and graph_meant(finding.fix, node)))
+        edits.append(
+            Edit(finding.fix.action, finding.fix.arguments, graph_meant(finding.fix, node) if node else None)
+        )
     changes = apply_edits(draft, view, edits)
     return [finding for finding, changed in zip(offers, changes, strict=True) if changed]
 
