@@ -28,8 +28,7 @@ from onnxlint.engine.context import Context
 from onnxlint.engine.rule import Example, FolderExample, RequirementRule, Rule, Wording
 from onnxlint.errors import UsageError
 from onnxlint.execution.fidelity.results import Along, Cause, Infidelity
-from onnxlint.execution.observations import Excuse, Failure, Refusal, provider_name
-from onnxlint.execution.process import FailureKind, Stage
+from onnxlint.execution.observations import Excuse, Failure, FailureKind, Refusal, Stage, provider_name
 from onnxlint.graph import (
     AttributeReference,
     Function,

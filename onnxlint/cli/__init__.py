@@ -1,6 +1,7 @@
 """The command line. Commands only parse arguments and call the library."""
 
 import gc
+import os
 import sys
 
 from onnxlint.cli.signals import Stopped, stopping_cleanly
@@ -31,10 +32,15 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> int | str | None:
-    from onnxlint.cli.app import run
-    from onnxlint.cli.common import tell
+    from onnxlint.cli.common import Request, tell
 
     try:
+        if paths := _plain_paths(arguments):
+            from onnxlint.cli.checking import check_paths
+
+            return check_paths(paths, Request(None, isolated=False))
+        from onnxlint.cli.app import run
+
         run(arguments)
     except SystemExit as done:
         return done.code
@@ -52,3 +58,13 @@ def _run(arguments: list[str]) -> int | str | None:
         tell("onnxlint: error: this is a bug in onnxlint, and the check did not finish")
         return 2
     return 0
+
+
+def _plain_paths(arguments: list[str]) -> list[str]:
+    """The paths of a `check` that has nothing else to parse. Loading typer would take a fifth of its time."""
+    is_named = arguments[:1] == ["check"]
+    paths = arguments[is_named:]
+    # Any bare word may be a command.
+    is_command = not is_named and bool(paths) and paths[0].isalpha()
+    is_plain = all(not path.startswith("-") and os.path.exists(path) for path in paths)
+    return paths if is_plain and not is_command else []

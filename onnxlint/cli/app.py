@@ -1,6 +1,5 @@
 """The list of commands."""
 
-import os
 from collections.abc import Callable
 from typing import Annotated
 
@@ -52,18 +51,7 @@ def _root(
 
 def run(arguments: list[str]) -> None:
     """Ends by raising `SystemExit`."""
-    arguments = _with_default_command(arguments)
-    if arguments[:1] == ["check"] and (paths := arguments[1:]) and all(map(_is_plain_path, paths)):
-        # There is nothing to parse, and typer would take a sixth of the run to load its validators.
-        try:
-            check.check(paths)
-        except typer.Exit as done:
-            raise SystemExit(done.exit_code) from None
-    app(arguments, prog_name="onnxlint")
-
-
-def _is_plain_path(argument: str) -> bool:
-    return not argument.startswith("-") and os.path.exists(argument)
+    app(_with_default_command(arguments), prog_name="onnxlint")
 
 
 def _with_default_command(arguments: list[str]) -> list[str]:

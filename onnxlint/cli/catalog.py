@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onnxlint.cli import common
-from onnxlint.cli.common import Request, TextOrJson, emit
+from onnxlint.cli import flags
+from onnxlint.cli.common import Request, emit
+from onnxlint.cli.flags import TextOrJson
 from onnxlint.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 
 
 def rules(
-    format: common.TextOrJsonFlag = TextOrJson.text,
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    format: flags.TextOrJsonFlag = TextOrJson.text,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """List the rules."""
     catalog = _catalog(plugin, config, isolated)
@@ -32,9 +33,9 @@ def rules(
 
 def explain(
     rule: Annotated[str, typer.Argument(metavar="RULE", help="A rule's name, as `onnxlint rules` lists it.")],
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """Explain a rule. It shows why it matters, an example with its finding, and how to mend the fault."""
     catalog = _catalog(plugin, config, isolated)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from onnxlint.cli import common
+from onnxlint.cli import common, flags
 from onnxlint.cli.common import Request, emit, emit_json, emit_text, size_flags
 from onnxlint.errors import UsageError
 
@@ -29,10 +29,10 @@ class Format(StrEnum):
 def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The model, or folder, that callers use today.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The one that is to replace it.")],
-    shape: common.ShapeFlag = None,
-    dim: common.DimFlag = None,
-    value: common.ValueFlag = None,
-    assume: common.AssumeFlag = None,
+    shape: flags.ShapeFlag = None,
+    dim: flags.DimFlag = None,
+    value: flags.ValueFlag = None,
+    assume: flags.AssumeFlag = None,
     run: Annotated[
         str | None, Option(metavar="PROVIDER", help="Also compare outputs: on cpu, cuda, webgpu or auto.")
     ] = None,
@@ -42,13 +42,13 @@ def diff(
     ] = None,
     atol: Annotated[float | None, Option(min=0, metavar="X", help="Absolute tolerance for outputs.")] = None,
     rtol: Annotated[float | None, Option(min=0, metavar="X", help="Relative tolerance for outputs.")] = None,
-    min_cosine: common.MinCosineFlag = None,
-    min_snr: common.MinSnrFlag = None,
-    min_top1: common.MinTop1Flag = None,
+    min_cosine: flags.MinCosineFlag = None,
+    min_snr: flags.MinSnrFlag = None,
+    min_top1: flags.MinTop1Flag = None,
     format: Annotated[Format, Option(help="The output format.")] = Format.text,
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """Compare two releases of a model or a folder. Exits 1 on what breaks callers, 2 if a check could not run."""
     if run == "tensorrt":

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from onnxlint.cli import common
+from onnxlint.cli import common, flags
 from onnxlint.cli.common import Request, emit_text, size_flags
 from onnxlint.config import notation
 from onnxlint.diagnostics.findings import Severity
@@ -15,7 +15,7 @@ Names = list[str] | None
 
 
 def fix(
-    model: common.ModelArgument,
+    model: flags.ModelArgument,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="Where to write the fixed model.")],
     unsafe: Annotated[
         bool, Option("--unsafe", help="Also make fixes that change interface or results.")
@@ -23,15 +23,15 @@ def fix(
     feed: Annotated[
         Path | None, Option(metavar="FILE.npz", help="Real inputs; also mend what a run on them shows.")
     ] = None,
-    shape: common.ShapeFlag = None,
-    dim: common.DimFlag = None,
-    value: common.ValueFlag = None,
-    assume: common.AssumeFlag = None,
+    shape: flags.ShapeFlag = None,
+    dim: flags.DimFlag = None,
+    value: flags.ValueFlag = None,
+    assume: flags.AssumeFlag = None,
     select: Annotated[Names, Option(metavar="RULES", help="Fix only these rules or categories.")] = None,
     ignore: Annotated[Names, Option(metavar="RULES", help="Leave out these rules or categories.")] = None,
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """Write a mended copy of a model. Exits 0 if that passes, 1 if findings remain, 2 if none was written."""
     request = Request(

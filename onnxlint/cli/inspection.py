@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from onnxlint.cli import common
-from onnxlint.cli.common import Request, TextOrJson, emit_json, emit_text, size_flags, tell
+from onnxlint.cli import flags
+from onnxlint.cli.common import Request, emit_json, emit_text, size_flags, tell
+from onnxlint.cli.flags import TextOrJson
 
 
 class ContractFormat(StrEnum):
@@ -18,15 +19,15 @@ class ContractFormat(StrEnum):
 
 
 def shapes(
-    model: common.ModelArgument,
-    shape: common.ShapeFlag = None,
-    dim: common.DimFlag = None,
-    value: common.ValueFlag = None,
-    assume: common.AssumeFlag = None,
-    format: common.TextOrJsonFlag = TextOrJson.text,
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    model: flags.ModelArgument,
+    shape: flags.ShapeFlag = None,
+    dim: flags.DimFlag = None,
+    value: flags.ValueFlag = None,
+    assume: flags.AssumeFlag = None,
+    format: flags.TextOrJsonFlag = TextOrJson.text,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """Show the type and shape of every tensor."""
     flags = size_flags(shape, dim, value, assume)
@@ -53,15 +54,15 @@ def shapes(
 
 
 def contract(
-    model: common.ModelArgument,
-    shape: common.ShapeFlag = None,
-    dim: common.DimFlag = None,
-    value: common.ValueFlag = None,
-    assume: common.AssumeFlag = None,
+    model: flags.ModelArgument,
+    shape: flags.ShapeFlag = None,
+    dim: flags.DimFlag = None,
+    value: flags.ValueFlag = None,
+    assume: flags.AssumeFlag = None,
     format: Annotated[ContractFormat, typer.Option(help="The output format.")] = ContractFormat.text,
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """Show which input sizes work, and which node sets each limit."""
     flags = size_flags(shape, dim, value, assume)

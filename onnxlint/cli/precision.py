@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from onnxlint.cli import common
+from onnxlint.cli import common, flags
 from onnxlint.cli.common import Request, size_flags, tell
 from onnxlint.errors import UsageError
 
@@ -24,12 +24,12 @@ class PrecisionFormat(StrEnum):
 
 
 def precision(
-    model: common.ModelArgument,
+    model: flags.ModelArgument,
     feed: Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs; others are made up.")] = None,
-    shape: common.ShapeFlag = None,
-    dim: common.DimFlag = None,
-    value: common.ValueFlag = None,
-    assume: common.AssumeFlag = None,
+    shape: flags.ShapeFlag = None,
+    dim: flags.DimFlag = None,
+    value: flags.ValueFlag = None,
+    assume: flags.AssumeFlag = None,
     format: Annotated[
         list[PrecisionFormat] | None, Option(help="The report's format; repeat for several.")
     ] = None,
@@ -38,9 +38,9 @@ def precision(
     ] = None,
     timeout: Annotated[float | None, Option(min=0, metavar="SECONDS", help="For each load and run.")] = None,
     custom_op_library: Annotated[list[str] | None, Option(metavar="FILE", help="Load this library.")] = None,
-    plugin: common.PluginFlag = None,
-    config: common.ConfigFlag = None,
-    isolated: common.IsolatedFlag = False,
+    plugin: flags.PluginFlag = None,
+    config: flags.ConfigFlag = None,
+    isolated: flags.IsolatedFlag = False,
 ) -> None:
     """Say what would break in float16. It runs a float32 model, and lists the nodes to keep in float32."""
     flags = size_flags(shape, dim, value, assume)

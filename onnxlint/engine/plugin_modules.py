@@ -1,6 +1,5 @@
 """Imports plugins: local files and folders as they are now, and all the modules of a package."""
 
-import hashlib
 import importlib
 import importlib.util
 import os
@@ -29,6 +28,8 @@ class _SourceLoader(SourceFileLoader):
 
 def version_of(path: Path) -> str:
     """A module name that changes with a plugin's path and source, and cannot clash."""
+    import hashlib
+
     digest = hashlib.sha256(bytes(path))
     for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
         if os.access(file, os.R_OK) and file.is_file():

@@ -23,8 +23,10 @@ from onnxlint.execution.narrow.emulation import as_stored, has_narrow_floats
 from onnxlint.execution.observations import (
     Excuse,
     Failure,
+    FailureKind,
     Mismatch,
     Refusal,
+    Stage,
 )
 from onnxlint.execution.old_runtimes import excuse_if_too_new
 from onnxlint.execution.options import RunOptions
@@ -35,7 +37,7 @@ from onnxlint.execution.outputs import (
     wrong_shapes,
 )
 from onnxlint.execution.precision.observing import first_overflow
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, RuntimeFailure
 from onnxlint.execution.providers import provider_named
 from onnxlint.execution.record import Record
 from onnxlint.execution.references.base import Reference

@@ -15,9 +15,9 @@ from onnxlint.execution.fidelity.saving import refuse_to_overwrite
 from onnxlint.execution.inputs.arrays import checked_expectations
 from onnxlint.execution.inputs.feeds import checked_feeds
 from onnxlint.execution.inputs.trials import Trial, plan, supplied_inputs
-from onnxlint.execution.observations import Excuse, inputs_text, provider_name
+from onnxlint.execution.observations import Excuse, FailureKind, Stage, inputs_text, provider_name
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, RuntimeFailure
 from onnxlint.execution.record import Record
 from onnxlint.execution.references.opening import opened, parameters_of, resolved
 from onnxlint.execution.runner import Runner

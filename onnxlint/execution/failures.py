@@ -11,8 +11,8 @@ from onnxlint.execution.inputs.generated_inputs import GeneratedInputs
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import Trial
 from onnxlint.execution.narrowing_down import fatal_node
-from onnxlint.execution.observations import Excuse, Failure, Refusal
-from onnxlint.execution.process import FailureKind, RuntimeFailure
+from onnxlint.execution.observations import Excuse, Failure, FailureKind, Refusal
+from onnxlint.execution.process import RuntimeFailure
 from onnxlint.execution.providers import provider_named
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Run, Session

@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 
 from onnxlint.execution import programs
-from onnxlint.execution.process import FailureKind, RuntimeFailure
+from onnxlint.execution.observations import FailureKind
+from onnxlint.execution.process import RuntimeFailure
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Session
 from onnxlint.graph import Node

@@ -8,7 +8,6 @@ from enum import StrEnum, auto
 from typing import Any, Literal
 
 from onnxlint.contract import Witness
-from onnxlint.execution.process import FailureKind, Stage
 from onnxlint.execution.providers import provider_named
 from onnxlint.graph import Node
 from onnxlint.text import format_shape, listed
@@ -26,6 +25,18 @@ class Observation:
         """`on the CPU with x [2, 3]`."""
         place = f"on {provider_name(self.provider)}"
         return f"{place} with {inputs_text(self.inputs)}" if self.inputs and self.inputs.shapes else place
+
+
+class Stage(StrEnum):
+    LOAD = auto()
+    RUN = auto()
+
+
+class FailureKind(StrEnum):
+    ERROR = auto()
+    CRASH = auto()
+    HANG = auto()
+    MEMORY = auto()
 
 
 class Excuse(StrEnum):

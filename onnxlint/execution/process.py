@@ -12,9 +12,10 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping
-from enum import StrEnum, auto
 from pathlib import Path
 from typing import Any
+
+from onnxlint.execution.observations import FailureKind, Stage
 
 _GREETING = "onnxlint worker"
 _START_SECONDS = 120.0
@@ -23,18 +24,6 @@ _OUT_OF_MEMORY = re.compile(
     r"Failed to allocate memory|Available memory of|bad_alloc|bad allocation|MemoryError|[Oo]ut of memory"
     r"|CUDA failure 2:|STATUS_ALLOC_FAILED"
 )
-
-
-class Stage(StrEnum):
-    LOAD = auto()
-    RUN = auto()
-
-
-class FailureKind(StrEnum):
-    ERROR = auto()
-    CRASH = auto()
-    HANG = auto()
-    MEMORY = auto()
 
 
 class RuntimeFailure(Exception):

@@ -13,8 +13,9 @@ import numpy as np
 
 from onnxlint.errors import UsageError
 from onnxlint.execution import environment
+from onnxlint.execution.observations import FailureKind
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, Child, FailureKind, RuntimeFailure
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, Child, RuntimeFailure
 from onnxlint.execution.programs import Program
 from onnxlint.execution.providers import provider_named
 

@@ -1,6 +1,5 @@
 """The ranges of sizes that torch.export says its graph holds for, paired with the model's input axes."""
 
-import hashlib
 import re
 from typing import NamedTuple
 
@@ -36,6 +35,8 @@ def exported_maxima(model: Model) -> ExportedMaxima:
 
 def _places(model: Model, symbols: list[str]) -> dict[str, Place]:
     """Axes are usually renamed. PyTorch numbers a symbol by a hash of its argument and axis, or else in order."""
+    import hashlib
+
     by_name: dict[str, Place] = {}
     by_hash: dict[str, dict[str, Place]] = {}
     arguments = {

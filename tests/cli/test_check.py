@@ -122,8 +122,11 @@ def test_help_imports_neither_onnx_nor_numpy(arguments):
     assert not {name for name in imported if name.split(".")[0] in ("onnx", "numpy")}
 
 
-def test_a_plain_check_imports_nothing_heavy():
-    assert not imported_by(UNET) & {"onnx", "ml_dtypes", "onnxruntime", "onnx_graphsurgeon", "rich"}
+@pytest.mark.parametrize("path", [UNET, UNET.parent], ids=["file", "folder"])
+def test_a_plain_check_imports_nothing_heavy(path):
+    heavy = {"onnx", "ml_dtypes", "onnxruntime", "onnx_graphsurgeon", "rich"}
+    assert not imported_by(path) & {*heavy, "typer"}
+    assert not imported_by(path, "--verbose") & heavy
 
 
 def test_onnx_is_whole_when_it_is_imported_after_its_parts():

@@ -13,7 +13,7 @@ from onnxlint.execution import observations as seen
 from onnxlint.execution.execution import Execution
 from onnxlint.execution.failures import gist
 from onnxlint.execution.fidelity.results import Along, Cause, Fidelity, Infidelity
-from onnxlint.execution.process import FailureKind, Stage
+from onnxlint.execution.observations import FailureKind, Stage
 
 MODEL = build_model("g (float[batch, 4] x) => (float[batch, 4] y) { [root] y = Sqrt(x) }")
 RAN = {"provider": "cpu", "inputs": Witness({"x": (2, 4)}, {})}

@@ -9,7 +9,8 @@ from functools import cached_property, partial
 from onnxlint.execution.comparison.differences import is_quantized
 from onnxlint.execution.narrow.emulation import as_stored, has_narrow_floats
 from onnxlint.execution.narrow.reference_copies import as_coarse, as_exact, float32_products
-from onnxlint.execution.process import CannotRun, FailureKind, RuntimeFailure
+from onnxlint.execution.observations import FailureKind
+from onnxlint.execution.process import CannotRun, RuntimeFailure
 from onnxlint.execution.providers import provider_named
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Copier, Run, Session, node_by_node

@@ -17,9 +17,9 @@ from onnxlint.execution.failures import gist
 from onnxlint.execution.inputs.feeds import checked_feeds
 from onnxlint.execution.inputs.generation import inputs_for
 from onnxlint.execution.inputs.trials import Trial
-from onnxlint.execution.observations import provider_name
+from onnxlint.execution.observations import FailureKind, provider_name
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, FailureKind, RuntimeFailure
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, RuntimeFailure
 from onnxlint.execution.runner import Runner
 from onnxlint.execution.session import Run, Session
 from onnxlint.graph.tensors import Array

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from onnxlint.execution.comparison.judging import Judged, Pair, Standard, judged
 from onnxlint.execution.inputs.exploration import Case
-from onnxlint.execution.process import FailureKind, RuntimeFailure
+from onnxlint.execution.observations import FailureKind
+from onnxlint.execution.process import RuntimeFailure
 from onnxlint.execution.references.base import Reference, Refused
 from onnxlint.execution.runner import Values
 from onnxlint.execution.session import Session

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from onnxlint.contract import Analysis, Witness
 from onnxlint.errors import UsageError
 from onnxlint.execution import programs
-from onnxlint.execution.observations import Build, Excuse, Failure
+from onnxlint.execution.observations import Build, Excuse, Failure, FailureKind
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import BrokenEnvironment, CannotRun, Child, FailureKind, RuntimeFailure
+from onnxlint.execution.process import BrokenEnvironment, CannotRun, Child, RuntimeFailure
 from onnxlint.execution.record import Record
 from onnxlint.execution.runner import check_options
 from onnxlint.execution.tensorrt import library, messages

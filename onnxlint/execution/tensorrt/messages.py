@@ -3,8 +3,7 @@
 import re
 
 from onnxlint.execution import programs
-from onnxlint.execution.observations import Failure, Refusal
-from onnxlint.execution.process import FailureKind, Stage
+from onnxlint.execution.observations import Failure, FailureKind, Refusal, Stage
 from onnxlint.graph import Model, Node
 
 _LONGEST_REASON = 300

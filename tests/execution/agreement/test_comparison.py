@@ -12,8 +12,9 @@ from onnxlint.execution.agreement.comparison import Comparison
 from onnxlint.execution.agreement.cpu_side import CpuSide
 from onnxlint.execution.inputs.trials import plan
 from onnxlint.execution.narrow.reference_copies import as_coarse
+from onnxlint.execution.observations import FailureKind, Stage
 from onnxlint.execution.options import RunOptions
-from onnxlint.execution.process import FailureKind, RuntimeFailure, Stage
+from onnxlint.execution.process import RuntimeFailure
 from onnxlint.execution.providers import provider_named
 from onnxlint.execution.runner import Runner
 from onnxlint.execution.session import Session
