@@ -130,6 +130,13 @@ class Model:
 
     def tensors(self) -> Iterator[tuple[str, Tensor, Node | None]]:
         """Each stored tensor, the name that the graph knows it by, and the node that holds it, if any."""
+        return iter(self._tensors)
+
+    @cached_property
+    def _tensors(self) -> list[tuple[str, Tensor, Node | None]]:
+        return list(self._walk_tensors())
+
+    def _walk_tensors(self) -> Iterator[tuple[str, Tensor, Node | None]]:
         for graph in self.graphs:
             for tensor in graph.tensors:
                 yield tensor.name, tensor, None

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from onnx.onnx_ml_pb2 import AttributeProto, FunctionProto, GraphProto, NodeProto
 
@@ -27,6 +27,7 @@ _TYPE_BY_FIELD = {
     "ints": "INTS",
     "strings": "STRINGS",
 }
+_CODE_BY_FIELD = {field: AttributeProto.AttributeType.Value(kind) for field, kind in _TYPE_BY_FIELD.items()}
 _NONE: dict[str, Any] = {}
 
 
@@ -78,7 +79,8 @@ class Node:
         self.index = index
         self.name = decoded(proto.name)
         self.op_type = names[proto.op_type]
-        self.domain = domain_name(proto.domain)
+        spelled = names[proto.domain]
+        self.domain = spelled and domain_name(spelled)
         self.inputs = tuple(map(names.__getitem__, proto.input[:]))
         self.outputs = tuple(map(names.__getitem__, proto.output[:]))
         self.subgraphs: tuple[Graph, ...] = ()
@@ -88,6 +90,9 @@ class Node:
         """Numbers, strings, `Tensor`, `Graph`, `ValueType`, tuples of those, or `AttributeReference`."""
         self.attribute_types: Mapping[str, str] = names.shared(types) if types else _NONE
         """The names that ONNX gives them: INT, FLOATS, TENSOR, ..."""
+        is_plain = not protos or (len(protos) == len(attributes) and all(map(_is_plain, protos)))
+        if not is_plain or spelled != self.domain:
+            graph.unusual_nodes.append(self)
 
     def __repr__(self) -> str:
         return f"Node({self.label!r}, {self.op_type})"
@@ -96,7 +101,8 @@ class Node:
     def proto(self) -> NodeProto:
         """Large tensor attributes in it are stubs; read them through `attributes`. An edit of the graph outdates it."""
         # Held for each node, the wrapper would be a tenth of a large graph's memory.
-        return cast("NodeProto", self.graph.proto.node[self.index])
+        proto: NodeProto = self.graph.proto.node[self.index]
+        return proto
 
     @property
     def label(self) -> str:
@@ -156,6 +162,8 @@ class Graph:
             self.inputs = tuple(ValueInfo(decoded(name), None) for name in proto.input)
             self.outputs = tuple(ValueInfo(decoded(name), None) for name in proto.output)
         self.initializers: Mapping[str, Tensor] = {tensor.name: tensor for tensor in self.tensors}
+        self.unusual_nodes: list[Node] = []
+        """Those whose proto may hold more than `Node` shows, or a fault that loading smooths over."""
         names = _Names()
         self.nodes = tuple([Node(node, self, index, storage, names) for index, node in enumerate(proto.node)])
         self.proto: Any = proto
@@ -189,7 +197,7 @@ class Graph:
         """For each tensor, the nodes of this graph that read it, in a subgraph or directly."""
         index: dict[str, list[Node]] = {}
         for node in self.nodes:
-            for name in node.reads:
+            for name in node.reads if node.subgraphs else node.inputs:
                 if (readers := index.get(name)) is None:
                     index[name] = [node]
                 elif readers[-1] is not node:
@@ -245,12 +253,7 @@ class Graph:
     def sorted_nodes(self) -> tuple[Node, ...]:
         """Producers before consumers, else in file order. Nodes in or after a cycle are left out."""
         producers = self.producers
-        if all(
-            producers[name].index < node.index
-            for node in self.nodes
-            for name in node.reads
-            if name in producers
-        ):
+        if self._is_in_order():
             return self.nodes
         waiting = [len({name for name in node.reads if name in producers}) for node in self.nodes]
         ready = [index for index, count in enumerate(waiting) if not count]
@@ -265,6 +268,14 @@ class Graph:
                         heapq.heappush(ready, reader.index)
         return tuple(order)
 
+    def _is_in_order(self) -> bool:
+        producer_of = self.producers.get
+        for node in self.nodes:
+            for name in node.reads if node.subgraphs else node.inputs:
+                if (producer := producer_of(name)) and producer.index >= node.index:
+                    return False
+        return True
+
     @cached_property
     def live(self) -> frozenset[str]:
         """The tensors that some output of this graph depends on."""
@@ -273,11 +284,10 @@ class Graph:
     def upstream(self, names: Iterable[str]) -> frozenset[str]:
         """These tensors and all that they are computed from."""
         pending = list(names)
-        seen = set(pending)
+        seen, producer_of = set(pending), self.producers.get
         while pending:
-            if node := self.producers.get(pending.pop()):
-                reads = node.reads if not node.subgraphs else _live_reads(node)
-                for name in reads:
+            if node := producer_of(pending.pop()):
+                for name in _live_reads(node) if node.subgraphs else node.inputs:
                     if name and name not in seen:
                         seen.add(name)
                         pending.append(name)
@@ -311,6 +321,20 @@ def read_attributes(
         else:
             values[name] = _attribute_value(proto, types[name], storage, owner)
     return values, types
+
+
+def _is_plain(proto: AttributeProto) -> bool:
+    """Whether it has a name, a type, a value in the field for that type, and nothing else."""
+    fields = proto.ListFields()
+    if len(fields) != 3:
+        return False
+    (first, name), (second, _), (third, kind) = fields
+    return (
+        third.name == "type"
+        and _CODE_BY_FIELD.get(second.name) == kind
+        and first.name == "name"
+        and bool(name)
+    )
 
 
 def _type_from_contents(proto: AttributeProto) -> str:

@@ -1,7 +1,8 @@
 """Weights and constants. Their bytes stay where they are until somebody asks for them."""
 
 import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +31,13 @@ _TYPED_FIELDS = {
     "uint64": "uint64_data",
     "string": "string_data",
 }
+_EXTERNAL = TensorProto.EXTERNAL
+_SHORT_LAYOUTS: dict[tuple[str | None, tuple[int, ...]], struct.Struct] = {
+    (dtype, shape): struct.Struct(f"<{math.prod(shape)}{code}")
+    for dtype, code in (("int64", "q"), ("int32", "i"), ("float32", "f"))
+    for shape in ((), (1,), (2,), (3,), (4,))
+}
+_VALUE_FIELDS = frozenset({*_TYPED_FIELDS.values(), "int32_data", "raw_data"})
 _IN_UINT64 = ("uint32", "uint64")
 _PACKED_FIELD_NAMES = {4: "float_data", 10: "double_data"}
 _NUMPY_TYPES = {
@@ -53,8 +61,12 @@ class Tensor:
         self._storage = storage
         self.name = decoded(proto.name)
         self.dtype = dtypes.NAMES.get(proto.data_type)
-        self.shape: tuple[int, ...] = tuple(proto.dims)
+        self.shape: tuple[int, ...] = tuple(proto.dims[:])
         self.size = math.prod(self.shape[: limits.RANK + 1])
+        is_external = proto.data_location == _EXTERNAL
+        self.location = self._external_fields().get("location", "") if is_external else None
+        """The file that holds it, if it is stored as external data."""
+        self._inline = None if is_external else _few_numbers(proto, self.dtype, self.shape)
 
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, {self.dtype}{list(self.shape)})"
@@ -65,13 +77,6 @@ class Tensor:
         return (self.size * (dtypes.bits(self.dtype or "") or 0) + 7) // 8
 
     @property
-    def location(self) -> str | None:
-        """The file that holds it, if it is stored as external data."""
-        if self._proto.data_location != TensorProto.EXTERNAL:
-            return None
-        return self._external_fields().get("location", "")
-
-    @property
     def external_entries(self) -> list[tuple[str, str | None]]:
         """The keys and values that describe its external data, in order. None is a value that is not set."""
         return [
@@ -79,9 +84,20 @@ class Tensor:
             for entry in self._proto.external_data
         ]
 
+    @property
+    def value_fields(self) -> list[str]:
+        """The fields of its proto that are meant to hold its values. A sound tensor has one at most."""
+        proto = self._proto
+        held = [field.name for field, _ in proto.ListFields() if field.name in _VALUE_FIELDS]
+        if "raw_data" in held and (len(held) > 1 or self.location is not None):
+            held = [*(name for name in held if name != "raw_data"), "raw_data"] if proto.raw_data else []
+        return held + ["external_data"] * (self.location is not None)
+
     @cached_property
     def problem(self) -> TensorProblem | None:
         """Why its contents cannot be read."""
+        if self._inline is not None:
+            return None
         if self.dtype is None:
             return TensorProblem(
                 ProblemKind.MALFORMED, f"its element type {self._proto.data_type} is not defined"
@@ -90,7 +106,7 @@ class Tensor:
             return TensorProblem(ProblemKind.MALFORMED, f"it has {len(self.shape)} axes")
         if self.shape and min(self.shape) < 0:
             return TensorProblem(ProblemKind.MALFORMED, f"its shape {list(self.shape)} has a negative size")
-        if math.prod(size or 1 for size in self.shape) >= 1 << 59:
+        if (self.size or math.prod(size or 1 for size in self.shape)) >= 1 << 59:
             return TensorProblem(
                 ProblemKind.MALFORMED, f"its shape {list(self.shape)} is too large to address"
             )
@@ -104,6 +120,10 @@ class Tensor:
         if not chunks:
             return np.empty(self.shape, _NUMPY_TYPES.get(self.dtype or "", np.float32))
         return (chunks[0] if len(chunks) == 1 else np.concatenate(chunks)).reshape(self.shape)
+
+    def numbers(self) -> Sequence[Any]:
+        """The contents in row-major order."""
+        return self._inline or list(self.array().reshape(-1).tolist())
 
     def chunks(self) -> Iterator[Array]:
         """The contents in row-major order, as flat arrays small enough to keep memory flat."""
@@ -152,8 +172,8 @@ class Tensor:
         )
 
     def _span(self) -> Span | TensorProblem | None:
-        if (location := self.location) is not None:
-            return self._external_span(location)
+        if self.location is not None:
+            return self._external_span(self.location)
         if not self._proto.HasField("raw_data"):
             return None
         raw = self._proto.raw_data
@@ -222,7 +242,7 @@ class SparseTensor(Tensor):
         super().__init__(proto.values, storage)
         self.values = Tensor(proto.values, storage)
         self.indices = Tensor(proto.indices, storage)
-        self.shape = tuple(proto.dims)
+        self.shape, self._inline = tuple(proto.dims), None
         self.size = math.prod(self.shape[: limits.RANK + 1])
 
     def chunks(self) -> Iterator[Array]:
@@ -258,6 +278,14 @@ class SparseTensor(Tensor):
             if (indices < 0).any() or (indices >= ends).any():
                 return TensorProblem(ProblemKind.MALFORMED, "a sparse index lies outside its shape")
         return None
+
+
+def _few_numbers(proto: TensorProto, dtype: str | None, shape: tuple[int, ...]) -> tuple[Any, ...] | None:
+    """The contents of a sound scalar or short vector in raw bytes, which most of a model's tensors are."""
+    layout = _SHORT_LAYOUTS.get((dtype, shape))
+    raw = proto.raw_data if layout else b""
+    is_whole = layout and len(raw) == layout.size and wire.read_handle(raw) is None
+    return layout.unpack(raw) if layout and is_whole else None
 
 
 def _widened(values: Array, dtype: str) -> Array:

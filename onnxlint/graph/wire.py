@@ -53,7 +53,10 @@ def _strip(data: Buffer, position: int, end: int, message: str, depth: int) -> b
     copied_to = position
     while position < end:
         field_start = position
-        tag, position = _read_varint(data, position, end)
+        if (tag := data[position]) < 128:
+            position += 1
+        else:
+            tag, position = _read_varint(data, position, end)
         field, wire_type = tag >> 3, tag & 7
         if wire_type != 2:
             position = _skip_scalar(data, position, end, wire_type)

@@ -66,9 +66,8 @@ class MalformedAttribute(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return fold_many(
-            finding for node in context.model.nodes if node.attributes for finding in self._at(context, node)
-        )
+        nodes = (node for graph in context.model.graphs for node in graph.unusual_nodes)
+        return fold_many(finding for node in nodes for finding in self._at(context, node))
 
     def _at(self, context: Context, node: Node) -> Iterator[Finding]:
         graph = node.graph

@@ -53,11 +53,12 @@ class MalformedModel(Rule):
             for what in _nameless(graph):
                 refused = context.loader.checks(graph) and what != "an input of "
                 yield self._breach(f"{what}{describe(graph)} has no name", graph.owner, "name it", refused)
+        unusual = {node for graph in model.graphs for node in graph.unusual_nodes}
         for node in model.nodes:
             if not node.op_type:
                 refused = context.loader.loads(node.graph) and any(node.inputs + node.outputs)
                 yield self._breach("a node has no operator", node, "set its `op_type`, or remove it", refused)
-            elif not node.domain and node.proto.domain:
+            elif node in unusual and not node.domain and node.proto.domain:
                 message = f"{node.op_type} spells its domain `ai.onnx`"
                 help = "leave the domain of standard operators empty"
                 yield self._breach(message, node, help, context.loader.checks(node.graph))

@@ -1,12 +1,9 @@
 from collections.abc import Iterator
-from typing import Any
 
 from onnxlint.plugin import (
     Context,
     Example,
     Finding,
-    Graph,
-    Node,
     ProblemKind,
     Rule,
     Severity,
@@ -17,7 +14,6 @@ from onnxlint.plugin import (
 from .._breaches import error_if, graphs_in_file, knows_all_types, tolerance
 from .._stored_tensors import is_read, stored_tensors
 
-_VALUE_FIELDS = ("float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 _HELP = "replace the whole tensor with one made by `onnx.numpy_helper.from_array`, or export again"
 _ADD = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
 
@@ -78,10 +74,9 @@ class MalformedTensor(Rule):
                 )
 
     def _stored_twice(self, context: Context) -> Iterator[Finding]:
-        for name, proto, graph, node in _tensor_protos(context):
-            fields = [field for field in _VALUE_FIELDS if len(getattr(proto, field))]
-            fields += ["raw_data"] * proto.HasField("raw_data") + ["external_data"] * proto.data_location
-            if len(fields) > 1 and ("raw_data" not in fields or proto.raw_data):
+        in_file = set(graphs_in_file(context))
+        for name, tensor, graph, node in context.shared(stored_tensors):
+            if len(fields := tensor.value_fields) > 1 and (node or graph in in_file):
                 refused = context.loader.checks(graph)
                 yield self.finding(
                     f"`{name}` holds values in {quoted(fields)} at once",
@@ -92,13 +87,3 @@ class MalformedTensor(Rule):
                     help=_HELP,
                     severity=error_if(refused),
                 )
-
-
-def _tensor_protos(context: Context) -> Iterator[tuple[str, Any, Graph, Node | None]]:
-    for graph in graphs_in_file(context):
-        for tensor, initializer in zip(graph.tensors, graph.proto.initializer, strict=False):
-            yield tensor.name, initializer, graph, None
-    for stored in context.shared(stored_tensors):
-        for attribute in stored.node.proto.attribute if stored.node else ():
-            if attribute.HasField("t"):
-                yield stored.name, attribute.t, stored.graph, stored.node
