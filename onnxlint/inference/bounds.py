@@ -231,6 +231,8 @@ class Bounds:
         return False
 
     def _extreme(self, function: str, arguments: tuple[Dim, ...]) -> Dim:
+        if len(arguments) == 2 and isinstance(a := arguments[0], int) and isinstance(b := arguments[1], int):
+            return min(a, b) if function == "min" else max(a, b)
         key = function, arguments
         if all(isinstance(argument, int) for argument in arguments):
             result = dims.extreme(function, arguments)

@@ -20,13 +20,13 @@ _FOLDED_FLOATS = 8
 def stored_facts(tensor: Tensor, name: str, node: Node | None = None) -> Facts:
     if len(tensor.shape) > limits.RANK or (tensor.shape and min(tensor.shape) < 0):
         return Facts(None, tensor.dtype)
-    shape = tuple(
+    shape = [
         traced(size, Origin(OriginKind.WEIGHT, size, tensor=name, axis=axis, node=node, stored=tensor))
         for axis, size in enumerate(tensor.shape)
-    )
-    facts = Facts(shape, tensor.dtype, stored=tensor)
+    ]
+    facts = Facts(tuple(shape), tensor.dtype, stored=tensor)
     if is_foldable(tensor.dtype, tensor.size) and not tensor.problem:
-        facts.values = traced_contents(tensor.array().reshape(-1).tolist(), name, node)
+        facts.values = traced_contents(tensor.numbers(), name, node)
     return facts
 
 
@@ -37,12 +37,13 @@ def is_foldable(dtype: str | None, size: int) -> bool:
 
 
 def traced_contents(numbers: Iterable[Any], name: str, node: Node | None) -> tuple[Value, ...]:
-    return tuple(
+    values = [
         number
         if isinstance(number, float)
         else traced(int(number), Origin(OriginKind.CONTENTS, int(number), tensor=name, axis=index, node=node))
         for index, number in enumerate(numbers)
-    )
+    ]
+    return tuple(values)
 
 
 def index_ranges(facts: Facts) -> tuple[ValueRange | None, ...] | None:

@@ -154,10 +154,10 @@ class Engine:
         )
         op = Call(step, knowledge.under(doubts), doubts, self.ledger, self._run_subgraph)
         key = node.domain, node.op_type, opset
-        if key not in self._definitions:
-            self._definitions[key] = self.registry.dialect.schema(*key), self.registry.find(*key)
-        schema, definition = self._definitions[key]
-        function = self.model.function_called_by(node)
+        if (found := self._definitions.get(key)) is None:
+            found = self._definitions[key] = self.registry.dialect.schema(*key), self.registry.find(*key)
+        schema, definition = found
+        function = self.model.function_called_by(node) if self.model.functions else None
         if function is not None and (schema is None or schema.definition is None):
             step.function = function
             step.outputs = self._call(function, op, knowledge)
@@ -186,14 +186,16 @@ class Engine:
                     self._attempt(op, restriction)
             if self.ledger.misreading and FAILED not in op.doubts:
                 self._attempt(op, require_loader_agrees)
-        produced = outputs.as_facts(result, len(step.node.outputs))
+        names = step.node.outputs
+        produced = outputs.as_facts(result, len(names))
         is_echo = FAILED in op.doubts and not step.node.subgraphs
         for index, facts in enumerate(produced):
-            if flaw is None and (schema is not None or definition.function is not None):
-                outputs.imply_type(op, facts, index, schema, bound)
-            elif facts.dtype is None:
-                facts.kind = None
-            facts.name, facts.step = step.node.outputs[index], step
+            if facts.dtype is None:
+                if flaw is None and (schema is not None or definition.function is not None):
+                    outputs.imply_type(op, facts, index, schema, bound)
+                else:
+                    facts.kind = None
+            facts.name, facts.step = names[index], step
             facts.doubts = facts.doubts | op.doubts if facts.doubts else op.doubts
             if is_echo:
                 facts.shape = facts.items = facts.element = None

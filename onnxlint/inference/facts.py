@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from enum import StrEnum, auto
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias
 
 from onnxlint.graph import Function, Graph, Node, Tensor, ValueKind
 from onnxlint.inference.conditions import Condition
@@ -145,14 +144,19 @@ class Facts:
     @property
     def static_shape(self) -> tuple[int, ...] | None:
         """The shape, if every size in it is a number."""
-        if self.shape is None:
-            return None
-        return None if Expr in map(type, self.shape) else cast("tuple[int, ...]", tuple(self.shape))
+        shape: Any = self.shape
+        return None if shape is None or Expr in map(type, shape) else tuple(shape)
 
     @property
     def static_size(self) -> int | None:
-        shape = self.static_shape
-        return None if shape is None else math.prod(shape)
+        if self.shape is None:
+            return None
+        size = 1
+        for dim in self.shape:
+            if not isinstance(dim, int):
+                return None
+            size *= dim
+        return size
 
 
 class Choice(NamedTuple):
@@ -301,7 +305,13 @@ class Step:
 
     def input(self, index: int) -> Facts:
         """The facts of an input; all unknown if the node lacks it."""
-        return (self.inputs[index] if index < len(self.inputs) else None) or Facts(kind=None)
+        try:
+            return self.inputs[index] or Facts(kind=None)
+        except IndexError:
+            return Facts(kind=None)
 
     def output(self, index: int = 0) -> Facts:
-        return self.outputs[index] if index < len(self.outputs) else Facts(kind=None)
+        try:
+            return self.outputs[index]
+        except IndexError:
+            return Facts(kind=None)

@@ -9,7 +9,7 @@ from onnxlint.inference.call import Call
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dims import Dim, Expr, SymbolKind, depends_on_inputs_only, of_atom
 from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Value
-from onnxlint.inference.formulas import Abbreviation, Formula
+from onnxlint.inference.formulas import Abbreviation
 from onnxlint.inference.origins import TracedInt
 from onnxlint.inference.registry import Outputs
 from onnxlint.inference.schemas import Schema
@@ -17,7 +17,7 @@ from onnxlint.inference.schemas import Schema
 # Long enough for the pads of a rank-4 tensor.
 _SYMBOLIC_ELEMENTS = 8
 _LIMIT = 2**63
-_INT64 = range(-(2**63), 2**63)
+_TENSOR = ValueKind.TENSOR
 
 
 def as_facts(result: Outputs, count: int) -> list[Facts]:
@@ -37,7 +37,8 @@ def as_facts(result: Outputs, count: int) -> list[Facts]:
 
 
 def imply_type(op: Call, facts: Facts, index: int, schema: Schema | None, bound: dict[str, int]) -> None:
-    if facts.dtype is not None or facts.kind not in (ValueKind.TENSOR, None):
+    """For an output whose shape function left its type open."""
+    if facts.kind is not None and facts.kind != _TENSOR:
         return
     parameter = schema.output(index) if schema else None
     if index in op.dtypes:
@@ -73,7 +74,12 @@ def settle(op: Call, facts: Facts) -> None:
         facts.shape = facts.values = facts.ranges = None
         return
     for dim in shape:
-        if not (0 <= dim < _LIMIT if type(dim) is TracedInt else _is_settled(dim)):
+        # As `_is_settled`, which is too slow to call for every size of every tensor.
+        if not (
+            dim.origin is not None and len(dim.text) <= limits.EXPRESSION_LENGTH
+            if type(dim) is Expr
+            else type(dim) is TracedInt and 0 <= dim < _LIMIT
+        ):
             facts.shape = tuple(_settled(op, dim) for dim in shape)
             break
     if facts.values is not None and (
@@ -103,11 +109,11 @@ def _settled(op: Call, dim: Dim) -> Dim:
 
 
 def _unwieldy(value: Value) -> bool:
+    if isinstance(value, int):
+        return not -_LIMIT <= value < _LIMIT
     if isinstance(value, Scaled):
         return _unwieldy(value.size)
-    if isinstance(value, Expr | Formula):
-        return len(value.text) > limits.EXPRESSION_LENGTH
-    return isinstance(value, int) and not _INT64.start <= value < _INT64.stop
+    return not isinstance(value, float) and len(value.text) > limits.EXPRESSION_LENGTH
 
 
 def _unknown_element(op: Call, facts: Facts) -> Dim:

@@ -30,7 +30,8 @@ class Checker:
             facts and (facts.dtype or "?" if facts.kind is _TENSOR else facts.type_name)
             for facts in step.inputs
         ]
-        key = (id(schema), len(node.outputs), tuple(node.attribute_types.items()), *types)
+        # Nodes with attributes of the same names and types share one table of them.
+        key = (schema, len(node.outputs), id(node.attribute_types), *types)
         is_plain = step.attributes is node.attributes and "" not in node.inputs and "" not in node.outputs
         if is_plain and (bound := self._fitting.get(key)) is not None:
             return bound, None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from operator import attrgetter
 
 from onnxlint.graph import Graph, Model, Node
 from onnxlint.inference.bounds import Bounds
@@ -17,6 +18,8 @@ from onnxlint.inference.ledger import Count
 from onnxlint.inference.registry import Registry
 from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.result import Inference
+
+_CONTENTS = attrgetter(*"kind dtype shape values ranges stored element items length doubts".split())
 
 
 class Stepper:
@@ -68,7 +71,7 @@ class Order:
     def is_clear(self) -> bool:
         """Whether there is no cycle, and each name means one tensor."""
         graph = self._graph
-        written = sum(bool(name) for node in graph.nodes for name in node.outputs)
+        written = len([name for node in graph.nodes for name in node.outputs if name])
         given = {*graph.initializers, *(info.name for info in graph.inputs)}
         return written + len(given) == len(graph.defined) and len(graph.sorted_nodes) == len(graph.nodes)
 
@@ -76,12 +79,13 @@ class Order:
         """These nodes, and in order the readers of each tensor that the caller has put into `scope` meanwhile."""
         nodes, positions = self._graph.sorted_nodes, self._positions
         pending, done = sorted(positions[node] for node in first), -1
-        while pending and pending[0] <= (len(nodes) if last is None else positions[last]):
+        end, consumers = len(nodes) if last is None else positions[last], self._graph.consumers
+        while pending and pending[0] <= end:
             if (position := heapq.heappop(pending)) > done:
                 done = position
                 yield nodes[position]
                 for name in nodes[position].outputs:
-                    for reader in self._graph.consumers.get(name, ()) if name in scope.facts else ():
+                    for reader in consumers.get(name, ()) if name in scope.facts else ():
                         heapq.heappush(pending, positions[reader])
 
     @cached_property
@@ -114,5 +118,4 @@ def may_fail_with(base: Inference, counts: Mapping[Count, int], order: Order) ->
 
 
 def _are_alike(first: Facts, second: Facts) -> bool:
-    fields = ("kind", "dtype", "shape", "values", "ranges", "stored", "element", "items", "length", "doubts")
-    return all(getattr(first, field) == getattr(second, field) for field in fields)
+    return bool(_CONTENTS(first) == _CONTENTS(second))

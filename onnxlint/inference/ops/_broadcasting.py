@@ -10,6 +10,9 @@ _MISMATCH = "{op} cannot broadcast {left_shape} with {right_shape}: sizes {left}
 def broadcast(op: Call, first: Shape, *others: Shape, kind: str = "broadcast-mismatch") -> Shape:
     result = first
     for other in others:
+        if not other or not result:
+            result = result or other
+            continue
         rank = max(len(result), len(other))
         merged = list((result if len(result) == rank else other)[: abs(len(result) - len(other))])
         for axis in range(len(merged) - rank, 0):

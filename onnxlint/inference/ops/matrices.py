@@ -15,14 +15,8 @@ def matrix_product(op: Call, left: Shape, right: Shape) -> Shape:
     """The shape of numpy's `matmul`."""
     if not left or not right:
         op.fail("rank-mismatch", "{op} cannot multiply a scalar")
-    op.equal(
-        left[-1],
-        right[-min(2, len(right))],
-        "matmul-inner-mismatch",
-        _INNER,
-        left_shape=left,
-        right_shape=right,
-    )
+    if left[-1] != (inner := right[-min(2, len(right))]):
+        op.equal(left[-1], inner, "matmul-inner-mismatch", _INNER, left_shape=left, right_shape=right)
     columns = right[-1:] if len(right) > 1 else ()
     return (*broadcast(op, left[:-2], right[:-2]), *left[-2:-1], *columns)
 

@@ -133,14 +133,20 @@ def _require_same_count(op: Call, source: Shape, target: Shape, new_count: Dim) 
 
 def _with_origins(op: Call, source: Shape, shape: list[Dim], target: Shape) -> Shape:
     """An axis goes on where it is found again with the same sizes before it."""
+    result = []
+    # Most keep their leading axes, and these need no products.
+    for old, dim, entry in zip(source, shape, target, strict=False):
+        if old != dim or (isinstance(dim, int) and dim <= 1):
+            break
+        result.append(op.resized(old, dim, entry))
+    kept = len(result)
     before: dict[tuple[Dim, Dim], Dim] = {}
     prefix: Dim = 1
-    for dim in source:
+    for dim in source[kept:]:
         before.setdefault((prefix, dim), dim)
         prefix = prefix * dim
-    result = []
     prefix = 1
-    for dim, entry in zip(shape, target, strict=True):
+    for dim, entry in zip(shape[kept:], target[kept:], strict=True):
         same = before.pop((prefix, dim), None)
         if same is not None:
             result.append(op.resized(same, dim, entry))

@@ -28,7 +28,7 @@ def unsupported(
     release may lack it. `escape` says how the node may come to run all the same, which makes it a warning.
     """
     own = [provider for provider in op.providers if provider in providers]
-    if not own:
+    if not own or unless is True:
         return
     template = f"{_SUBJECTS[providers]} cannot {'load' if at_load else 'run'} {{op}} {feature}"
     operands |= {"remedy": remedy, "refused_at_load": at_load, "is_recent": is_recent, "escape": escape}
