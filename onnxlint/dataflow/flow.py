@@ -3,12 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from onnxlint.dataflow.solver import ALL_INPUTS, Solver, T
+from onnxlint.inference import Inference
 from onnxlint.inference.dims import Dim
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.origins import Origin, OriginKind, origin_of
 from onnxlint.inference.traits import Kind, Trait
+
+_FROM_DATA = WeakKeyDictionary[Inference, set[Facts]]()
+"""The contract and the rules each ask, through flows of their own."""
 
 
 class DataFlow(Solver):
@@ -37,7 +42,9 @@ class DataFlow(Solver):
 
     def may_vary(self, facts: Facts) -> bool:
         """Whether it can differ between two calls: by their inputs, shapes included, or by chance."""
-        return facts in self._varying
+        # What leaves a subgraph is only taken to depend on data.
+        is_flat = len(self.inference.model.graphs) == 1
+        return (is_flat and facts in self._from_data) or facts in self._varying
 
     def is_set_by_user(self, size: Dim) -> bool:
         """Whether a size may be what it is only because of the sizes and values that the user named."""
@@ -58,14 +65,10 @@ class DataFlow(Solver):
         return declared[origin.axis] if declared is not None and origin.axis < len(declared) else None
 
     @cached_property
-    def _from_data(self) -> Mapping[Facts, bool]:
-        def derive(step: Step, known: Mapping[Facts, bool]) -> bool | None:
-            for facts in step.value_inputs:
-                if facts.stored is None if facts.step is None else facts in known:
-                    return True
-            return bool(step.node.subgraphs) or None
-
-        return self.solve({}, derive=derive)
+    def _from_data(self) -> set[Facts]:
+        if (known := _FROM_DATA.get(self.inference)) is None:
+            known = _FROM_DATA[self.inference] = _computed_from_data(self.inference)
+        return known
 
     @cached_property
     def _varying(self) -> Mapping[Facts, bool]:
@@ -81,3 +84,17 @@ class DataFlow(Solver):
         return self.reached(
             sources, ALL_INPUTS, lambda s: s.is_a(Trait.RANDOM) or (s.node.domain and not s.inputs)
         )
+
+
+def _computed_from_data(inference: Inference) -> set[Facts]:
+    known: set[Facts] = set()
+    for step in inference.steps:
+        if step.function is not None:
+            continue
+        if step.node.subgraphs:
+            known.update(step.outputs)
+        for facts in step.value_inputs if step.inputs else ():
+            if facts.stored is None if facts.step is None else facts in known:
+                known.update(step.outputs)
+                break
+    return known

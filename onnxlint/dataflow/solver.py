@@ -48,13 +48,15 @@ class Solver:
         transfer: Callable[[Step, Facts, T], T | None] | None = None,
         weight: Callable[[T], Any] = bool,
         reads: Reads = VALUE_INPUTS,
+        only: Sequence[Kind] = (),
     ) -> dict[Facts, T]:
         """The marks of all tensors, starting from these. A tensor without one is left out.
 
         `derive` gives a step's outputs a mark from all that is known so far. `transfer` makes one of the mark of
-        one input, also into and out of subgraphs. Where marks meet, that of the greatest weight goes on.
+        one input, also into and out of subgraphs. Where marks meet, that of the greatest weight goes on. With
+        `only`, marks arise at and pass through the operators with these names or traits alone.
         """
-        marks, steps = dict(marks), self.inference.steps
+        marks, steps = dict(marks), self.inference.steps_of(*only) if only else self.inference.steps
         is_open = bool(marks or derive)
         while is_open:
             is_open = False

@@ -63,10 +63,9 @@ def claims_in(inference: Inference) -> Iterator[Claim]:
         if info.type and info.name in main.graph.initializers and info.name not in inference.inputs.infos:
             yield Claim(info, main.facts[info.name], main.graph, None, Role.DEFAULT)
     outputs: dict[Graph, set[str]] = {}
-    steps = [step for step in inference.steps if not step.scope.in_training]
-    for scope in dict.fromkeys([main, *(step.scope for step in steps)]):
+    for scope in inference.scopes:
         graph = scope.graph
-        if graph is main.graph or graph.owner is not None:
+        if not scope.in_training and (graph is main.graph or graph.owner is not None):
             outputs[graph] = {info.name for info in graph.outputs}
             inputs = {info.name for info in graph.inputs}
             for info in graph.inputs if graph.owner is not None else ():
@@ -77,9 +76,9 @@ def claims_in(inference: Inference) -> Iterator[Claim]:
                 if facts and info.type and name not in graph.producers and name not in inputs:
                     role = _role(graph, name, outputs[graph]) if name in graph.defined else Role.OUTER
                     yield Claim(info, facts, graph, None, role)
-    for step in steps:
+    for step in inference.steps:
         graph = step.scope.graph
-        if graph in outputs and (declared := graph.declared):
+        if graph in outputs and not (declared := graph.declared).keys().isdisjoint(step.node.outputs):
             for name, facts in zip(step.node.outputs, step.outputs, strict=True):
                 is_open = name in declared and not repeats(declared[name].type, facts.dtype, facts.shape)
                 if is_open and step.scope.facts.get(name) is facts:

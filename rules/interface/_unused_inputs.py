@@ -46,7 +46,7 @@ def unused_inputs(context: Context) -> list[UnusedInput]:
 
 def _writes_a_name_twice(context: Context) -> bool:
     graph = context.model.graph
-    return sum(bool(name) for node in graph.nodes for name in node.outputs) > len(graph.producers)
+    return len([name for node in graph.nodes for name in node.outputs if name]) > len(graph.producers)
 
 
 def _label_evidence(context: Context, name: str, readers: tuple[Node, ...]) -> str | None:

@@ -91,7 +91,7 @@ class EpsilonUnderflow(Rule):
                 continue
             for index in (1,) if step.operator == "Clip" else (0, 1):
                 epsilon = step.input(index)
-                if context.source_of(epsilon).static_size != 1 or context.depends_on_data(epsilon):
+                if context.depends_on_data(epsilon) or context.source_of(epsilon).static_size != 1:
                     continue
                 is_narrow = "float16" in (epsilon.dtype, context.source_of(epsilon).dtype)
                 if not is_narrow or not context.depends_on_data(step.input(1 - index)):

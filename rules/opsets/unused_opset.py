@@ -33,7 +33,7 @@ class UnusedOpset(Rule):
         model, runtime = context.model, context.deployment.runtime
         used = {
             "",
-            *(node.domain for node in model.nodes),
+            *{node.domain for node in model.nodes},
             *(function.domain for function in model.functions),
         }
         unused = [

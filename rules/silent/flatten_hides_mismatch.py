@@ -20,6 +20,9 @@ from onnxlint.plugin import (
     without_ones,
 )
 
+_MOVING = (Trait.RESHAPES, "Transpose")
+_KEEPING = (Trait.ELEMENTWISE, "Softmax", "LogSoftmax")
+
 
 class _Merged(NamedTuple):
     """An axis that a flatten made out of several."""
@@ -104,7 +107,7 @@ class FlattenHidesMismatch(Rule):
         return fold_identical(self._findings(context))
 
     def _findings(self, context: Context) -> Iterator[Finding]:
-        merged = context.solve({}, derive=partial(_merged_axes, context))
+        merged = context.solve({}, derive=partial(_merged_axes, context), only=(*_MOVING, *_KEEPING))
         if not merged:
             return
         reported: set[Step] = set()
@@ -133,10 +136,10 @@ class FlattenHidesMismatch(Rule):
 
 
 def _merged_axes(context: Context, step: Step, merged: Mapping[Facts, _Axes]) -> _Axes | None:
-    if step.is_a(Trait.RESHAPES, "Transpose"):
+    if step.is_a(*_MOVING):
         axes = _after_move(step, merged.get(step.input(0), {}))
         return axes if axes and context.depends_on_data(step.input(0)) else None
-    if not merged or not step.is_a(Trait.ELEMENTWISE, "Softmax", "LogSoftmax"):
+    if merged.keys().isdisjoint(step.inputs):
         return None
     inherited = (merged[facts] for facts in step.value_inputs[::-1] if facts in merged)
     return {axis: item for axes in inherited for axis, item in axes.items()} or None
@@ -146,7 +149,9 @@ def _after_move(step: Step, earlier: _Axes) -> _Axes:
     before, after = step.input(0).shape, step.output().shape
     if before is None or after is None:
         return {}
-    if not earlier and len(without_ones(after)) >= len(without_ones(before)):
+    if not earlier and (
+        step.operator == "Transpose" or len(without_ones(after)) >= len(without_ones(before))
+    ):
         return {}
     axes = {}
     for axis, sources in enumerate(axis_sources(step) or (), start=-len(after)):

@@ -1,4 +1,5 @@
 from collections.abc import Hashable, Iterator
+from functools import cache
 
 from onnxlint.plugin import (
     Context,
@@ -106,10 +107,9 @@ class TypeNotAllowed(_SignatureRule):
         }
         for step in steps.values():
             op, result = step.node.op_type, step.output()
-            schema = None if is_beyond_onnx("", step.opset) else schema_for("", op, step.opset)
-            parameter = schema.output(0) if schema else None
-            if parameter and result.dtype and not result.doubts and result.dtype not in parameter.allowed:
-                allowed = listed(sorted(parameter.allowed), limit=6).replace(" and ", " or ")
+            types = _result_types(op, step.opset)
+            if types and result.dtype and not result.doubts and result.dtype not in types:
+                allowed = listed(sorted(types), limit=6).replace(" and ", " or ")
                 yield self.finding(
                     f"{op} cannot produce {result.dtype} at opset {step.opset}",
                     step,
@@ -118,3 +118,10 @@ class TypeNotAllowed(_SignatureRule):
                     help="produce another type and cast it, or export at a later opset that allows this one",
                     severity=Severity.WARNING,
                 )
+
+
+@cache
+def _result_types(op_type: str, opset: int) -> frozenset[str] | None:
+    schema = None if is_beyond_onnx("", opset) else schema_for("", op_type, opset)
+    parameter = schema.output(0) if schema else None
+    return parameter.allowed if parameter else None

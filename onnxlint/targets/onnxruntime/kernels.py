@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onnxlint.graph.native import is_beyond_onnx
 from onnxlint.inference import signatures
-from onnxlint.inference.facts import FAILED, Step
+from onnxlint.inference.facts import FAILED, Facts, Step
 from onnxlint.inference.schemas import Schema, newest_opset, schema_for
 from onnxlint.targets.onnxruntime import inlining, refusals
 from onnxlint.targets.onnxruntime.releases import (
@@ -28,6 +28,7 @@ _PRIVATE_FUNCTIONS = frozenset(
 )
 
 _FIRST_OPSET_WITH_CAST = 6
+_Types = tuple[str | None, ...]
 
 
 class Signature(NamedTuple):
@@ -36,8 +37,8 @@ class Signature(NamedTuple):
     domain: str
     op_type: str
     opset: int
-    inputs: tuple[str | None, ...]
-    outputs: tuple[str | None, ...]
+    inputs: _Types
+    outputs: _Types
 
     def type_at(self, constraint: Constraint) -> str | None:
         for is_output, index in constraint.slots:
@@ -100,24 +101,17 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
         return None
     if step.schema is not None and _is_flawed(step, step.schema):
         return None
-    if rejected := refusals.refusal(refusals.BY_BOTH, step):
-        obstacle = _refused(step, rejected)
-        return Support(obstacle, obstacle, obstacle)
-    signature = Signature(
-        node.domain,
-        node.op_type,
-        step.opset,
-        tuple([facts.type_name if facts else None for facts in step.inputs]),
-        tuple(
-            [
-                facts.type_name if name else None
-                for name, facts in zip(node.outputs, step.outputs, strict=True)
-            ]
-        ),
-    )
-    support = _direct_support(signature, runtime)
-    if support.cuda is None and (declined := refusals.refusal(refusals.BY_CUDA, step)):
-        support = support._replace(cuda=_refused(step, declined), neither=support.cpu)
+    inputs = tuple(map(_type_of, step.inputs))
+    outputs = tuple(map(_type_of, step.outputs))
+    if "" in node.outputs:
+        outputs = tuple(kind if name else None for name, kind in zip(node.outputs, outputs, strict=True))
+    signature, support = _direct_support_of(node.domain, node.op_type, step.opset, inputs, outputs, runtime)
+    if step.operator in refusals.OPERATORS:
+        if rejected := refusals.refusal(refusals.BY_BOTH, step):
+            obstacle = _refused(step, rejected)
+            return Support(obstacle, obstacle, obstacle)
+        if support.cuda is None and (declined := refusals.refusal(refusals.BY_CUDA, step)):
+            support = support._replace(cuda=_refused(step, declined), neither=support.cpu)
     if support.cpu is None:
         return support
     if schema is None and support.cuda is None and _runs_widened(signature, runtime):
@@ -190,6 +184,19 @@ def _combined(steps: Sequence[Step], runtime: Runtime) -> Support:
         neither=next((part.neither for part in parts if part.neither), None),
         is_certain=all(part.is_certain for part in parts),
     )
+
+
+def _type_of(facts: Facts | None) -> str | None:
+    return facts.type_name if facts else None
+
+
+@cache
+def _direct_support_of(
+    domain: str, op_type: str, opset: int, inputs: _Types, outputs: _Types, runtime: Runtime
+) -> tuple[Signature, Support]:
+    """It takes the parts of a signature, since building one for each node would cost more than the lookup."""
+    signature = Signature(domain, op_type, opset, inputs, outputs)
+    return signature, _direct_support(signature, runtime)
 
 
 @cache

@@ -67,9 +67,12 @@ class Optimiser:
         conditions = {step.node: step.input(0) for step in self._inference.steps_of("If")}
         ruled_out = {scope for scope in self._inference.scopes if self._is_ruled_out(scope, conditions)}
         dropped: set[Step] = set()
-        if not ruled_out and not any(map(self.precomputes, self._inference.steps_of("Shape"))):
-            return dropped
-        for step in reversed(self._inference.steps):
+        # Only a step that has lost a reader can have lost them all.
+        shapes = filter(self.precomputes, self._inference.steps_of("Shape"))
+        bereft = {producer for step in shapes for producer in _producers(step)}
+        for step in reversed(self._inference.steps) if ruled_out or bereft else ():
+            if step not in bereft and step.scope not in ruled_out:
+                continue
             readers = list(self._readers(step))
             is_unread = bool(readers) and all(
                 reader in dropped or (reader.operator == "Shape" and self.precomputes(reader))
@@ -79,6 +82,7 @@ class Optimiser:
                 is_unread and not any(map(self._inference.is_output, step.outputs))
             ):
                 dropped.add(step)
+                bereft.update(_producers(step))
         return dropped
 
     def may_rewrite(self, step: Step, providers: tuple[str, ...]) -> bool:

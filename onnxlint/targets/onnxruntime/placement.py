@@ -1,6 +1,6 @@
 """Predicts where a session with CUDA puts each node, as onnxruntime's partitioner would."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from onnxlint.dataflow.solver import Solver
@@ -46,8 +46,7 @@ class Placement:
         self._optimised = optimised
         self.supports: Mapping[Step, Support] = {
             step: support
-            for step in inference.steps
-            if _is_read_as_written(step, inference) and not _is_bypassed(step, inference, runtime)
+            for step in _loaded_as_written(inference, runtime)
             if (support := support_of(step, runtime))
         }
         """For each step that needs a kernel, in order."""
@@ -70,8 +69,9 @@ class Placement:
         """
         on_host: dict[Facts, tuple[tuple[Node, ...], Step | None]] = {}
         followers: dict[Step, Step | None] = {}
+        hosted_so_far = on_host.keys()
         for step, support in self.supports.items():
-            is_near_host = step.operator in _HOST_RESULTS or not on_host.keys().isdisjoint(step.inputs)
+            is_near_host = step.operator in _HOST_RESULTS or not hosted_so_far.isdisjoint(step.inputs)
             if not is_near_host or self.is_gone(step):
                 continue
             # Each subgraph is partitioned alone, while a function is inlined into its caller's.
@@ -97,6 +97,8 @@ class Placement:
         def derive(step: Step, known: Mapping[Facts, bool]) -> bool | None:
             if step.operator in _HOST_RESULTS:
                 return True
+            if step.operator == "Constant":
+                return _is_small(step.output()) or None
             for facts in loaded_inputs(step):
                 if facts and facts not in known and not _is_small_source(facts):
                     return None
@@ -156,6 +158,16 @@ def _is_small(facts: Facts) -> bool:
 
 def _is_small_source(facts: Facts) -> bool:
     return facts.step is None and facts.stored is not None and _is_small(facts)
+
+
+def _loaded_as_written(inference: Inference, runtime: Runtime) -> Iterable[Step]:
+    if not inference.model.functions and not inference.training:
+        return inference.steps
+    return (
+        step
+        for step in inference.steps
+        if _is_read_as_written(step, inference) and not _is_bypassed(step, inference, runtime)
+    )
 
 
 def _is_bypassed(step: Step, inference: Inference, runtime: Runtime) -> bool:

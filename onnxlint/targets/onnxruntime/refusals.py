@@ -77,6 +77,8 @@ BY_CUDA: dict[str, Check] = {
 BY_BOTH: dict[str, Check] = dict.fromkeys(_CUDNN_ACTIVATIONS, _batch_first)
 """The kernels of both providers reject such a node when the model loads."""
 
+OPERATORS = frozenset({*BY_CUDA, *BY_BOTH})
+
 
 def refusal(checks: dict[str, Check], step: Step) -> Refusal | None:
     check = checks.get(step.operator)
