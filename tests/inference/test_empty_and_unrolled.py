@@ -162,3 +162,14 @@ def test_a_loop_that_does_not_run_loses_the_sizes_that_the_data_sets():
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     (result,) = session.run(None, {"x": np.ones(2, np.float32)})
     assert onnxlint.infer(model, shapes={"x": (2,)}).to_dict()["tensors"]["y"]["shape"] == list(result.shape)
+
+
+@judged_by_the_target
+@pytest.mark.parametrize(("empty", "works"), [((0,), False), ((0, 2, 1), True)])
+def test_an_empty_operand_of_concat_may_only_have_more_axes(empty, works):
+    model = build_model(
+        "g (float[] x) => (float[] y) { y = Concat<axis = 0>(x, nothing) }",
+        weights={"nothing": np.zeros(empty, np.float32)},
+    )
+    assert onnxlint.lint(model, target="cpu", shapes={"x": (1, 2)}).ok == works
+    assert onnxlint.lint(model, target="cpu", shapes={"x": (1, 2)}, run="cpu", select=["runtime"]).ok == works

@@ -164,10 +164,6 @@ def concat(op: Call) -> Facts:
     known = [facts.shape for facts in op.inputs if facts is not None and facts.shape is not None]
     if not known:
         raise Unknown
-    has_odd_empty = len({len(shape) for shape in known}) > 1 and any(0 in shape for shape in known)
-    if has_odd_empty and not all(op.loader_knows_rank(index) for index in range(len(op.inputs))):
-        # The kernel takes an empty tensor of any rank.
-        raise Unknown
     shape, axis = concatenated(op, known, op.int_attribute("axis", 1))
     if len(known) < len(op.inputs):
         return Facts((*shape[:axis], op.unknown_size(), *shape[axis + 1 :]))
@@ -191,6 +187,7 @@ def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
     for other in shapes[1:]:
         if len(other) != len(first):
             template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
+            # The kernel passes over an empty tensor with more axes, but not one with fewer.
             is_excused = _is_passed_over(op, max(first, other, key=len))
             fits = is_excused is not False and loader_overlooks(op) and is_excused
             op.require(fits, "concat-mismatch", template, left_shape=first, right_shape=other)
