@@ -294,7 +294,7 @@ def pad(op: Call) -> Facts:
         if before != 0 or after != 0:
             shape[axis] = _padded(op, source[axis], before, after)
     if op.attribute("mode", "constant") != "constant":
-        is_empty = _is_empty(op, shape)
+        is_empty = 0 in shape or all_of(_is_empty(op, source), _is_empty(op, shape))
         for axis, before, after in pads:
             _require_enough_to_copy(op, source[axis], before, after, is_empty)
     facts = Facts(tuple(shape))
