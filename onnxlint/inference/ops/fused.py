@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import equal
-from onnxlint.inference.dims import Shape, ceil_div
+from onnxlint.inference.dims import Shape, ceil_div, product
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops import convolution, indexing, matrices, quantization, reductions, slicing, vision
 from onnxlint.inference.ops._broadcasting import broadcast
@@ -60,7 +60,7 @@ def grid_sample(op: Call) -> Outputs:
     traits=Trait.QUANTIZED,
     roles=Roles(scales=UNARY_SCALES),
 )
-@operator("Gelu QuickGelu BiasSoftmax Inverse GatedRMSNorm MoE QMoE", domain=DOMAIN)
+@operator("Gelu QuickGelu BiasSoftmax Inverse GatedAdd GatedRMSNorm", domain=DOMAIN)
 def same_shape(op: Call) -> Shape:
     return op.shape(0)
 
@@ -206,6 +206,20 @@ def matmul_packed(op: Call) -> Shape:
 def omits_projection(op: Call) -> bool:
     """Whether the weight of MatMulNBits may be empty, as an adapter's default is. Its scales are then not read."""
     return any(op.holds(equal(size, 0)) is not False for size in op.input(1).shape or ())
+
+
+@operator("MoE", "QMoE", domain=DOMAIN)
+def mixture_of_experts(op: Call) -> Shape:
+    source = op.shape_of_rank_at_least(0, 2)
+    template = "the router of {op} scores {left} tokens, but the input has {right}"
+    remedy = "reshape the router's logits to [-1, experts], with a row for each token"
+    if (router := op.input(1).shape) is not None:
+        if len(router) != 2:
+            mismatch = "the router of {op} has rank {found}, but must have rank {expected}"
+            op.fail("rank-mismatch", mismatch, index=1, found=len(router), expected=2, remedy=remedy)
+        tokens = op.derived(product(source[:-1]), *source[:-1])
+        op.equal(router[0], tokens, "shape-mismatch", template, remedy=remedy)
+    return source
 
 
 @operator("CDist", domain=DOMAIN)

@@ -1,6 +1,6 @@
 """The attention and embedding operators of `com.microsoft`."""
 
-from onnxlint.inference.call import Call, Unknown
+from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import all_of, any_of, at_most, equal
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.facts import Facts
@@ -122,19 +122,37 @@ def decoder_masked_attention(op: Call) -> list[Facts | Shape | None]:
     return [output, op.input(5).shape, op.input(6).shape]
 
 
-@operator("GroupQueryAttention", "SparseAttention", domain=DOMAIN)
-def group_query_attention(op: Call) -> list[Facts | Shape | None]:
-    op.dtypes[1] = op.dtypes[2] = op.input(3 if op.has(3) else 0).dtype
+def grouped_heads(op: Call) -> tuple[Dim, Dim, Dim]:
+    """The batch, the new tokens and the head size, where query heads share keys and values."""
     heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
     share(op, heads, groups, "groups of query heads", KIND)
     batch, _, length, width = by_head(op, 0, heads if op.has(1) else heads + 2 * groups)
     require_shape(op, 1, (batch, None, groups * width), "the key", KIND)
     if key := op.input(1).shape:
         require_shape(op, 2, key, "the value", KIND)
+    return batch, length, width
+
+
+@operator("SparseAttention", domain=DOMAIN)
+def sparse_attention(op: Call) -> list[Facts | Shape | None]:
+    op.dtypes[1] = op.dtypes[2] = op.input(3).dtype
+    batch, length, width = grouped_heads(op)
+    return [
+        (batch, length, positive_attribute(op, "num_heads") * width),
+        op.input(3).shape,
+        op.input(4).shape,
+    ]
+
+
+@operator("GroupQueryAttention", domain=DOMAIN)
+def group_query_attention(op: Call) -> list[Facts | Shape | None]:
+    op.dtypes[1] = op.dtypes[2] = op.input(3 if op.has(3) else 0).dtype
+    batch, length, width = grouped_heads(op)
+    heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
     if table := op.input(7).shape:
         require_shape(op, 8, table, "the sine table", KIND)
     output = (batch, length, heads * width)
-    if op.node.op_type == "SparseAttention" or op.attribute("sliding_window_cache"):
+    if op.attribute("sliding_window_cache"):
         return [output, op.input(3).shape, op.input(4).shape]
     total, stored_width = op.bounds.maximum(op.scalar(6), 0), width
     if op.attribute("do_rotary") and (table := op.input(7).shape):
@@ -146,7 +164,12 @@ def group_query_attention(op: Call) -> list[Facts | Shape | None]:
     present = total
     if op.has(3):
         # A quantized cache may pack two values into a byte.
-        expected = (batch, groups, None, None if op.attribute("kv_cache_bit_width") else width)
+        expected = (
+            batch,
+            groups,
+            None,
+            None if op.attribute("kv_cache_bit_width") else _cached_width(op, width),
+        )
         require_shape(op, 3, expected, "the past key", KIND)
         _, _, past, stored_width = cache = op.shape(3, rank=4)
         require_shape(op, 4, cache, "the past value", KIND)
@@ -154,15 +177,28 @@ def group_query_attention(op: Call) -> list[Facts | Shape | None]:
     return [output, *[(batch, groups, present, stored_width)] * 2, (batch, heads, length, total)]
 
 
+def _cached_width(op: Call, width: Dim) -> Dim:
+    """The head size, without its origin if the cache leaves that axis dynamic.
+
+    Exports do so to take quantized caches too. The Reshape that gave the queries their width did not bake it in.
+    """
+    cache = op.input(3).shape
+    return int(width) if isinstance(width, int) and cache and not isinstance(cache[-1], int) else width
+
+
 @operator("PagedAttention", domain=DOMAIN)
 def paged_attention(op: Call) -> list[Facts | Shape | None]:
     op.dtypes[1] = op.dtypes[2] = op.input(3).dtype
-    if op.attribute("v_head_size"):
-        raise Unknown
+    tokens, width = paged_tokens(op)
+    hidden = positive_attribute(op, "num_heads") * (op.int_attribute("v_head_size", 0) or width)
+    return [(tokens, hidden), op.input(3).shape, op.input(4).shape]
+
+
+def paged_tokens(op: Call) -> tuple[Dim, Dim]:
+    """The tokens of all sequences, and the head size."""
     heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
     tokens, hidden = op.shape(0, rank=2)
-    width = share(op, hidden, heads if op.has(1) else heads + 2 * groups, "heads", KIND)
-    return [(tokens, heads * width), op.input(3).shape, op.input(4).shape]
+    return tokens, share(op, hidden, heads if op.has(1) else heads + 2 * groups, "heads", KIND)
 
 
 @operator("PackedAttention", domain=DOMAIN)
@@ -249,19 +285,6 @@ def embed_layer_normalization(op: Call) -> list[Shape]:
             at_most(length, positions), "index-out-of-range", template, index=last, axis=0, size=positions
         )
     return [(batch, length, hidden), (batch,), (batch, length, hidden)]
-
-
-@operator("LinearAttention", domain=DOMAIN)
-def linear_attention(op: Call) -> list[Facts | Shape | None]:
-    op.dtypes[1] = op.input(3).dtype
-    heads, groups = positive_attribute(op, "q_num_heads"), positive_attribute(op, "kv_num_heads")
-    batch, _, length, width = by_head(op, 2, groups)
-    return [(batch, length, max(heads, groups) * width), op.input(3).shape]
-
-
-@operator("CausalConvWithState", domain=DOMAIN)
-def causal_convolution(op: Call) -> list[Facts | Shape | None]:
-    return [None if op.attribute("input_channels") else op.input(0).shape, op.input(3).shape]
 
 
 @operator("BeamSearch", "WhisperBeamSearch", "GreedySearch", "Sampling", domain=DOMAIN)

@@ -1,12 +1,13 @@
 """Shared by the restrictions on onnxruntime's own operators, whose kernels change from release to release."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 
 from onnxlint.inference.call import Call
-from onnxlint.inference.conditions import Condition, all_of, any_of, equal
+from onnxlint.inference.conditions import Condition, all_of, any_of, at_least, equal
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._parameters import MISMATCH
+from onnxlint.inference.ops.attention import KIND
 from onnxlint.inference.registry import Operator, operator
 
 
@@ -41,13 +42,15 @@ def has_shape(found: Shape, *forms: Shape) -> Condition:
     return any_of(*(all_of(*map(equal, found, form)) for form in forms if len(form) == len(found)))
 
 
-def require_one_of(op: Call, index: int, what: str, *forms: Shape, kind: str = MISMATCH) -> None:
+def require_one_of(
+    op: Call, index: int, what: str, *forms: Shape, kind: str = MISMATCH, remedy: str | None = None
+) -> None:
     """Require an input, if it is given, to have one of these shapes."""
     found = op.input(index).shape
     if found is not None:
         shown = {f"form{position}": form for position, form in enumerate(forms)}
         template = "{what} of {op} is {found}, but must be " + " or ".join(f"{{{name}}}" for name in shown)
-        operands = {"what": what, "index": index, "found": found, **shown}
+        operands = {"what": what, "index": index, "found": found, "remedy": remedy, **shown}
         op.require(has_shape(found, *forms), kind, template, advisory=False, **operands)
 
 
@@ -68,6 +71,40 @@ def require_together(op: Call, first: int, second: int) -> None:
         op.fail("wrong-arity", template, side="input", given=given, missing=missing)
 
 
+def require_input(op: Call, index: int, reason: str) -> None:
+    """Require an optional input. `reason` is fixed text that completes "since ..."."""
+    if not op.has(index) and (schema := op.step.schema):
+        template = "{op} needs `{missing}`, since " + reason
+        op.fail("wrong-arity", template, side="input", missing=schema.inputs[index].name)
+
+
+def refuse_input(op: Call, index: int, reason: str) -> None:
+    """Require an optional input to be left out. `reason` is as for `require_input`."""
+    if op.has(index) and (schema := op.step.schema):
+        template = "{op} takes no `{given}`, since " + reason
+        op.fail("wrong-arity", template, side="input", given=schema.inputs[index].name)
+
+
+def require_sequences(op: Call, index: int) -> Dim:
+    """The batch size, from the input that holds the offsets of sequences packed end to end."""
+    offsets = op.shape(index, rank=1)[0]
+    template = "the sequence offsets of {op} have {left} elements, but need at least {right}"
+    remedy = "list where each sequence starts, and then where the last one ends"
+    # A dynamic axis here is named for the batch plus one, so 1 is no size that anyone would try.
+    if op.bounds.constant(offsets) is not None:
+        op.require(at_least(offsets, 2), KIND, template, index=index, left=offsets, right=2, remedy=remedy)
+    return op.derived(offsets - 1, offsets)
+
+
+def require_word_among(op: Call, name: str, *choices: str) -> None:
+    """For a text that the kernel checks when it is built."""
+    value = op.attribute(name)
+    if value is not None and value not in choices:
+        template = "`{name}` of {op} is `{value}`, but must be {choices}"
+        words = _either([f"`{choice}`" for choice in choices])
+        op.fail("invalid-attribute", template, at_load=True, name=name, value=value, choices=words)
+
+
 def require_attribute_among(op: Call, name: str, *choices: int) -> None:
     """For a value that the kernel checks when it is built."""
     value = op.attribute(name)
@@ -76,6 +113,6 @@ def require_attribute_among(op: Call, name: str, *choices: int) -> None:
         op.fail("invalid-attribute", template, at_load=True, name=name, value=value, choices=_either(choices))
 
 
-def _either(numbers: tuple[int, ...]) -> str:
-    *others, last = map(str, numbers)
+def _either(choices: Iterable[object]) -> str:
+    *others, last = map(str, choices)
     return f"{', '.join(others)} or {last}" if others else last

@@ -8,6 +8,7 @@ from onnxlint.inference.ops.attention import KIND
 from onnxlint.targets.onnxruntime.restrictions._contrib import (
     is_among,
     kernel_of,
+    require_input,
     require_one_of,
     require_together,
     returns,
@@ -44,10 +45,15 @@ def modes(op: Call) -> None:
 def head_size(op: Call) -> None:
     heads, groups = positive_attribute(op, "num_heads"), positive_attribute(op, "kv_num_heads")
     width = op.shape(_QUERY)[2] // (heads if op.has(_KEY) else heads + 2 * groups)
-    step = 16 if op.has(_COSINES) else 8
+    require_head_size(op, width, _COSINES if op.has(_COSINES) else None)
+
+
+def require_head_size(op: Call, width: Dim, cosines: int | None) -> None:
+    """`cosines` is the input with the rotary table, if the kernel looks at it."""
+    step = 8 if cosines is None else 16
     feature = "with a head size of {size}, which is no multiple of {step}"
     unsupported(op, BOTH, feature, _USE_PLAIN, unless=divisible(width, step), size=width, step=step)
-    if len(table := op.shape(_COSINES)) > 1:
+    if cosines is not None and len(table := op.shape(cosines)) > 1:
         feature = "with rotary tables of {left} columns; it takes at most half a head, {right}"
         remedy = "keep the first half of each row; tables for `rotate_half` repeat it"
         unsupported(
@@ -106,6 +112,16 @@ def lengths(op: Call) -> None:
         remedy = "feed one sequence at a time, or one token at a time"
         fits = any_of(at_most(batch, 1), at_most(length, 1), equal(length, total))
         unsupported(op, BOTH, feature, remedy, unless=fits, batch=batch, size=length)
+
+
+@kernel_of("GroupQueryAttention")
+def sliding_cache(op: Call) -> None:
+    if op.attribute("sliding_window_cache") == 1:
+        require_input(op, _PAST_KEY, "`sliding_window_cache` is set")
+        room, window = op.shape(_PAST_KEY, rank=4)[2], positive_attribute(op, "local_window_size", -1)
+        template = "the sliding cache of {op} holds {left} tokens, but its window is {right}"
+        remedy = "allocate this cache for `local_window_size` tokens; it does not grow"
+        op.require(at_least(room, window), KIND, template, left=room, right=window, remedy=remedy)
 
 
 def _total(op: Call) -> Dim | None:

@@ -2,7 +2,7 @@
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
-from onnxlint.inference.ops._parameters import share
+from onnxlint.inference.ops._parameters import positive_attribute, require_shape, share
 from onnxlint.inference.ops.attention import KIND
 from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.targets.onnxruntime.restrictions._contrib import (
@@ -105,3 +105,28 @@ def rotary_embedding(op: Call) -> None:
     template = "the rotary tables of {op} have {left} columns, but it rotates {right} pairs"
     fits = any_of(equal(columns, width // 2), rotated > 0 and equal(columns, rotated // 2))
     op.require(fits, KIND, template, left=columns, right=(rotated or width) // 2)
+
+
+@kernel_of("MRotaryEmbedding")
+def multimodal_rotary_embedding(op: Call) -> None:
+    require_attribute_among(op, "mrope_layout", 0, 1)
+    require_rank(op, 0, "the input", 3, 4)
+    source, (rows, columns) = op.shape(0), op.shape(2, rank=2)
+    require_shape(op, 3, (rows, columns), "the sine table", KIND)
+    remedy = (
+        "give a position in time, height and width for each token; text repeats one position in all three"
+    )
+    require_one_of(op, 1, "`position_ids`", (3, source[0], source[-2]), kind=KIND, remedy=remedy)
+    require_in_range(op, op.input(1), rows, 0)
+    width = source[-1]
+    if len(source) == 3:
+        width = share(op, width, positive_attribute(op, "num_heads", 0), "heads", KIND)
+    rotated = op.int_attribute("rotary_embedding_dim", 0) or width
+    template = "{op} rotates {left} of a head's {right} entries"
+    op.require(at_least(width, rotated), KIND, template, left=rotated, right=width)
+    template = "the rotary tables of {op} have {left} columns, but it rotates {right} pairs"
+    pairs = op.equal(columns, share(op, rotated, 2, "halves to rotate", KIND), KIND, template)
+    sections = op.ints_attribute("mrope_section")
+    template = "`mrope_section` of {op} is {sections}, but must share its {pairs} pairs among 3 axes"
+    fits = len(sections) == 3 and min(sections) >= 0 and equal(sum(sections), pairs)
+    op.require(fits, "invalid-attribute", template, sections=sections, pairs=pairs)

@@ -16,6 +16,12 @@ _PARAMETER_COUNTS = {
     "Clip": 2,
     "HardSigmoid": 2,
 }
+_GEMM_PARAMETERS = {
+    **dict.fromkeys(("Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
+    **dict.fromkeys(("Celu", "Elu", "LeakyRelu", "ThresholdedRelu"), ("alpha",)),
+    **dict.fromkeys(("HardSigmoid", "ParametricSoftplus", "ScaledTanh"), ("alpha", "beta")),
+    "Selu": ("alpha", "gamma"),
+}
 
 
 @kernel_of("FusedConv")
@@ -33,6 +39,24 @@ def fused_activation(op: Call) -> None:
     elif count and len(op.attribute("activation_params", ())) != count:
         feature, remedy = "with `{name}` unless `activation_params` holds {count}", "set `activation_params`"
         unsupported(op, CPU, feature, remedy, at_load=True, name=name, count=count)
+
+
+@kernel_of("FusedGemm")
+def gemm_activation(op: Call) -> None:
+    name = op.attribute("activation")
+    if not name:
+        unsupported(op, CPU, "without an activation", "use Gemm", at_load=True)
+    elif name not in _GEMM_PARAMETERS:
+        remedy = (
+            f"apply it in a node of its own after Gemm; the kernel has {', '.join(sorted(_GEMM_PARAMETERS))}"
+        )
+        unsupported(op, CPU, "with the activation `{name}`", remedy, at_load=True, name=name)
+    for parameter in _GEMM_PARAMETERS.get(name, ()):
+        if op.attribute(missing := f"activation_{parameter}") is None:
+            feature = "with `{name}` but no `{missing}`"
+            remedy = f"set `{missing}`; a fused activation has no defaults"
+            unsupported(op, CPU, feature, remedy, at_load=True, name=name, missing=missing)
+            return
 
 
 @kernel_of("FusedMatMul")
