@@ -11,8 +11,7 @@ import onnxlint
 from onnxlint.targets.onnxruntime import releases
 from onnxlint.targets.onnxruntime.releases import SCHEMA_TABLE, runtime_for
 from scripts import schema_table
-from scripts.fused_cases import RECIPES, case_for
-from scripts.sweep_fused import Verdict, verdicts
+from scripts.sweep_fused import RECIPES, Verdict, verdicts
 
 TOKENS = "float[1, 2, 8] x, float[8] w"
 WEIGHT = "float[1, 32] a, float[4] s"
@@ -215,9 +214,9 @@ def test_the_lengths_of_group_query_attention_enter_the_contract():
 
 @newest_runtime
 def test_seeded_nodes_agree_with_the_runtime():
-    cases = [case_for(name, seed) for name in RECIPES for seed in range(3)]
+    cases = [RECIPES.case_for(name, seed) for name in RECIPES for seed in range(3)]
     found = [verdict for verdict, _ in verdicts(cases)]
-    assert Verdict.FALSE_ERROR not in found
+    assert set(found) <= {Verdict.RUNS, Verdict.FORESEEN, Verdict.MISSED}
     assert found.count(Verdict.RUNS) > 20
     assert found.count(Verdict.MISSED) <= found.count(Verdict.FORESEEN) // 20
 
