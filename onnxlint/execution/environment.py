@@ -10,6 +10,10 @@ from onnxlint.execution.providers._base import Provider
 from onnxlint.text import format_bytes
 
 _REQUESTED = re.compile(r"(?:buffer of size|requested bytes of) (\d+)")
+_WANTS_ONE_BUFFER = re.compile(
+    r"past_key->DataRaw\(\) == present_key->DataRaw\(\)|past/present K/V pairs to alias"
+    r"|(?:must be the|must alias the|to share the|present points to) same buffer"
+)
 # A context of our own takes some hundred megabytes, and a desktop as much again.
 _IDLE_BYTES, _IDLE_SHARE = 1 << 30, 0.1
 
@@ -36,6 +40,16 @@ def missing_feature(error: str, version: str | None) -> str | None:
     """What the worker found the installed onnxruntime too old for, if that is the error."""
     kind, _, lack = error.partition(": ")
     return f"the installed onnxruntime {version} {lack}; upgrade it" if kind == "RuntimeTooOld" else None
+
+
+def unbound_cache(error: str) -> str | None:
+    """Some attention kernels write into their cache, and refuse a caller who has not bound it so."""
+    if _WANTS_ONE_BUFFER.search(error) is None:
+        return None
+    return (
+        "the model's attention updates its cache in place, and onnxlint does not bind outputs to inputs; "
+        "check it without --run"
+    )
 
 
 def full_device(error: str, memory: tuple[int, int] | None) -> str | None:

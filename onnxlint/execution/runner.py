@@ -119,7 +119,8 @@ class Runner:
         try:
             return self._child.request(method, *arguments, timeout=self.timeout)
         except RuntimeFailure as failure:
-            if reason := environment.missing_feature(failure.text, self.version):
+            lack = environment.missing_feature(failure.text, self.version)
+            if reason := lack or environment.unbound_cache(failure.text):
                 raise CannotRun(reason) from failure
             said = failure.text + (self._child.log() if failure.kind == FailureKind.CRASH else "")
             # Some errors of a device make every later call in the process fail too.

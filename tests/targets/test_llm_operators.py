@@ -127,6 +127,13 @@ def test_sparse_attention_runs_on_a_cache_that_is_bound_in_place():
     assert [verdict for verdict, _ in verdicts([case(8), case(9)])] == [Verdict.RUNS, Verdict.FORESEEN]
 
 
+@newest_runtime
+def test_a_run_that_needs_its_cache_bound_is_incomplete_and_no_failure():
+    report = onnxlint.lint(parsed(SPARSE), run="cpu", target="cpu", select=["runtime"])
+    assert not report.findings
+    assert any(item.blocking and "in place" in item.reason for item in report.skipped)
+
+
 def test_the_lengths_of_sparse_attention_enter_the_contract():
     model = parsed(SPARSE)
     contract = str(onnxlint.input_contract(model))
