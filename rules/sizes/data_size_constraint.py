@@ -71,10 +71,11 @@ class DataSizeConstraint(Rule):
         if counts.undecided and context.inference.inputs.user_named_sizes:
             nodes = quoted(dict.fromkeys(item.step.node.label for item in counts.undecided))
             context.skip(self.name, f"whether the named sizes get past {nodes} depends on the data")
+        is_rank_open = any(item.changes_rank for item in context.inference.assumptions)
         for fault in counts.faults:
             source, failing = fault.source.step, fault.violation.step
             thing = _THINGS.get(source.operator, "true element")
-            when, help = _when(fault, f"`{source.node.label}` finds", thing)
+            when, help = _when(fault, f"`{source.node.label}` finds", thing, is_rank_open)
             notes = [
                 f"with {counted(fault.found, thing)}, {fault.violation.message}",
                 describe_inputs(failing),
@@ -99,7 +100,7 @@ class DataSizeConstraint(Rule):
             )
 
 
-def _when(fault: CountFault, finds: str, thing: str) -> tuple[str, str]:
+def _when(fault: CountFault, finds: str, thing: str, is_rank_open: bool) -> tuple[str, str]:
     """The counts that fail, in words, and the remedy."""
     working, failing = fault.working.values.tolist(), fault.working.tried[~fault.working.mask].tolist()
     if failing == [0]:
@@ -109,7 +110,8 @@ def _when(fault: CountFault, finds: str, thing: str) -> tuple[str, str]:
     if working == [0]:
         return f"whenever {finds} any {thing}", _UNBAKE
     if failing == [1]:
-        return f"when {finds} exactly one {thing}", "name the axes to remove, as in `squeeze(1)`"
+        help = "name the axes to remove, as in `squeeze(1)`" if is_rank_open else _UNBAKE
+        return f"when {finds} exactly one {thing}", help
     if not working:
         return f"whatever {finds}", _UNBAKE
     if len(working) <= 2 < len(failing):
