@@ -1,6 +1,7 @@
 """For models in which a kernel gives another size than the loader works out for it."""
 
 from onnxlint.inference.call import Call
+from onnxlint.inference.dims import Shape
 
 
 def require_loader_agrees(op: Call) -> None:
@@ -8,10 +9,7 @@ def require_loader_agrees(op: Call) -> None:
     loader, node = op.ledger.loader, op.node
     for index, name in enumerate(node.inputs):
         real, believed = op.input(index).shape, loader.sizes(node.graph, name)
-        if real is None or believed is None or len(real) != len(believed):
-            continue
-        pairs = zip(real, believed, strict=True)
-        if any(isinstance(a, int) and b not in (None, a) for a, b in pairs) and loader.refuses(node):
+        if real is not None and believed is not None and _differ(real, believed) and loader.refuses(node):
             op.fail(
                 "misread-by-loader",
                 "onnxruntime refuses {op} on loading, since it takes `{name}` for {believed} and not {real}",
@@ -21,3 +19,10 @@ def require_loader_agrees(op: Call) -> None:
                 real=real,
                 remedy=op.ledger.misreading,
             )
+
+
+def _differ(real: Shape, believed: tuple[int | None, ...]) -> bool:
+    return len(real) != len(believed) or any(
+        isinstance(size, int) and other not in (None, size)
+        for size, other in zip(real, believed, strict=True)
+    )

@@ -66,3 +66,13 @@ def test_it_holds_the_body_of_a_batched_scan_to_its_ranks(declared):
     }}"""
     model = build_model(text, opset=8)
     assert onnxlint.lint(model, target="cpu").ok == loads(model) == (declared == "2")
+
+
+@pytest.mark.parametrize("length", [7, 8])
+def test_it_loses_the_rank_after_an_output_shape_below_the_input(length):
+    text = f"""g (float[N, 2, 8] x) => (float[] y) {{
+        grown = ConvTranspose<output_shape = [{length}]>(x, w)
+        y = ConvTranspose<dilations = [2]>(grown, w)
+    }}"""
+    model = build_model(text, opset=12, weights={"w": (2, 2, 1)})
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (length == 8)

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.growing import forgotten_casts, repeated
 from onnxlint.config.settings import Exemption, Settings
-from onnxlint.testing import build_model
+from onnxlint.engine.examples import build_model
 from onnxlint.workflows import fix
 
 INPUTS = "float16[b, 4] x0, bool c, int64 m"

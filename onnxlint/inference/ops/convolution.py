@@ -75,6 +75,8 @@ def _grown(op: Call, size: Dim, window: Window, extra: int, target: int | None) 
         template = "`output_shape` of {op} asks for {left}, which an axis of size {right} cannot grow to"
         fits = target > 0 and at_most(target, reach + window.stride - 1)
         op.require(fits, "shape-mismatch", template, left=op.derived(target), right=size)
+        if isinstance(size, int) and target < size:
+            op.part_from_loader("give `pads` in place of an `output_shape` that is smaller than the input")
         return target
     grown = reach + extra - window.before - window.after
     if window.same and op.departs(Departure.SAME_PADS_NEVER_NEGATIVE):
