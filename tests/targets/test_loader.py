@@ -76,3 +76,16 @@ def test_it_loses_the_rank_after_an_output_shape_below_the_input(length):
     }}"""
     model = build_model(text, opset=12, weights={"w": (2, 2, 1)})
     assert onnxlint.lint(model, target="cpu").ok == loads(model) == (length == 8)
+
+
+@pytest.mark.parametrize("opset", [10, 11])
+def test_before_opset_11_it_takes_one_branchs_shape_for_both(opset):
+    text = """g (float[N, 4] x) => (float[] y) <int64[1] flat = {-1}, bool never = {0}> {
+        either = If(never) <
+            then_branch = a () => (float[] p) { p = Relu(x) },
+            else_branch = b () => (float[] q) { target = Concat<axis = 0>(flat) q = Reshape(x, target) }>
+        y = Transpose<perm = [0]>(either)
+        z = Concat<axis = 0>(either, w)
+    }"""
+    model = build_model(text, opset=opset, weights={"w": (3,)})
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (opset == 11)

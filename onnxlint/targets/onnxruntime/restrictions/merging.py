@@ -35,9 +35,12 @@ def branches_before_opset_11(op: Call) -> None:
         left, right = (
             op.ledger.loader.sizes(g, info.name) for g, info in zip((first, second), pair, strict=True)
         )
+        remedy = "export at opset 11 or later, where the branches may give different shapes"
+        if left is None or right is None or None in (*left, *right):
+            # What it knows of one branch, it takes for both.
+            op.part_from_loader(remedy)
         if left is not None and right is not None and _clash(left, right):
             template = "output {index} of {op} is {first} in one branch and {second} in the other"
-            remedy = "export at opset 11 or later, where the branches may give different shapes"
             op.fail(
                 "branch-shape-mismatch",
                 template,
