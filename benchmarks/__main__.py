@@ -11,7 +11,8 @@ from pathlib import Path
 from benchmarks.processes import Command, Cost, compare, tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-READ = "import sys; f = open(sys.argv[1], 'rb', 0); b = bytearray(1 << 20)\nwhile f.readinto(b): pass"
+# The buffer starts at a page: into a bytearray, which starts 16 bytes later, AMD processors copy four times slower.
+READ = "import mmap, sys; f = open(sys.argv[1], 'rb', 0); b = mmap.mmap(-1, 1 << 20)\nwhile f.readinto(b): pass"
 # The command, the builder in growing.py, and its size.
 GROWING = (
     ("check", "slices", 30),
@@ -121,7 +122,7 @@ def weights(folder: Path) -> None:
         "--no-weights": onnxlint(model, "--no-weights"),
         "reading alone": read,
     }
-    rows = {"10 GB, cached": compare(commands, runs=2)}
+    rows = {"10 GB, cached": compare(commands, runs=3)}
     if sys.platform == "linux":
         rows["10 GB, from disk"] = compare(commands, runs=2, uncached=model.with_suffix(".data"))
     show(rows)
