@@ -12,7 +12,9 @@ from benchmarks.processes import Command, Cost, compare, tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # The buffer starts at a page: into a bytearray, which starts 16 bytes later, AMD processors copy four times slower.
-READ = "import mmap, sys; f = open(sys.argv[1], 'rb', 0); b = mmap.mmap(-1, 1 << 20)\nwhile f.readinto(b): pass"
+READ = (
+    "import mmap, sys; f = open(sys.argv[1], 'rb', 0); b = mmap.mmap(-1, 1 << 20)\nwhile f.readinto(b): pass"
+)
 # The command, the builder in growing.py, and its size.
 GROWING = (
     ("check", "slices", 30),

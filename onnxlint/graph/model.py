@@ -108,6 +108,15 @@ class Model:
             f for f in self.functions if self._by_signature[f.domain, f.name, f.overload].body not in called
         )
 
+    @cached_property
+    def annotates_inner_tensors(self) -> bool:
+        """Whether the file declares the shape of any computed tensor that is read again."""
+        return any(
+            info.shape is not None and (graph.owner is not None or name in graph.consumers)
+            for graph in self.graphs
+            for name, info in graph.declared.items()
+        )
+
     def live_in(self, graph: Graph) -> frozenset[str]:
         """The tensors of a graph that its outputs depend on, or that training needs."""
         return self._live_with_training if self.training and graph is self.graph else graph.live

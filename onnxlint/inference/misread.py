@@ -7,6 +7,10 @@ from onnxlint.inference.dims import Shape
 def require_loader_agrees(op: Call) -> None:
     """The loader goes on with its own size, and may refuse a later node that would have run."""
     loader, node = op.ledger.loader, op.node
+    if loader.model.annotates_inner_tensors:
+        # Where an annotation and its own size differ, it forgets both.
+        op.ledger.misreading = None
+        return
     for index, name in enumerate(node.inputs):
         real, believed = op.input(index).shape, loader.sizes(node.graph, name)
         if real is not None and believed is not None and _differ(real, believed) and loader.refuses(node):

@@ -89,3 +89,16 @@ def test_before_opset_11_it_takes_one_branchs_shape_for_both(opset):
     }"""
     model = build_model(text, opset=opset, weights={"w": (3,)})
     assert onnxlint.lint(model, target="cpu").ok == loads(model) == (opset == 11)
+
+
+@pytest.mark.parametrize("stale", ["a", "b"])
+def test_a_stale_annotation_is_not_taken_for_its_misreading(stale):
+    text = f"""g (float[N, 4] x) => (float[] y, float[] back)
+    <int64[1] last = {{-1}}, int64[1] end = {{{MOST}}}, float[N, 5] {stale}> {{
+        back = Slice(x, last, end, last, last)
+        a = Relu(x)
+        b = Relu(a)
+        y = MatMul(b, w)
+    }}"""
+    model = build_model(text, weights={"w": (4, 3)})
+    assert onnxlint.lint(model, target="cpu").ok and loads(model)
