@@ -110,7 +110,7 @@ def trails(context: Context, requirement: Requirement) -> list[str]:
 
 def clipping(requirement: Requirement) -> list[str]:
     """Why a pool whose window does not fit may have seemed to work."""
-    note = "onnxruntime's CPU kernel does not refuse this: it clips the window, and returns size 1 or nothing"
+    note = "onnxruntime's CPU kernel does not refuse this: it clips the window, and returns size 1 or 0"
     return [note] if requirement.operands.get("is_clipped") is True else []
 
 

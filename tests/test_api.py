@@ -43,6 +43,7 @@ def test_a_report_reads_like_a_compiler_s():
         "error[pool-kernel-exceeds-input]: 2x2 pooling window does not fit its 101x1 input",
         "  --> node `pool1` (MaxPool)",
         "  note: width 1 comes from axis 3 of input `data` [batch, 101, 101, 1], unchanged through `conv1`",
+        "  note: onnxruntime's CPU kernel does not refuse this: it clips the window, and returns size 1 or 0",
         "  help: `data` looks channels-last (NHWC), but convolutions and pools read channels-first; "
         "transpose it with perm=[0, 3, 1, 2]",
         "",
