@@ -173,3 +173,16 @@ def test_an_empty_operand_of_concat_may_only_have_more_axes(empty, works):
     )
     assert onnxlint.lint(model, target="cpu", shapes={"x": (1, 2)}).ok == works
     assert onnxlint.lint(model, target="cpu", shapes={"x": (1, 2)}, run="cpu", select=["runtime"]).ok == works
+
+
+@judged_by_the_target
+@pytest.mark.parametrize(("opset", "length", "works"), [(13, 2, True), (13, 3, False), (18, 2, False)])
+def test_surplus_scales_pass_where_there_is_nothing_to_resize(opset, length, works):
+    text = """
+        g (float[] x) => (float[] y) <int64[1] two = {2}, int64[1] end = {99}, float[2] scales = {1, 3}> {
+            rest = Slice(x, two, end)
+            y = Resize(rest, "", scales)
+        }"""
+    model, sizes = build_model(text, opset=opset), {"target": "cpu", "shapes": {"x": (length,)}}
+    assert onnxlint.lint(model, **sizes).ok == works
+    assert onnxlint.lint(model, **sizes, run="cpu", select=["runtime"]).ok == works

@@ -7,10 +7,10 @@ import numpy as np
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import all_of, any_of, at_least, equal
 from onnxlint.inference.dialect import Departure
-from onnxlint.inference.dims import Dim, Shape, SymbolKind, has_symbols
+from onnxlint.inference.dims import Dim, Shape, SymbolKind, depends_on_inputs_only, has_symbols
 from onnxlint.inference.facts import Value
 from onnxlint.inference.ops._folding import scaled_size
-from onnxlint.inference.ops._parameters import distinct_axes, require_choice
+from onnxlint.inference.ops._parameters import distinct_axes, loader_overlooks, require_choice
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Trait
 
@@ -41,6 +41,7 @@ def resize(op: Call) -> Shape:
         new = _sized(op, old, op.sizes(3))
     elif _is_given(op, scales_index):
         _require_constant_placeholder(op, 3, "sizes")
+        _require_few_enough_scales(op, scales_index, old)
         _require_count(op, scales_index, "scales", len(axes))
         new = _scaled(op, old, op.values(scales_index))
     elif op.opset > 1 and all(not op.has(i) or op.input(i).static_size == 0 for i in (scales_index, 3)):
@@ -62,6 +63,21 @@ def _require_constant_placeholder(op: Call, index: int, name: str) -> None:
     if op.opset >= 13 and op.has(index) and not op.loader_knows_value(index) and op.loader_knows_rank(0):
         template = "{op} is given both scales and sizes: only a constant counts as an empty `{name}`"
         op.fail("invalid-resize", template, at_load=True, name=name, index=index)
+
+
+def _require_few_enough_scales(op: Call, index: int, old: list[Dim]) -> None:
+    """Before opset 18, the kernel counts constant scales only once it has something to compute."""
+    scales = op.values(index) or ()
+    is_surplus = len(scales) > len(old) and op.opset < 18 and op.loader_knows_value(index)
+    if not is_surplus or not loader_overlooks(op):
+        return
+    sizes = (scaled_size(size, scale) for size, scale in zip(old, scales, strict=False))
+    is_empty = any_of(
+        *(equal(size, 0) for size in sizes if size is not None and depends_on_inputs_only(size))
+    )
+    template = "{op} has {found} {name} for {count} axes"
+    op.require(is_empty, "invalid-resize", template, found=len(scales), name="scales", count=len(old))
+    raise Unknown
 
 
 def _require_count(op: Call, index: int, name: str, count: int) -> None:
