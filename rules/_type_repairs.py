@@ -60,8 +60,9 @@ def repair_mismatch(context: Context, step: Step, odd: Facts, other: Facts) -> F
         if not any(_exceeds(context, peer, narrow.dtype) for peer in peers if peer is not wide):
             return _convert(context, step, wide, narrow.dtype)
     # Widened one by one, the first could be narrowed again for the sake of the next.
-    if len({step.input(position) for position in _alike(step, narrow)}) > 1 and _is_variadic(step):
-        return _cast_inputs(step, _alike(step, narrow), wide.dtype, True)
+    positions = _alike(step, narrow)
+    if len(set(map(step.input, positions))) > 1 and _is_variadic(step):
+        return _cast_inputs(step, positions, wide.dtype, True)
     return _convert(context, step, narrow, wide.dtype)
 
 

@@ -14,7 +14,7 @@ from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Expr, Shape, SymbolKind, has_symbols, symbols_of
 from onnxlint.inference.facts import DECLARED, Choice, Doubt, DoubtKind, Facts, Step, Value
 from onnxlint.inference.ledger import Count, Ledger
-from onnxlint.inference.origins import TRACED, Origin, OriginKind, origin_of, traced
+from onnxlint.inference.origins import Origin, OriginKind, origin_of, traced
 from onnxlint.inference.requirements import Assumption, Requirement
 
 SubgraphRunner = Callable[["Call", Graph, Sequence[Facts], Condition, Choice | None], list[Facts]]
@@ -79,10 +79,7 @@ class Call:
         return index < len(self.inputs) and self.inputs[index] is not None
 
     def input(self, index: int) -> Facts:
-        try:
-            return self.inputs[index] or Facts(kind=None)
-        except IndexError:
-            return Facts(kind=None)
+        return self.step.input(index)
 
     def shape(self, index: int, rank: int | None = None, kind: str = "rank-mismatch") -> Shape:
         """An input's shape. With `rank`, that rank is required, and taken for granted if unknown."""
@@ -312,4 +309,4 @@ def _uncertainty(dim: Dim) -> tuple[int, int]:
 
 
 def _origins(values: Sequence[object]) -> tuple[Origin, ...]:
-    return tuple([value.origin for value in values if isinstance(value, TRACED) and value.origin])
+    return tuple(filter(None, map(origin_of, values)))

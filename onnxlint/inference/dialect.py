@@ -13,7 +13,6 @@ class Departure(Enum):
     ARG_EXTREME_OF_SCALAR = auto()
     CONCAT_IGNORES_EMPTY = auto()  # the other sizes of an empty tensor need not agree
     DFT_OF_REAL_MATRIX = auto()  # rank 2 is a batch of real signals, for STFT too
-    EINSUM_LOADS_FIRST_SIZE = auto()  # of an index that broadcasts, though the kernel gives the larger
     EMPTY_SQUEEZE_REMOVES_ALL = auto()  # an empty list of axes counts as none
     ENDLESS_BACKWARD_SLICE = auto()  # the largest integer means "to the start" when stepping back
     GATHER_ND_SHARES_EVENLY = auto()  # the batch axes need only divide the index tuples

@@ -78,11 +78,11 @@ class TracedInt(int):
     origin: Origin
 
 
-TRACED = (TracedInt, Expr)
+_TRACED = (TracedInt, Expr)
 
 
 def origin_of(value: object) -> Origin | None:
-    return value.origin if isinstance(value, TRACED) else None
+    return value.origin if isinstance(value, _TRACED) else None
 
 
 def is_batch(dim: Dim) -> bool:

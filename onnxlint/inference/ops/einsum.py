@@ -6,7 +6,6 @@ from typing import NoReturn
 
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, equal
-from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.registry import operator
@@ -65,7 +64,8 @@ def _read_operand(op: Call, index: int, term: str) -> tuple[dict[str, Dim], Shap
 def _joined(op: Call, label: str, left: Dim, right: Dim) -> Dim:
     fits = any_of(equal(left, right), equal(left, 1), equal(right, 1))
     op.require(fits, _KIND, _DIFFERS, label=label, equation=op.attribute("equation"), left=left, right=right)
-    if left == 1 and right != 1 and op.departs(Departure.EINSUM_LOADS_FIRST_SIZE):
+    if left == 1 and right != 1:
+        # The loader takes the first size of an index, and the kernel the larger.
         op.part_from_loader(f"expand the operand in which `{label}` has size 1")
     return broadcast(op, (left,), (right,), kind=_KIND)[0]
 

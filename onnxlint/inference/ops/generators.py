@@ -21,9 +21,7 @@ _LITERAL_TYPES = {"value_int": "int64", "value_float": "float32", "value_string"
 
 @operator("Constant", traits=Trait.GROWS | Trait.TYPED_BY_ATTRIBUTE)
 def constant(op: Call) -> Facts:
-    given = list(op.step.attributes.items())
-    if len(given) > 1 or "value" not in op.step.attributes:
-        given = [item for item in given if item[0].startswith(("value", "sparse_value"))]
+    given = [item for item in op.step.attributes.items() if item[0].startswith(("value", "sparse_value"))]
     if len(given) != 1:
         op.fail(
             "invalid-attribute",

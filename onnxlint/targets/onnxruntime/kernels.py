@@ -105,7 +105,7 @@ def support_of(step: Step, runtime: Runtime) -> Support | None:
     outputs = tuple(map(_type_of, step.outputs))
     if "" in node.outputs:
         outputs = tuple(kind if name else None for name, kind in zip(node.outputs, outputs, strict=True))
-    signature, support = _direct_support_of(node.domain, node.op_type, step.opset, inputs, outputs, runtime)
+    signature, support = _direct_support(node.domain, node.op_type, step.opset, inputs, outputs, runtime)
     if step.operator in refusals.OPERATORS:
         if rejected := refusals.refusal(refusals.BY_BOTH, step):
             obstacle = _refused(step, rejected)
@@ -191,23 +191,18 @@ def _type_of(facts: Facts | None) -> str | None:
 
 
 @cache
-def _direct_support_of(
+def _direct_support(
     domain: str, op_type: str, opset: int, inputs: _Types, outputs: _Types, runtime: Runtime
 ) -> tuple[Signature, Support]:
     """It takes the parts of a signature, since building one for each node would cost more than the lookup."""
     signature = Signature(domain, op_type, opset, inputs, outputs)
-    return signature, _direct_support(signature, runtime)
-
-
-@cache
-def _direct_support(signature: Signature, runtime: Runtime) -> Support:
     answers = {provider: _has_kernel(signature, runtime, provider) for provider in ("cpu", "cuda")}
     cpu, cuda = (
         _obstacle(signature, runtime, (provider,)) if answer is False else None
         for provider, answer in answers.items()
     )
     neither = _obstacle(signature, runtime, ("cpu", "cuda")) if cpu and cuda else None
-    return Support(cpu, cuda, neither, is_certain=None not in answers.values())
+    return signature, Support(cpu, cuda, neither, is_certain=None not in answers.values())
 
 
 @cache

@@ -97,8 +97,6 @@ class Placement:
         def derive(step: Step, known: Mapping[Facts, bool]) -> bool | None:
             if step.operator in _HOST_RESULTS:
                 return True
-            if step.operator == "Constant":
-                return _is_small(step.output()) or None
             for facts in loaded_inputs(step):
                 if facts and facts not in known and not _is_small_source(facts):
                     return None
