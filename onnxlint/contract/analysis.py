@@ -10,7 +10,13 @@ from onnxlint.contract.constraints import Collected, collect
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault, Judge
-from onnxlint.contract.overhang import may_be_clipped_away, with_pool_blamed
+from onnxlint.contract.overhang import (
+    Overhang,
+    clipped_at_every_count,
+    may_be_clipped_away,
+    overhang_along,
+    with_pool_blamed,
+)
 from onnxlint.contract.proofs import Shapes
 from onnxlint.contract.search import Point
 from onnxlint.graph import Model, Node
@@ -45,9 +51,17 @@ class Analysis:
     def faults(self) -> list[Fault]:
         faults = Judge(self.inference, self.contract, self.scenario, self._infer).faults()
         if may_be_clipped_away(self.inference, faults):
-            lenient = self.registry.departing(Departure.POOL_MAY_OVERHANG)
-            return with_pool_blamed(faults, Analysis(self.model, lenient, self.scenario), self.infer_at)
-        return faults
+            return with_pool_blamed(faults, self._lenient, self.infer_at)
+        return faults + clipped_at_every_count(self.counts)
+
+    def overhang(self, axis: str) -> Overhang | None:
+        if not any(clause.requirement.may_be_clipped for clause in self.contract.clauses):
+            return None
+        return overhang_along(axis, self.contract.sizes(axis), self._lenient, self.infer_at)
+
+    @cached_property
+    def _lenient(self) -> Analysis:
+        return Analysis(self.model, self.registry.departing(Departure.POOL_MAY_OVERHANG), self.scenario)
 
     @property
     def always_fails(self) -> bool:

@@ -39,7 +39,8 @@ def kind_of(before: Sizes, after: Sizes, requirement: Requirement) -> ClauseKind
     if is_finite and meets_a_constant(requirement) and not _is_a_prefix(before, after):
         return ClauseKind.PINNED
     if len(after.values) == 1 and (after.is_bounded or meets_a_constant(requirement)):
-        return ClauseKind.PINNED
+        # A window asks for no one size, so what it leaves was not baked in.
+        return ClauseKind.GAPS if "windows" in requirement.operands else ClauseKind.PINNED
     if removed[0] > after.values[-1]:
         return ClauseKind.MAXIMUM
     if after.pattern and removed[-1] < after.pattern.lowest:

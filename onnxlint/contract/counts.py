@@ -9,7 +9,8 @@ import numpy as np
 
 from onnxlint import limits
 from onnxlint.contract.search import Point
-from onnxlint.contract.sizes import Sizes
+from onnxlint.contract.sizes import Integers, Sizes
+from onnxlint.contract.undecided import left_to_the_data
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.graph import Node
 from onnxlint.inference import Inference
@@ -52,8 +53,6 @@ class Counts:
     ) -> None:
         self.faults: list[CountFault] = []
         self.unchecked: list[Count] = []
-        self.undecided: list[Requirement] = []
-        """What holds only for some counts, so that no input size is known to work."""
         self._inference = inference
         self._order = Order(inference.model.graph)
         self._sizes = sizes
@@ -70,8 +69,14 @@ class Counts:
         ]
         self._harmless = [small for small in _SMALL if self._all_may_find(small, examined)]
         for count, symbol, every in examined:
-            self.undecided += needs[symbol]
             self._examine(count, symbol, needs[symbol], every)
+
+    @property
+    def undecided(self) -> list[Requirement]:
+        """What holds only for some data, so that no input size is known to work."""
+        if self._inference.failure is not None:
+            return []
+        return [*left_to_the_data(self._inference), *(fault.violation for fault in self.faults)]
 
     def always_fails(self, source: Count) -> bool:
         """Whether every count that can occur fails at one node or another."""
@@ -115,6 +120,7 @@ class Counts:
             (n, {}) for n in _SMALL if n in tried and n not in self._harmless
         ]
         suspects += [(item.first, item.sizes) for item in stated]
+        suspects += [(found, {}) for found in self._special(symbol, tried) if found not in _SMALL]
         seen: list[tuple[int, Point]] = []
         for found, sizes in suspects:
             if (found, sizes) in seen:
@@ -149,6 +155,12 @@ class Counts:
                 if len(lost := every.tried[left.mask & ~works]):
                     left = left.narrowed(works)
                     yield _Limit(item.step.node, every.narrowed(works), int(lost[0]), sizes)
+
+    def _special(self, symbol: Symbol, tried: Integers) -> Iterator[int]:
+        """The first count at which each assumption on it fails, as where an If takes its other branch."""
+        for item in self._inference.assumptions:
+            if set(item.condition.symbols) == {symbol}:
+                yield from tried[~Evaluator({symbol.text: tried}).condition(item.condition)][:1].tolist()
 
     def _beyond(self, symbol: Symbol, sizes: Point, every: Sizes) -> np.ndarray:
         """The counts that cannot occur at these input sizes."""

@@ -1,6 +1,6 @@
-"""A model that runs only where a pool's window overhangs its input, which onnxruntime's CPU kernel lets pass.
+"""Sizes at which a pool's window overhangs its input, which onnxruntime's CPU kernel lets pass.
 
-Inference takes every window to fit, and then finds that a later node fails at every size. That node works at
+Inference takes every window to fit, and may then find that a later node fails at every size. That node works at
 the size that the model was built for, so the error is the pool's.
 """
 
@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from onnxlint.contract.clauses import Witness
 from onnxlint.contract.contract import Contract
+from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault
+from onnxlint.contract.sizes import Sizes
 from onnxlint.inference import Inference
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.requirements import Requirement
@@ -29,13 +31,21 @@ class Lenient(Protocol):
     def infer_at(self, witness: Witness) -> Inference: ...
 
 
+class Overhang(NamedTuple):
+    """The sizes of one axis that the kernel runs, and those of them that break a pool's window."""
+
+    pool: Requirement
+    running: Sizes
+    clipped: Sizes
+
+
 def may_be_clipped_away(inference: Inference, faults: list[Fault]) -> bool:
     proven = [fault.requirement for fault in faults if fault.certainty == Certainty.PROVEN]
     return (
         bool(proven)
-        and not any(item.at_load or _is_clipped(item) for item in proven)
+        and not any(item.at_load or item.may_be_clipped for item in proven)
         and Departure.POOL_MAY_OVERHANG not in inference.ledger.departures
-        and any(map(_is_clipped, inference.requirements))
+        and any(item.may_be_clipped for item in inference.requirements)
     )
 
 
@@ -48,7 +58,7 @@ def with_pool_blamed(
         return faults
     pool = infer_at(witness).failure
     proven = [fault for fault in faults if fault.certainty == Certainty.PROVEN]
-    if pool is None or not _is_clipped(pool) or _fails_at_load(lenient.inference, proven):
+    if pool is None or not pool.may_be_clipped or _fails_at_load(lenient.inference, proven):
         return faults
     escape = f"this holds wherever the window of `{pool.step.node.label}` fits its input"
     cause = f"wherever it fits, `{proven[0].requirement.step.node.label}` fails"
@@ -63,8 +73,26 @@ def with_pool_blamed(
     ]
 
 
-def _is_clipped(requirement: Requirement) -> bool:
-    return not requirement.advisory and requirement.operands.get("is_clipped", False) is not False
+def clipped_at_every_count(counts: Counts) -> list[Fault]:
+    """The pools that overhang at all the counts that no other node fails on."""
+    return [
+        Fault(fault.violation, Certainty.PROVEN, (f"no count of `{fault.source.step.node.label}` works",))
+        for fault in counts.faults
+        if fault.violation.may_be_clipped and counts.always_fails(fault.source)
+    ]
+
+
+def overhang_along(
+    axis: str, working: Sizes, lenient: Lenient, infer_at: Callable[[Witness], Inference]
+) -> Overhang | None:
+    """None unless inference confirms a size at which only a pool is at fault."""
+    running = lenient.contract.sizes(axis)
+    clipped = running.narrowed(~working.admits(running.tried))
+    shapes = lenient.contract.valid_shapes({axis: int(clipped.values[0])}) if len(clipped.values) else None
+    if shapes is None or lenient.infer_at(witness := Witness(shapes, {})).failure is not None:
+        return None
+    pool = infer_at(witness).failure
+    return Overhang(pool, running, clipped) if pool is not None and pool.may_be_clipped else None
 
 
 def _fails_at_load(inference: Inference, faults: list[Fault]) -> bool:

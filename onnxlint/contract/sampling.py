@@ -140,4 +140,5 @@ def _subject(items: Sequence[Undecided]) -> str:
 
 def _reason(items: Sequence[Undecided]) -> str:
     cause = items[0].cause.node
-    return f"as the shape that `{cause.label}` ({cause.op_type}) gives could not be worked out"
+    why = "depends on the data" if items[0].by_data else "could not be worked out"
+    return f"as the shape that `{cause.label}` ({cause.op_type}) gives {why}"

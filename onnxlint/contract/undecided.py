@@ -1,4 +1,4 @@
-"""Finds the nodes whose needs inference could not state, because it lost a size that the data does not set."""
+"""Finds the nodes whose needs inference left open: it lost a size or a rank, or the data decides."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from onnxlint.graph import ValueKind, dtypes
 from onnxlint.inference import Inference
 from onnxlint.inference.dims import Symbol, SymbolKind
 from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Step
+from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.traits import Trait
 
 
@@ -18,6 +19,7 @@ class Undecided(NamedTuple):
     """Where the size or the rank was lost."""
     axes: frozenset[str]
     """The dynamic axes that may have a hand in it."""
+    by_data: bool = False
 
 
 def undecided_in(inference: Inference) -> list[Undecided]:
@@ -43,14 +45,31 @@ def undecided_in(inference: Inference) -> list[Undecided]:
             found.setdefault(vague_step.node, sizes.hidden_by(names, vague_step))
     for facts in blind:
         readers = (s for s in inference.consumers(facts) if s.runs and not s.is_a(Trait.READS_ONLY_SHAPE))
-        if (step := facts.step) is None or sizes.is_steered_by_data(step):
-            continue
-        if reader := next(readers, None):
-            found.setdefault(reader.node, Undecided(reader, step, sizes.axes_at(step)))
-        elif step.runs and (lost := [s.text for s in _symbols_in(step.all_inputs) if s.text in sizes.lost]):
-            # A lost size ended its shape function, perhaps before it had stated all that it needs.
-            found.setdefault(step.node, sizes.hidden_by(lost, step))
+        step = facts.step
+        assert step is not None
+        unchecked = next(readers, step if step.runs and step in inference.ledger.cut_short else None)
+        if unchecked is not None:
+            found.setdefault(unchecked.node, sizes.without_rank(step, unchecked))
     return list(found.values())
+
+
+def left_to_the_data(inference: Inference) -> list[Requirement]:
+    """The requirements that some data meets and other data breaks, whatever the input sizes are."""
+    sizes, switches = _Sizes(inference), inference.ledger.switches
+
+    def is_left(item: Requirement) -> bool:
+        symbols = (s for s in getattr(item.guarded, "symbols", ()) if s.kind != SymbolKind.INPUT)
+        # The contract has a line for what an input may hold as an index.
+        is_lookup = item.kind == "index-out-of-range"
+        return any(
+            s.text not in sizes.lost
+            and s not in switches
+            and (inference.symbol_sources.get(s.text) or not is_lookup)
+            for s in symbols
+        )
+
+    sure = (item for item in inference.requirements if not item.advisory and _is_clear(item.step))
+    return [item for item in sure if item.step.runs and is_left(item)]
 
 
 class _Sizes:
@@ -68,14 +87,24 @@ class _Sizes:
             is_read = any(
                 map(self._flow.depends_on_data, searched.get(name, step.value_inputs if held else ()))
             )
-            if not is_read and not self.is_steered_by_data(step):
+            if not is_read and not self._is_steered_by_data(step):
                 self.lost[name] = self.axes_at(step)
 
     def hidden_by(self, names: list[str], step: Step) -> Undecided:
         axes = self.axes_at(step).union(*(self.lost[name] for name in names))
         return Undecided(step, self._sources[min(names)] or step, axes)
 
-    def is_steered_by_data(self, step: Step) -> bool:
+    def without_rank(self, cause: Step, step: Step) -> Undecided:
+        if self._is_steered_by_data(cause):
+            return Undecided(step, cause, frozenset(), by_data=True)
+        lost = [s.text for s in _symbols_in(cause.all_inputs) if s.text in self.lost]
+        return (
+            self.hidden_by(lost, step)
+            if lost and step is cause
+            else Undecided(step, cause, self.axes_at(cause))
+        )
+
+    def _is_steered_by_data(self, step: Step) -> bool:
         inputs = [facts for facts in step.inputs if facts is not None]
         if any(s.kind != SymbolKind.INPUT and s.text not in self.lost for s in _symbols_in(inputs)):
             return True

@@ -13,6 +13,7 @@ from onnxlint.config.settings import Settings
 from onnxlint.contract import Analysis, Contract, Fault, Witness
 from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty
+from onnxlint.contract.overhang import Overhang
 from onnxlint.dataflow.constants import Constant, Constants
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.intervals import Interval, Intervals
@@ -95,6 +96,10 @@ class Context(DataFlow):
     def counts(self) -> Counts:
         """The counts that the data may bring about, such as of detections, and that the model fails on."""
         return self._analysis.counts
+
+    def overhang(self, axis: str) -> Overhang | None:
+        """The sizes that the contract leaves out though they run, since the CPU clips a pool's window."""
+        return self._analysis.overhang(axis)
 
     def has_own_rule(self, requirement: Requirement) -> bool:
         """Whether some rule words this requirement, even one that is not selected."""

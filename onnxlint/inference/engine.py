@@ -208,6 +208,7 @@ class Engine:
         try:
             return function(op)
         except Unknown as unknown:
+            self.ledger.cut_short.add(op.step)
             if unknown.args:
                 self._give_up(op, GapKind.UNKNOWN_OPERATOR, unknown.args[0])
         except Failed:

@@ -52,6 +52,8 @@ class Ledger:
         self.requirements: list[Requirement] = []
         self.assumptions: list[Assumption] = []
         self.gaps: list[Gap] = []
+        self.cut_short: set[Step] = set()
+        """The steps whose shape function lacked a fact, perhaps before it had stated all that they need."""
         self.switches: dict[Symbol, str] = {}
         """The boolean inputs, by the symbol that stands for their value."""
         self.symbol_sources: dict[str, Step | None] = {}

@@ -45,6 +45,11 @@ class Requirement:
         return self.operands.get("remedy")
 
     @property
+    def may_be_clipped(self) -> bool:
+        """Whether it is that of a pool's window, and the kernel runs at some sizes that break it."""
+        return not self.advisory and self.operands.get("is_clipped", False) is not False
+
+    @property
     def key(self) -> str:
         """The operands that its message shows, without the words around them."""
         return self._filled(" ".join(re.findall(r"`?\{(?!op\})[^{}]+\}`?", self.template)))

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
 from onnxlint.plugin import (
+    Certainty,
     Context,
     CountFault,
     Example,
     Finding,
+    Requirement,
     Rule,
     Severity,
     Step,
@@ -15,7 +17,7 @@ from onnxlint.plugin import (
     quoted,
 )
 
-from .._trails import describe_inputs
+from .._trails import clipping, describe_inputs
 
 _THINGS = {"NonMaxSuppression": "detection", "Unique": "distinct value"}
 _UNBAKE = "take sizes from the result, as `x.shape[0]` or -1; tracing makes `len()` and `int()` constants"
@@ -68,24 +70,31 @@ class DataSizeConstraint(Rule):
             context.skip(
                 self.name, f"{counted(len(counts.unchecked), 'count')} went unchecked, from `{first}` on"
             )
-        if counts.undecided and context.inference.inputs.user_named_sizes:
-            nodes = quoted(dict.fromkeys(item.step.node.label for item in counts.undecided))
+        if context.inference.inputs.user_named_sizes and (
+            undecided := [*counts.undecided, *_in_branches(context)]
+        ):
+            nodes = quoted(dict.fromkeys(item.step.node.label for item in undecided))
             context.skip(self.name, f"whether the named sizes get past {nodes} depends on the data")
         is_rank_open = any(item.changes_rank for item in context.inference.assumptions)
+        # Where no count works but by clipping a window, the error is the pool's, and has a rule of its own.
+        clipped = {f.source.step for f in counts.faults if f.violation.may_be_clipped}
         for fault in counts.faults:
+            if fault.violation.may_be_clipped and counts.always_fails(fault.source):
+                continue
             source, failing = fault.source.step, fault.violation.step
             thing = _THINGS.get(source.operator, "true element")
             when, help = _when(fault, f"`{source.node.label}` finds", thing, is_rank_open)
             notes = [
                 f"with {counted(fault.found, thing)}, {fault.violation.message}",
                 describe_inputs(failing),
+                *clipping(fault.violation),
             ]
             if fault.sizes:
                 notes.append(
                     "this is at " + " and ".join(f"{name} = {size}" for name, size in fault.sizes.items())
                 )
             severity = Severity.INFO if _is_under_control(context, fault) else Severity.WARNING
-            if counts.always_fails(fault.source):
+            if counts.always_fails(fault.source) and source not in clipped:
                 severity = Severity.ERROR
                 notes.append("every other count fails too, here or at another node")
             yield self.finding(
@@ -98,6 +107,17 @@ class DataSizeConstraint(Rule):
                 witness=_witness(context, failing),
                 cause=source.node,
             )
+
+
+def _in_branches(context: Context) -> list[Requirement]:
+    """What fails at the named sizes, in a branch or a loop that the data may pass over."""
+    likely = (fault.requirement for fault in context.faults if fault.certainty == Certainty.LIKELY)
+    named = (clause.requirement for clause in context.contract.clauses if clause.breaks_intent)
+    return [
+        item
+        for item in (*likely, *named)
+        if not item.advisory and any(c.switch is None for c in item.choices)
+    ]
 
 
 def _when(fault: CountFault, finds: str, thing: str, is_rank_open: bool) -> tuple[str, str]:

@@ -160,20 +160,19 @@ class DynamicAxisPinned(ClauseRule):
         notes = [culprit.note] if culprit.note else trails(context, lead)
         if lead.sizes is None and (point := context.contract.find(True)):
             notes.append(f"one size that works: {', '.join(f'{name} = {point[name]}' for name in axes)}")
-        message = (
-            f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {working} works"
-        )
+        verdict, clipped = _despite_clipping(context, clauses) or (f"{working} works", [])
+        message = f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {verdict}"
         layout = channels_last_advice(context, lead.requirement)
         if layout and lead.requirement.kind == "conv-channel-mismatch":
             layer = lead.requirement.step.node.op_type
-            message = f"{layer} reads {quoted(axes)} as its channels, so only {working} works"
+            message = f"{layer} reads {quoted(axes)} as its channels, so only {verdict}"
         return self.report(
             context,
             lead,
             message,
             key=f"{quoted(axes)} {working}",
             severity=Severity.ERROR if culprit.is_baked else Severity.WARNING,
-            notes=notes,
+            notes=[*notes, *clipped],
             help=layout or _help(context, lead, culprit),
             tensor=culprit.tensor,
             cause=culprit.node,
@@ -200,12 +199,26 @@ def _working(context: Context, clause: Clause) -> str:
     if clause.sizes is None:
         return clause.text.replace("==", "=")
     (name,) = clause.axes
-    return (
-        context.contract.sizes(name, clause.choices)
-        .describe(name)
-        .replace(f"or {name} == ", "or ")
-        .replace("==", "=")
-    )
+    return _spelled(name, context.contract.sizes(name, clause.choices).describe(name))
+
+
+def _spelled(name: str, condition: str) -> str:
+    return condition.replace(f"or {name} == ", "or ").replace("==", "=")
+
+
+def _despite_clipping(context: Context, clauses: list[Clause]) -> tuple[str, list[str]] | None:
+    """Where more sizes run than work, the headline names them all, so that trying one does not refute it."""
+    running, notes = [], []
+    for clause in clauses:
+        name = clause.axes[0]
+        found = context.overhang(name) if clause.sizes is not None and not clause.choices else None
+        running.append(_spelled(name, found.running.describe(name)) if found else _working(context, clause))
+        if found:
+            notes.append(
+                f"{_spelled(name, found.clipped.describe(name))} runs only because onnxruntime's CPU kernel "
+                f"clips the window of `{found.pool.step.node.label}`, which is larger than its input"
+            )
+    return (f"{' and '.join(running)} runs", notes) if notes else None
 
 
 def _help(context: Context, clause: Clause, culprit: Culprit) -> str:

@@ -3,7 +3,7 @@
 from onnxlint.graph import Graph, ValueKind
 from onnxlint.inference.call import Call, Failed, Unknown
 from onnxlint.inference.conditions import Comparison, Condition, Predicate, negate, nonzero
-from onnxlint.inference.dims import Dim, SymbolKind, product
+from onnxlint.inference.dims import Dim, SymbolKind, of_atom, product
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import FAILED, Choice, Facts
 from onnxlint.inference.ops._merging import merged
@@ -40,7 +40,7 @@ def if_(op: Call) -> list[Facts]:
         if not working:
             raise Failed
         return working[0]
-    if _on_sizes(condition) and any(map(_ranks_differ, then, otherwise)):
+    if _on_sizes_or_counts(op, condition) and any(map(_ranks_differ, then, otherwise)):
         generic = _is_generic(condition)
         op.assume(
             condition if generic else negate(condition), "the If takes its other branch", changes_rank=True
@@ -93,6 +93,11 @@ def _branch(op: Call, condition: Condition, taken: bool) -> list[Facts]:
 
 def _on_sizes(condition: Predicate) -> bool:
     return all(symbol.kind == SymbolKind.INPUT for symbol in condition.symbols)
+
+
+def _on_sizes_or_counts(op: Call, condition: Predicate) -> bool:
+    """The model is inferred again at the sizes and the counts that an assumption leaves out."""
+    return all(s.kind == SymbolKind.INPUT or of_atom(s) in op.ledger.counts for s in condition.symbols)
 
 
 def _is_generic(condition: Predicate) -> bool:

@@ -16,7 +16,6 @@ from onnxlint.inference.dims import (
     SymbolKind,
     ceil_div,
     depends_on_inputs_only,
-    of_atom,
     product,
     symbols_of,
     total,
@@ -89,8 +88,7 @@ def concat_from_sequence(op: Call) -> Shape:
     sequence = op.input(0)
     op.dtypes[0] = sequence.element.dtype if sequence.element else None
     length, axis, stacks = _length(op, sequence), op.int_attribute("axis"), op.attribute("new_axis")
-    if all(s.kind == SymbolKind.INPUT or of_atom(s) in op.ledger.counts for s in symbols_of(length)):
-        op.require(at_least(length, 1), "empty-input", "{op} has no tensor to join", axis=axis)
+    op.require(at_least(length, 1), "empty-input", "{op} has no tensor to join", axis=axis)
 
     def piece(facts: Facts | None) -> Shape:
         if facts is None or facts.shape is None:
