@@ -14,6 +14,7 @@ from onnxlint.targets.onnxruntime.releases import Runtime
 from scripts.operator_cases import collected_cases
 
 _TYPES = ("float16", "float64", "int8", "uint8", "int32", "int64", "bool")
+GATE = "gate"
 _LARGEST = 20_000
 _NUMBERS: Mapping[str, tuple[Any, ...]] = {"INT": (-1, 0, 1, 2, 3), "FLOAT": (-1.0, 0.0, 2.0)}
 
@@ -30,13 +31,14 @@ class Sample:
     def but(self, change: str, **fields: Any) -> "Sample":
         return replace(self, name=f"{self.name}: {change}", **fields)
 
-    def feed(self, *, stored: bool) -> dict[str, np.ndarray]:
+    def feed(self, *, stored: bool, untaken: bool = False) -> dict[str, np.ndarray]:
         """The inputs of the graph: all of the node's, or only its first if the others are `stored`."""
         fed = self.inputs[:1] if stored else self.inputs
-        return {f"x{index}": array for index, array in enumerate(fed) if array is not None}
+        gate = {GATE: np.ones(1, np.float32)} if untaken else {}
+        return {f"x{index}": array for index, array in enumerate(fed) if array is not None} | gate
 
-    def model(self, *, stored: bool, declared: bool) -> ModelProto:
-        """Unless shapes are `declared`, the loader checks nothing, and the kernel alone decides."""
+    def model(self, *, stored: bool, declared: bool, untaken: bool = False) -> ModelProto:
+        """Unless shapes are `declared`, the loader checks nothing. In an `untaken` branch, the kernel never runs."""
         inputs = [f"x{index}" if array is not None else "" for index, array in enumerate(self.inputs)]
         outputs = [f"y{index}" if wanted else "" for index, wanted in enumerate(self.outputs)]
         node = helper.make_node(self.op_type, inputs, outputs)
@@ -53,7 +55,30 @@ class Sample:
             elif array is not None:
                 graph.initializer.append(numpy_helper.from_array(array, name))
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name)
+        if untaken:
+            _move_into_branch(graph)
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+
+
+def _move_into_branch(graph: onnx.GraphProto) -> None:
+    """The branch is taken where `GATE` has more than one element, so no optimisation can drop it."""
+
+    def branch(name: str, nodes: list[onnx.NodeProto], read: str) -> onnx.GraphProto:
+        size = helper.make_tensor_value_info(name, onnx.TensorProto.INT64, None)
+        return helper.make_graph([*nodes, helper.make_node("Size", [read], [name])], name, [], [size])
+
+    then, otherwise = branch("a", list(graph.node), graph.output[0].name), branch("b", [], GATE)
+    nodes = [
+        helper.make_node("Size", [GATE], ["count"]),
+        helper.make_node("Cast", ["count"], ["real"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Greater", ["real", "one"], ["taken"]),
+        helper.make_node("If", ["taken"], ["size"], then_branch=then, else_branch=otherwise),
+    ]
+    del graph.node[:], graph.output[:]
+    graph.node.extend(nodes)
+    graph.output.add(name="size")
+    graph.input.append(helper.make_tensor_value_info(GATE, onnx.TensorProto.FLOAT, ["G"]))
+    graph.initializer.append(numpy_helper.from_array(np.array(1, np.float32), "one"))
 
 
 def samples(runtime: Runtime) -> Iterator[Sample]:

@@ -32,7 +32,7 @@ _NOISE = re.compile(
 )
 
 
-def failure_of(sample: Sample, provider: str, stored: bool, declared: bool) -> str | None:
+def failure_of(sample: Sample, provider: str, stored: bool, declared: bool, untaken: bool) -> str | None:
     """What onnxruntime says when it loads and runs a sample. Call it in a child, which may not survive."""
     import onnxruntime
 
@@ -41,14 +41,14 @@ def failure_of(sample: Sample, provider: str, stored: bool, declared: bool) -> s
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     providers = ["CUDAExecutionProvider"] * (provider == "cuda") + ["CPUExecutionProvider"]
-    model, stage = sample.model(stored=stored, declared=declared).SerializeToString(), "load"
+    model, stage = sample.model(stored=stored, declared=declared, untaken=untaken).SerializeToString(), "load"
     signal.alarm(_SECONDS)
     try:
         session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=0)
         if session.get_providers() != providers:
             sys.exit("the CUDA provider did not start")
         stage = "run"
-        feed = sample.feed(stored=stored).items()
+        feed = sample.feed(stored=stored, untaken=untaken).items()
         session.run_with_ort_values(
             None, {name: onnxruntime.OrtValue.ortvalue_from_numpy(array.copy()) for name, array in feed}
         )
@@ -60,25 +60,32 @@ def failure_of(sample: Sample, provider: str, stored: bool, declared: bool) -> s
 
 
 def failures(
-    cases: Iterable[Sample], provider: str, *, stored: bool = True, declared: bool = True
+    cases: Iterable[Sample],
+    provider: str,
+    *,
+    stored: bool = True,
+    declared: bool = True,
+    untaken: bool = False,
 ) -> Iterator[str | None]:
     context = multiprocessing.get_context("spawn")
     child = ProcessPoolExecutor(1, context)
     for sample in cases:
         try:
-            yield child.submit(failure_of, sample, provider, stored, declared).result()
+            yield child.submit(failure_of, sample, provider, stored, declared, untaken).result()
         except BrokenExecutor:
             child = ProcessPoolExecutor(1, context)
             yield "crash"
     child.shutdown()
 
 
-def errors_in(sample: Sample, provider: str, *, stored: bool = True, declared: bool = True) -> list[str]:
-    shapes = {name: array.shape for name, array in sample.feed(stored=stored).items()}
+def errors_in(
+    sample: Sample, provider: str, *, stored: bool = True, declared: bool = True, untaken: bool = False
+) -> list[str]:
+    shapes = {name: array.shape for name, array in sample.feed(stored=stored, untaken=untaken).items()}
     report = onnxlint.lint(
-        sample.model(stored=stored, declared=declared),
+        sample.model(stored=stored, declared=declared, untaken=untaken),
         target=provider,
-        shapes=None if declared else shapes,
+        shapes=None if declared and not untaken else shapes,
         ignore=["numerics", "interface"],
     )
     errors = [f"{item.rule}: {item.message}" for item in report.findings if item.severity == "error"]
@@ -91,13 +98,14 @@ def main() -> None:
     parser.add_argument("--cuda", action="store_true")
     parser.add_argument("--fed", action="store_true", help="feed every input, and store none")
     parser.add_argument("--undeclared", action="store_true", help="hide the shapes from the loader")
+    parser.add_argument("--untaken", action="store_true", help="put the node in a branch that is not taken")
     parser.add_argument("--cases", type=int, default=3, help="how many cases of each operator to vary")
     arguments = parser.parse_args()
     runtime = runtime_for(metadata.version(metadata.packages_distributions()["onnxruntime"][0]))
     found = [item for item in samples(runtime) if item.op_type in (arguments.operators or [item.op_type])]
     cases = list(varied(found, runtime, arguments.cases))
     provider = "cuda" if arguments.cuda else "cpu"
-    form = {"stored": not arguments.fed, "declared": not arguments.undeclared}
+    form = {"stored": not arguments.fed, "declared": not arguments.undeclared, "untaken": arguments.untaken}
     totals = Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.cuda:

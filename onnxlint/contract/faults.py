@@ -63,7 +63,7 @@ class Judge:
             item for item in self._inference.requirements if item.condition is False and not item.advisory
         ]
         for node, requirement in {item.step.node: item for item in failing if item.guard is not True}.items():
-            if node.graph.owner is not None and self._inference.loader.refuses(node):
+            if node.graph.owner is not None and self._inference.loader.refuses_unrun(node, requirement.kind):
                 yield Fault(requirement, Certainty.PROVEN, (_CHECKED_AT_LOAD,))
 
     def _at_the_ends_of_ranges(self, known: list[Fault]) -> Iterator[Fault]:
@@ -117,7 +117,7 @@ class Judge:
             when = f"this happens when {' and '.join(map(str, requirement.choices))}"
             if inescapable:
                 return Fault(requirement, Certainty.PROVEN, (f"{when}, and the other branch fails too",))
-            if self._inference.loader.refuses(requirement.step.node):
+            if self._inference.loader.refuses_unrun(requirement.step.node, requirement.kind):
                 return Fault(requirement, Certainty.PROVEN, (_CHECKED_AT_LOAD,))
             asked = self._inference.inputs.user_named_sizes and requirement.choices[0].switch
             suits_other_sizes = asked and not _fails_at(self._at_any_size, requirement.step.node)

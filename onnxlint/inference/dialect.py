@@ -15,10 +15,10 @@ class Departure(Enum):
     DFT_OF_REAL_MATRIX = auto()  # rank 2 is a batch of real signals, for STFT too
     EMPTY_SQUEEZE_REMOVES_ALL = auto()  # an empty list of axes counts as none
     ENDLESS_BACKWARD_SLICE = auto()  # the largest integer means "to the start" when stepping back
+    FLAG_ONLY_ONE = auto()  # for `keepdims` and `allowzero`, every value but 1 is false
     GATHER_ND_SHARES_EVENLY = auto()  # the batch axes need only divide the index tuples
     GATHER_ND_SKIPS_EMPTY = auto()  # it reads no index where the result has no element
     GROUP_NORM_BROADCASTS = auto()  # one scale or bias serves all channels
-    KEEPDIMS_ONLY_ONE = auto()  # every value but 1 is false
     KERNEL_CHECKS_LESS = auto()  # some breaches are refused only where the loader sees them
     LINEAR_MODEL_TAKES_FEWER = auto()  # with fewer features, part of the coefficients go unread
     LOSS_TAKES_SHORT_TARGET = auto()  # it gathers from as much as the target covers
@@ -78,3 +78,7 @@ class Loader:
     def refuses(self, node: Node) -> bool:
         """Whether it finds a node's shapes at fault, so that it does not matter whether the node ever runs."""
         return False
+
+    def refuses_unrun(self, node: Node, kind: str) -> bool:
+        """Whether a fault of this kind surely keeps the model from loading, though the node never runs."""
+        return self.refuses(node)

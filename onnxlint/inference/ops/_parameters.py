@@ -85,6 +85,12 @@ def positive_attribute(op: Call, name: str, default: int | None = None) -> int:
     return value
 
 
+def is_one(op: Call, name: str, default: int) -> bool:
+    """A flag that a runtime may hold against 1, where the specification takes any number but 0."""
+    value = op.int_attribute(name, default)
+    return value == 1 if op.departs(Departure.FLAG_ONLY_ONE) else bool(value)
+
+
 def require_choice(op: Call, name: str, *choices: str) -> None:
     """Require a text attribute, if it is set, to be one of these."""
     value = op.attribute(name)

@@ -6,6 +6,7 @@ from onnxlint.inference.conditions import any_of, at_most, equal
 from onnxlint.inference.dims import Dim, Shape
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._broadcasting import broadcast_to
+from onnxlint.inference.ops._contents import whole_range
 from onnxlint.inference.ops._parameters import positive_attribute, require_shape, share
 from onnxlint.inference.ops.branches import subgraph
 from onnxlint.inference.ops.elementwise import dtype_attribute
@@ -13,6 +14,9 @@ from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 
 KIND = "attention-shape-mismatch"
+DECAY, BETA = 4, 5
+GATES_OF_RULE = {"linear": (), "gated": (DECAY,), "delta": (BETA,), "gated_delta": (DECAY, BETA)}
+"""The inputs that each update rule of linear attention reads."""
 
 
 @operator("Attention")
@@ -121,6 +125,9 @@ def tensor_scatter(op: Call) -> Shape:
     template = "{op} writes {left} positions into a cache of {right}"
     op.require(at_most(length, cache[axis]), KIND, template, left=length, right=cache[axis])
     require_shape(op, 2, cache[:1], "`write_indices`", KIND)
+    if op.attribute("mode", "linear") == "linear" and (starts := whole_range(op, op.input(2))):
+        end, template = starts.highest + length, "{op} writes up to position {left} in a cache of {right}"
+        op.require(at_most(end, cache[axis]), KIND, template, left=end, right=cache[axis])
     return cache
 
 

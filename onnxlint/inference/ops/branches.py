@@ -6,6 +6,7 @@ from onnxlint.inference.conditions import Comparison, Condition, Predicate, nega
 from onnxlint.inference.dims import Dim, SymbolKind, of_atom, product
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import FAILED, Choice, Facts
+from onnxlint.inference.misread import require_room_for_results
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.registry import operator
 
@@ -86,9 +87,11 @@ def choice_of(op: Call, condition: Condition, taken: bool) -> Choice | None:
 
 def _branch(op: Call, condition: Condition, taken: bool) -> list[Facts]:
     graph = subgraph(op, "then_branch" if taken else "else_branch", 0, len(op.node.outputs))
-    return op.run(
-        graph, (), when=condition if taken else negate(condition), choice=choice_of(op, condition, taken)
-    )
+    when, choice = condition if taken else negate(condition), choice_of(op, condition, taken)
+    results = op.run(graph, (), when=when, choice=choice)
+    if choice is None:
+        require_room_for_results(op, graph, results, when)
+    return results
 
 
 def _on_sizes(condition: Predicate) -> bool:

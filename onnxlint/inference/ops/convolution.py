@@ -4,7 +4,7 @@ from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape
-from onnxlint.inference.ops._parameters import share
+from onnxlint.inference.ops._parameters import loader_overlooks, share
 from onnxlint.inference.ops._windows import Window, per_axis, read_windows, slide
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Roles, Trait
@@ -71,7 +71,8 @@ def _grown(op: Call, size: Dim, window: Window, extra: int, target: int | None) 
         template = "`output_padding` of {op} is {extra}, but must be less than its stride or dilation"
         op.fail("invalid-attribute", template, extra=extra)
     reach = (size - 1) * window.stride + window.extent
-    if target is not None:
+    # The kernel reads -1 as a size that is left to it.
+    if target is not None and not (target == -1 and loader_overlooks(op)):
         template = "`output_shape` of {op} asks for {left}, which an axis of size {right} cannot grow to"
         fits = target > 0 and at_most(target, reach + window.stride - 1)
         op.require(fits, "shape-mismatch", template, left=op.derived(target), right=size)

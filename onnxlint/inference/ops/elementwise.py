@@ -149,7 +149,7 @@ def dtype_attribute(op: Call, name: str, default: str | None = None) -> str | No
         return default
     if not isinstance(code, int):
         raise Unknown
-    if code == 0:
+    if code <= 0:
         op.fail("invalid-attribute", "attribute `{name}` of {op} names no type", at_load=True, name=name)
     return dtypes.NAMES.get(code)
 

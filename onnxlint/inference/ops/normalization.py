@@ -82,7 +82,7 @@ def local_response_normalization(op: Call) -> Shape:
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(op: Call) -> Shape:
     source = op.shape(0)
-    axes = op.ints_attribute("axes", ())
+    axes = op.ints_attribute("axes", () if source else (0,))
     missing = [axis for axis in axes if not -len(source) <= axis < len(source)]
     if missing:
         may_run = len(missing) < len(axes) and op.departs(Departure.MEAN_VARIANCE_SKIPS_MISSING_AXES)

@@ -10,7 +10,7 @@ from onnxlint.inference.dims import Dim, Shape, product, total
 from onnxlint.inference.facts import Facts, Value, ValueRange
 from onnxlint.inference.ops._contents import whole_range
 from onnxlint.inference.ops._folding import fold
-from onnxlint.inference.ops._parameters import require_count, require_shape
+from onnxlint.inference.ops._parameters import is_one, require_count, require_shape
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Trait
 
@@ -21,8 +21,8 @@ from onnxlint.inference.traits import Trait
     traits=Trait.REDUCES,
 )
 def reduce(op: Call) -> Facts:
-    keep = _keeps_axes(op)
-    if op.input(1).static_size != 0:
+    keep = is_one(op, "keepdims", 1)
+    if op.input(1).static_size != 0 or op.attribute("noop_with_empty_axes"):
         require_shape(op, 1, (None,), "`axes`", "rank-mismatch")
     try:
         axes = op.optional_ints("axes", 1)
@@ -81,7 +81,7 @@ def arg_extreme(op: Call) -> Shape:
         op.require(
             at_least(source[axis], 1), "empty-input", "{op} has no element to pick on axis {axis}", axis=axis
         )
-    return reduced_shape(source, {axis}, _keeps_axes(op))
+    return reduced_shape(source, {axis}, is_one(op, "keepdims", 1))
 
 
 @operator("Softmax", traits=Trait.SOFTMAX | Trait.BOUNDED)
@@ -115,11 +115,6 @@ def cumulative(op: Call) -> Facts:
         last = op.derived(span.lowest * source[axis], source[axis])
         return Facts(source, ranges=(ValueRange(span.lowest, last),))
     return Facts(source)
-
-
-def _keeps_axes(op: Call) -> bool:
-    keep = op.int_attribute("keepdims", 1)
-    return keep == 1 if op.departs(Departure.KEEPDIMS_ONLY_ONE) else bool(keep)
 
 
 def reduced_shape(source: Shape, axes: set[int], keep: int) -> Shape:

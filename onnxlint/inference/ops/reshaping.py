@@ -19,7 +19,7 @@ from onnxlint.inference.dims import (
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._broadcasting import broadcast
 from onnxlint.inference.ops._contents import moved, rearranged
-from onnxlint.inference.ops._parameters import distinct_axes, require_shape
+from onnxlint.inference.ops._parameters import distinct_axes, is_one, require_shape
 from onnxlint.inference.ops.generators import shape_input
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Trait
@@ -72,7 +72,7 @@ def _target_size(op: Call, target: Shape, axis: int, source: Shape | None) -> Di
         if not op.assume(at_least(size, 0), "the Reshape reads a computed size of -1 as its wildcard"):
             return -1
     copied = source[axis] if source is not None and axis < len(source) else None
-    if op.attribute("allowzero") or size == copied or not depends_on_inputs_only(size):
+    if is_one(op, "allowzero", 0) or size == copied or not depends_on_inputs_only(size):
         return size
     if op.assume(at_least(size, 1), "the Reshape reads a computed size of 0 as `copy this axis`"):
         return size
@@ -86,7 +86,7 @@ def _remaining_size(op: Call, source: Shape, target: Shape, rest: Dim, is_wildca
     count = product(source)
     if not op.bounds.is_at_least(rest, 1):
         if is_wildcard and (rest == 0 or (depends_on_inputs_only(rest) and op.holds(equal(rest, 0)))):
-            is_lenient = op.attribute("allowzero") and op.departs(Departure.RESHAPE_SOLVES_AROUND_ZEROS)
+            is_lenient = is_one(op, "allowzero", 0) and op.departs(Departure.RESHAPE_SOLVES_AROUND_ZEROS)
             if is_lenient and op.holds(equal(count, 0)) is not False:
                 return _around_zeros(op, source, target)
             template = "the target shape {target} has a size of 0, so its -1 could be anything"

@@ -32,7 +32,7 @@ def resize(op: Call) -> Shape:
     old = [source[axis] for axis in axes]
     scales_index = 2 if op.node.op_type == "Resize" and op.opset >= 11 else 1
     if "scales" in op.step.attributes:
-        new = _scaled(op, old, op.attribute("scales"))
+        new = _scaled(op, old, op.attribute("scales"), is_stored=True)
     elif _is_given(op, 3):
         if _is_given(op, scales_index):
             op.fail("invalid-resize", "{op} is given both scales and sizes")
@@ -43,7 +43,7 @@ def resize(op: Call) -> Shape:
         _require_constant_placeholder(op, 3, "sizes")
         _require_few_enough_scales(op, scales_index, old)
         _require_count(op, scales_index, "scales", len(axes))
-        new = _scaled(op, old, op.values(scales_index))
+        new = _scaled(op, old, op.values(scales_index), is_stored=op.loader_knows_value(scales_index))
     elif op.opset > 1 and all(not op.has(i) or op.input(i).static_size == 0 for i in (scales_index, 3)):
         op.fail("invalid-resize", "{op} is given neither scales nor sizes")
     else:
@@ -87,7 +87,7 @@ def _require_count(op: Call, index: int, name: str, count: int) -> None:
         )
 
 
-def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[Dim]:
+def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None, *, is_stored: bool) -> list[Dim]:
     if scales is None:
         return [op.data_size() for _ in old]
     if len(scales) != len(old):
@@ -96,7 +96,7 @@ def _scaled(op: Call, old: list[Dim], scales: tuple[Value, ...] | None) -> list[
     new = []
     for size, scale in zip(old, scales, strict=True):
         if isinstance(scale, float) and (scale <= 0 or (scale < 1 and op.node.op_type == "Upsample")):
-            op.fail("invalid-resize", "{op} cannot scale by {scale}", scale=scale)
+            op.fail("invalid-resize", "{op} cannot scale by {scale}", at_load=is_stored, scale=scale)
         scaled = scaled_size(size, scale)
         new.append(op.unknown_size() if scaled is None else scaled)
     return new
@@ -118,6 +118,6 @@ def _sized(op: Call, old: list[Dim], sizes: Shape) -> list[Dim]:
         pairs = [(op.number(size), op.number(before)) for size, before in zip(sizes, old, strict=True)]
     except Unknown:
         return [op.unknown_size() for _ in old]
-    ratios = [np.float32(size) / np.float32(before or 1) for size, before in pairs]
+    ratios = [np.float32(size) / np.float32(before) if before else np.float32(1) for size, before in pairs]
     scale = min(ratios) if policy == "not_larger" else max(ratios)
     return [math.floor(float(scale * np.float32(before)) + 0.5) for _, before in pairs]

@@ -88,14 +88,20 @@ def max_unpool(op: Call) -> Shape:
     source = op.shape(0, rank=len(kernel) + 2)
     require_shape(op, 1, source, "the indices", "index-shape-mismatch")
     windows = read_windows(op, kernel)
-    if op.has(2):
-        require_count(op, 2, len(source), "the output shape", "invalid-argument")
-        return shape_input(op, 2)
     sizes = (
         op.resized(size, (size - 1) * window.stride + window.extent - window.before - window.after)
         for size, window in zip(source[2:], windows, strict=True)
     )
-    return nonnegative(op, (*source[:2], *sizes))
+    least = (*source[:2], *sizes)
+    if not op.has(2):
+        return nonnegative(op, least)
+    require_count(op, 2, len(source), "the output shape", "invalid-argument")
+    given, template = (
+        shape_input(op, 2),
+        "the output shape {given} of {op} is smaller than the {least} that it fills",
+    )
+    op.require(at_least(product(given), product(least)), _KIND, template, given=given, least=least)
+    return given
 
 
 @operator("Col2Im")

@@ -25,6 +25,13 @@ _KEEPS_SHAPE = {
         *("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
     ),
 }
+# Their kernels check their attributes when they are built, which happens in every branch.
+_CHECKS_WHEN_BUILT = (
+    *("GRU", "LRN", "LSTM", "MaxUnpool", "ReverseSequence", "TfIdfVectorizer"),
+    *("QuantizeLinear", "DequantizeLinear"),
+)
+# Some releases of onnx check more of these than the one that the runtime is built with.
+_STRICTER_IN_ONNX = ("GatherND", "GroupNormalization", "STFT", "SpaceToDepth")
 
 
 class OnnxruntimeLoader(Loader):
@@ -81,6 +88,11 @@ class OnnxruntimeLoader(Loader):
             return True
         return False
 
+    def refuses_unrun(self, node: Node, kind: str) -> bool:
+        if kind == "invalid-attribute" and node.operator in _CHECKS_WHEN_BUILT:
+            return self.loads(node.graph)
+        return node.operator not in _STRICTER_IN_ONNX and self.refuses(node)
+
     @cached_property
     def _loaded(self) -> set[Graph]:
         return set(self.model.reached_from(self.model.graph))
@@ -102,8 +114,15 @@ class OnnxruntimeLoader(Loader):
             return None
         return numpy_helper.from_array(value, name)
 
+    def _outer_constants(self, graph: Graph) -> list[TensorProto]:
+        return [held for name in graph.captures if (held := self._contents(graph, name))]
+
     def _in_terms_of_onnx(self) -> ModelProto:
-        """The model, with an Identity for each of the runtime's own operators that hands a shape on."""
+        """The model, changed so that onnx works out what the runtime does.
+
+        An Identity stands for each of the runtime's own operators that hands a shape on, and a subgraph holds the
+        constants that it reads from outside.
+        """
         model = self.model
         own = {
             (node.domain, node.op_type)
@@ -112,10 +131,13 @@ class OnnxruntimeLoader(Loader):
             and not has_schema(node.domain, node.op_type, model.opsets.get(node.domain, 1))
             and model.function_called_by(node) is None
         }
-        if not own:
+        outer = {graph: self._outer_constants(graph) for graph in model.graph.walk() if graph.owner}
+        if not own and not any(outer.values()):
             return model.skeleton
         rewritten = copy.deepcopy(model.skeleton)
-        for body in nested_in(rewritten.graph):
+        for graph, body in zip(model.graph.walk(), nested_in(rewritten.graph), strict=False):
+            assert isinstance(body, GraphProto)
+            body.initializer.extend(outer.get(graph, ()))
             for node in body.node:
                 if (node.domain, node.op_type) in own:
                     node.domain, node.op_type = "", "Identity"

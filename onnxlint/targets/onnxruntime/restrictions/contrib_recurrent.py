@@ -10,7 +10,7 @@ from onnxlint.inference.ops._parameters import (
     require_shape,
     share,
 )
-from onnxlint.inference.ops.attention import KIND, by_head
+from onnxlint.inference.ops.attention import BETA, DECAY, GATES_OF_RULE, KIND, by_head
 from onnxlint.inference.ops.fused_recurrent import (
     attention_state,
     convolution_state,
@@ -18,6 +18,7 @@ from onnxlint.inference.ops.fused_recurrent import (
     is_plain_convolution,
     packed_convolution_state,
 )
+from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.restrictions._contrib import (
     kernel_of,
     refuse_input,
@@ -33,18 +34,17 @@ from onnxlint.targets.onnxruntime.restrictions._contrib import (
 )
 from onnxlint.targets.onnxruntime.restrictions._kernels import CPU, unsupported
 
-_DECAY, _BETA = 4, 5
-_GATES_OF_RULE = {"linear": (), "gated": (_DECAY,), "delta": (_BETA,), "gated_delta": (_DECAY, _BETA)}
 _MOST_KEPT_TOKENS = 8
 
 
+@operator("LinearAttention")
 @kernel_of("LinearAttention", "GatedDeltaNet")
 def update_rule(op: Call) -> None:
-    require_word_among(op, "update_rule", *_GATES_OF_RULE)
-    for index in (_DECAY, _BETA):
-        if index in _GATES_OF_RULE[op.attribute("update_rule", "gated_delta")]:
+    require_word_among(op, "update_rule", *GATES_OF_RULE)
+    for index in (DECAY, BETA):
+        if index in GATES_OF_RULE[op.attribute("update_rule", "gated_delta")]:
             require_input(op, index, "its `update_rule` reads it")
-        elif op.node.op_type == "GatedDeltaNet":
+        elif op.step.operator != "com.microsoft.LinearAttention":
             refuse_input(op, index, "its `update_rule` does not read it")
 
 
@@ -65,12 +65,25 @@ def linear_attention(op: Call) -> None:
         return  # That kernel does not look at the rest.
     require_shape(op, 1, (batch, length, None), "the key", KIND)
     require_shape(op, 2, (batch, length, None), "the value", KIND)
-    decays = dict.fromkeys((batch, length, size) for size in (groups, groups * width))
-    require_one_of(op, _DECAY, "the decay", *decays, kind=KIND)
-    rates = dict.fromkeys((batch, length, size) for size in (groups, 1))
-    require_one_of(op, _BETA, "`beta`", *rates, kind=KIND)
+    _require_gates(op, batch, length, groups, width)
     key_heads = share(op, op.shape(1)[2], width, "entries for each key head", KIND)
     share(op, groups, key_heads, "groups of value heads", KIND)
+
+
+@operator("LinearAttention")
+def standard_gates(op: Call) -> None:
+    """The function body broadcasts them, so only the loader minds."""
+    if op.loader_knows_rank(0):
+        batch, _, length, width = by_head(op, 0, positive_attribute(op, "q_num_heads"))
+        groups = op.int_attribute("v_num_heads", 0) or positive_attribute(op, "kv_num_heads")
+        _require_gates(op, batch, length, groups, width)
+
+
+def _require_gates(op: Call, batch: Dim, length: Dim, groups: int, width: Dim) -> None:
+    decays = dict.fromkeys((batch, length, size) for size in (groups, groups * width))
+    require_one_of(op, DECAY, "the decay", *decays, kind=KIND)
+    rates = dict.fromkeys((batch, length, size) for size in (groups, 1))
+    require_one_of(op, BETA, "`beta`", *rates, kind=KIND)
 
 
 @kernel_of("GatedDeltaNet")
@@ -107,8 +120,8 @@ def delta_net(op: Call) -> None:
     require_one_of(op, 8, "`dt_bias`", (heads,), (heads, key_width), (heads * key_width,))
     require_shape(op, 1, (*tokens, key_heads, key_width), "the key", KIND)
     require_shape(op, 2, (*tokens, None, None), "the value", KIND)
-    require_one_of(op, _DECAY, "the decay", (*tokens, heads), (*tokens, heads, key_width), kind=KIND)
-    require_shape(op, _BETA, (*tokens, heads), "`beta`", KIND)
+    require_one_of(op, DECAY, "the decay", (*tokens, heads), (*tokens, heads, key_width), kind=KIND)
+    require_shape(op, BETA, (*tokens, heads), "`beta`", KIND)
 
 
 def _require_captures(op: Call, index: int, batch: Dim) -> None:

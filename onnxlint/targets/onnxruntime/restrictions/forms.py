@@ -41,6 +41,27 @@ def ranks_at_load(op: Call) -> None:
         if (found := rank_of(op, index)) not in (None, expected):
             template = "input {index} of {op} has rank {found}, but must have rank {expected}"
             refused_by_loader(op, "rank-mismatch", template, index=index, found=found, expected=expected)
+            if _kernel_minds_rank(op, index):
+                unsupported(
+                    op,
+                    CPU,
+                    _SHAPED,
+                    "flatten it to a vector",
+                    is_recent=True,
+                    index=index,
+                    found=op.shape(index),
+                )
+
+
+def _kernel_minds_rank(op: Call, index: int) -> bool:
+    shape = op.shape(index)
+    if op.node.op_type == "Pad":
+        return shape[:-1] != (1,)
+    return (
+        not shape
+        if op.node.op_type == "ConstantOfShape"
+        else op.step.is_a("AffineGrid", "Col2Im", "MaxUnpool")
+    )
 
 
 @operator("ArgMax", "ArgMin", "Compress", "OneHot", "TfIdfVectorizer")
@@ -89,12 +110,21 @@ def pad(op: Call) -> None:
         unsupported(op, BOTH, "with constant `axes` in int32", "store them in int64", at_load=True)
 
 
+@operator("Reshape", since=14)
+def reshape(op: Call) -> None:
+    if (value := op.int_attribute("allowzero", 0)) not in (0, 1):
+        template = "`allowzero` of {op} is {value}, which the loader takes for 1 and the kernel for 0"
+        refused_by_loader(op, "invalid-attribute", template, value=value, remedy="set it to 0 or 1")
+
+
 @operator("Split")
 def split(op: Call) -> None:
     if op.opset >= 18 and op.has(1) == ("num_outputs" in op.step.attributes):
         template = "{op} has {which} `num_outputs`, but needs exactly one from opset 18"
         which = "sizes and" if op.has(1) else "neither sizes nor"
         remedy = "keep one of the two" if op.has(1) else f"set `num_outputs` to {len(op.node.outputs)}"
+        if op.has(1) and op.attribute("num_outputs") != -1:
+            op.fail("split-mismatch", template, at_load=True, which=which, remedy=remedy)
         refused_by_loader(op, "split-mismatch", template, which=which, remedy=remedy)
 
 
@@ -117,6 +147,9 @@ def dft(op: Call) -> None:
     if axis in (-1, len(source) - 1):
         template = "axis {axis} of {op} is the last, which holds the real and imaginary parts"
         refused_by_loader(op, "invalid-argument", template, axis=axis)
+    elif isinstance(axis, int) and not -len(source) <= axis < len(source):
+        template = "axis {axis} of {op} does not exist at rank {rank}"
+        refused_by_loader(op, "axis-out-of-range", template, axis=axis, rank=len(source))
 
 
 @operator("STFT")

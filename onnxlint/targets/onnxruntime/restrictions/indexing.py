@@ -1,7 +1,12 @@
-"""Gathering and scattering."""
+"""Gathering, scattering and repeating."""
 
+from itertools import accumulate
+from operator import mul
+
+from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call
 from onnxlint.inference.registry import operator
+from onnxlint.targets.onnxruntime.restrictions._contrib import since
 from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, CUDA, unsupported
 
 _REDUCTIONS = ("add", "mul", "min", "max")
@@ -9,6 +14,7 @@ _CPU_LACKS = {
     "ScatterND": {"float16": _REDUCTIONS, "bfloat16": _REDUCTIONS, "bool": ("min", "max")},
     "ScatterElements": {"float16": ("add", "mul"), "bfloat16": _REDUCTIONS, "bool": ("min", "max")},
 }
+_LARGEST_TILED = 2**32
 _WIDENED = "onnxruntime computes it in float32 if it does so for all its neighbours"
 
 
@@ -33,6 +39,22 @@ def scatter(op: Call) -> None:
             reduction=reduction,
             dtype=dtype,
         )
+
+
+@operator("Tile", since=6)
+def tile(op: Call) -> None:
+    """Only for known sizes: as a condition, it would put a limit that nobody meets into most contracts."""
+    source, repeats = op.input(0).static_shape, op.values(1) or ()
+    if since(op, 25) and source and repeats and all(isinstance(times, int) for times in repeats):
+        shape = list(map(mul, source, op.ints(1)))
+        # It multiplies the sizes up one by one, so an empty result may be too large as well.
+        size = max(*shape, *accumulate(shape, mul)) * (dtypes.bits(op.input(0).dtype or "") or 0) // 8
+        if size > _LARGEST_TILED:
+            feature, remedy = (
+                "with a result of {shape}, since its limit is 4 GiB",
+                "use Expand, or smaller inputs",
+            )
+            unsupported(op, BOTH, feature, remedy, is_recent=True, shape=shape)
 
 
 def _lies_between_nodes(op: Call) -> bool:

@@ -91,7 +91,7 @@ def _common_scale(op: Call, sizes: Sequence[Dim]) -> float:
     wanted = op.ints(_SIZES) if op.values(_SIZES) else ()
     if not wanted or min(op.ints_attribute("axes", ()), default=0) < 0:
         raise Unknown
-    ratios = [new / (op.number(old) or 1) for new, old in zip(wanted, sizes, strict=False)]
+    ratios = [new / op.number(old) if op.number(old) else 1 for new, old in zip(wanted, sizes, strict=False)]
     return min(ratios) if op.attribute("keep_aspect_ratio_policy") == "not_larger" else max(ratios)
 
 

@@ -1,4 +1,4 @@
-"""The kernels of the standard Attention take less than its function body, which runs where there is none."""
+"""The kernels of standard attention take less than the function bodies, which run where there is no kernel."""
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import equal
@@ -15,6 +15,9 @@ def attention(op: Call) -> None:
     kernels = _providers_with_kernel(op)
     if not kernels:
         return
+    if isinstance(scale := op.attribute("scale"), float) and scale <= 0:
+        feature, remedy = "with a `scale` of {scale}", "leave the attribute out to get 1 / sqrt(head size)"
+        unsupported(op, kernels, feature, remedy, at_load=True, is_recent=True, scale=scale)
     if op.has(4) != op.has(5):
         unsupported(op, kernels, "with only one of `past_key` and `past_value`", "pass both, or neither")
     if op.has(4) and not (returns(op, 1) and returns(op, 2)):
@@ -27,7 +30,7 @@ def attention(op: Call) -> None:
     query, key = op.shape(0), op.shape(1)
     if len(query) == 4:
         for name, heads in (("q_num_heads", query[1]), ("kv_num_heads", key[1])):
-            if stated := op.attribute(name):
+            if (stated := op.int_attribute(name, 0)) > 0:
                 feature, fits = "with `{name}` of {stated} on {size} heads", equal(stated, heads)
                 remedy = "leave the attribute out; inputs of rank 4 do not need it"
                 unsupported(op, kernels, feature, remedy, unless=fits, name=name, stated=stated, size=heads)
@@ -43,9 +46,19 @@ def attention(op: Call) -> None:
         )
 
 
+@operator("RotaryEmbedding")
+def rotary_embedding(op: Call) -> None:
+    if (heads := op.int_attribute("num_heads", 0)) < 0 and (kernels := _providers_with_kernel(op)):
+        feature, remedy = (
+            "with `num_heads` of {heads}",
+            "leave the attribute out; inputs of rank 4 do not need it",
+        )
+        unsupported(op, kernels, feature, remedy, at_load=True, is_recent=True, heads=heads)
+
+
 def _providers_with_kernel(op: Call) -> tuple[str, ...]:
     runtime = runtime_for("{}.{}".format(*op.ledger.release))
-    registration = runtime.registration("", "Attention", op.opset) if runtime.is_known else None
+    registration = runtime.registration("", op.node.op_type, op.opset) if runtime.is_known else None
     if registration is None:
         return ()
     return tuple(
