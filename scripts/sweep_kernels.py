@@ -15,6 +15,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -30,6 +31,11 @@ _MEMORY = 4 << 30
 _NOISE = re.compile(
     r"^.*(Status Message|initialization): |/\S+/|\S+ onnxruntime::.*?\)( const)?( \[with .*?\])?"
 )
+
+
+@cache
+def _installed_release() -> str:
+    return metadata.version(metadata.packages_distributions()["onnxruntime"][0])
 
 
 def failure_of(sample: Sample, provider: str, stored: bool, declared: bool, untaken: bool) -> str | None:
@@ -85,6 +91,7 @@ def errors_in(
     report = onnxlint.lint(
         sample.model(stored=stored, declared=declared, untaken=untaken),
         target=provider,
+        runtime_version=_installed_release(),
         shapes=None if declared and not untaken else shapes,
         ignore=["numerics", "interface"],
     )
@@ -101,7 +108,7 @@ def main() -> None:
     parser.add_argument("--untaken", action="store_true", help="put the node in a branch that is not taken")
     parser.add_argument("--cases", type=int, default=3, help="how many cases of each operator to vary")
     arguments = parser.parse_args()
-    runtime = runtime_for(metadata.version(metadata.packages_distributions()["onnxruntime"][0]))
+    runtime = runtime_for(_installed_release())
     found = [item for item in samples(runtime) if item.op_type in (arguments.operators or [item.op_type])]
     cases = list(varied(found, runtime, arguments.cases))
     provider = "cuda" if arguments.cuda else "cpu"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple, TypeAlias
 
+from onnxlint.graph import Model
 from onnxlint.inference.call import Call
 from onnxlint.inference.dialect import Departure, Loader
 from onnxlint.inference.dims import Shape
@@ -69,7 +70,7 @@ class Dialect(NamedTuple):
     """All that inference must know of a target. By default it is the specification."""
 
     departures: frozenset[Departure] = frozenset()
-    loader: type[Loader] = Loader
+    loader: Callable[[Model], Loader] = Loader
     restrictions: tuple[Operator, ...] = ()
     """Functions that run after an operator's shape function, and state what the target needs besides."""
     providers: tuple[str, ...] = ()

@@ -93,3 +93,46 @@ def test_suppression_finds_nothing_only_with_a_threshold_on_scores():
 def test_named_sizes_are_not_vouched_for_where_the_data_decides():
     assert not found(FIRST, size="N").skipped
     assert "depends on the data" in found(FIRST, size="N", dims={"N": (1, 64)}).skipped[0].reason
+
+
+FLATTENED_IF = """n = Size(kept)\n {test}
+    [pick] either = If(many) <then_branch = a () => (float[] p) {{ p = Identity(kept) }},
+                       else_branch = b () => (float[] q) {{ q = Unsqueeze(kept, zero) }}>
+    [last] y = Softmax<axis = 1>(either)"""
+
+
+@pytest.mark.parametrize(
+    ("test", "says"),
+    [
+        ("many = Less(n, eos)", "fewer than 2 true elements"),
+        ("many = Equal(n, eos)", "a count of true elements with count"),
+    ],
+)
+def test_both_ranks_after_an_if_on_a_count_are_checked(test, says):
+    (finding,) = found(FLATTENED_IF.format(test=test)).findings
+    assert finding.node == "last"
+    assert says in finding.message
+
+
+def test_a_rank_that_the_data_decides_is_listed():
+    report = found(FLATTENED_IF.format(test="top = ReduceMax(scores)\n many = Greater(top, least)"))
+    assert not report.findings
+    assert [item.reason for item in report.skipped] == [
+        "`last` was not checked, as the shape that `pick` (If) gives depends on the data"
+    ]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "flat = Squeeze(kept)\n [last] y = Softmax<axis = 0>(flat)",
+        """top = ReduceMax(scores)\n high = Greater(top, least)
+        y = If(high) <then_branch = a () => (int64[] p) { [last] p = Gather(zero, eos) },
+                      else_branch = b () => (int64[] q) { q = Identity(zero) }>""",
+        "first = Slice(ids, zero, five)\n k = ReduceMax(first)\n [last] y, at = TopK(scores, k)",
+    ],
+    ids=["count", "branch", "value"],
+)
+def test_every_way_in_which_the_data_decides_is_listed_at_named_sizes(rest):
+    reasons = [item.reason for item in found(rest, size="N", dims={"N": 8}).skipped]
+    assert "whether the named sizes get past `last` depends on the data" in reasons

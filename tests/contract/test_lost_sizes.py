@@ -187,3 +187,14 @@ def test_a_last_node_that_a_lost_size_stops_is_listed():
         }""")
     (skipped,) = onnxlint.lint(model, shapes={"x": (1, 3)}).skipped
     assert "`last`" in skipped.reason
+
+
+def test_a_sequence_of_mixed_ranks_whose_items_are_not_followed_is_listed():
+    model = build_model("""g (float[300] x, float[2, 2] other) => (float[] y) {
+        pieces = SplitToSequence(x)
+        mixed = SequenceInsert(pieces, other)
+        [join] y = ConcatFromSequence<axis = 0>(mixed)
+    }""")
+    assert [item.reason.partition(",")[0] for item in onnxlint.lint(model).skipped] == [
+        "`join` was not checked"
+    ]

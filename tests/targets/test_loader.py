@@ -4,6 +4,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from scripts.load_sessions import outcome
 from tests.inference.support import loads
 from tests.versions import judged_by_the_target
 
@@ -102,3 +103,26 @@ def test_a_stale_annotation_is_not_taken_for_its_misreading(stale):
     }}"""
     model = build_model(text, weights={"w": (4, 3)})
     assert onnxlint.lint(model, target="cpu").ok and loads(model)
+
+
+@pytest.mark.parametrize("scale", [1, 3])
+def test_it_reads_outer_constants_in_a_subgraph(scale):
+    text = f"""g (float[N, 4] x, bool go) => (float[] y) <float[2] scales = {{1, {scale}}}> {{
+        y = If(go) <then_branch = a () => (float[] wide) {{ wide = Upsample(x, scales) }},
+                    else_branch = b () => (float[] same) {{ same = Relu(x) }}>
+    }}"""
+    model = build_model(text, opset=9)
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (scale == 1)
+
+
+@pytest.mark.parametrize("operands", ["one, x", "x, one"])
+def test_an_if_sets_aside_the_size_that_it_misread(operands):
+    text = f"""g (float[2, 4] x, float[2, 1] one) => (float[] y) <int64 least = {{0}}> {{
+        count = Size(x)
+        go = Greater(count, least)
+        y = If(go) <then_branch = a () => (float[] sum) {{ sum = Einsum<equation = "ab,ab->b">({operands}) }},
+                    else_branch = b () => (float[] same) {{ same = Relu(x) }}>
+    }}"""
+    model = build_model(text)
+    runs = outcome(model.SerializeToString(), "cpu", True, run=True)["error"] is None
+    assert onnxlint.lint(model, target="cpu").ok == runs == (operands == "x, one")

@@ -58,6 +58,33 @@ def blocked(scale, **attributes):
     return node("DequantizeLinear", u8(2, 32), ones(*scale), opset=21, **attributes)
 
 
+def linear_attention(decay, **attributes):
+    packed = [ones(1, 2, 4)] * 3
+    return node(
+        "LinearAttention",
+        *packed,
+        None,
+        decay,
+        opset=27,
+        outputs=(True, True),
+        q_num_heads=2,
+        kv_num_heads=2,
+        **attributes,
+    )
+
+
+def ngrams(**changes):
+    tables = {
+        "pool_int64s": [1, 2, 3, 4],
+        "ngram_counts": [0, 2],
+        "ngram_indexes": [0, 1, 2],
+        "max_skip_count": 0,
+    }
+    return node(
+        "TfIdfVectorizer", ints(1, 2), mode="TF", min_gram_length=1, max_gram_length=2, **tables | changes
+    )
+
+
 IMAGE, VECTOR, ROW = ones(1, 2, 4, 4), ones(2), ones(1, 2)
 CROP = {"coordinate_transformation_mode": "tf_crop_and_resize"}
 EVERYWHERE = [
@@ -129,6 +156,47 @@ EVERYWHERE = [
     node("Pad", VECTOR, ints(1, 1), ones(2)),
     node("Trilu", ROW, ints(0, 0)),
     node("STFT", ones(1, 16, 1), np.array(2)),
+    node("DFT", ones(1, 1), opset=17, axis=2),
+    *(node("EyeLike", ROW, dtype=dtype) for dtype in (-1, 1)),
+    *(node("Attention", *[IMAGE] * 3, opset=23, scale=scale) for scale in (0.0, 0.5)),
+    node("Attention", *[IMAGE] * 3, opset=23, q_num_heads=-1),
+    node("ReduceSum", ROW, ones(0, 1, dtype="int64"), noop_with_empty_axes=1),
+    *(node("Reshape", ones(0, 3), ints(3, 0), allowzero=flag) for flag in (1, 2)),
+    node("Reshape", ones(2, 3), ints(0, -1), allowzero=2),
+    *(node("Tile", ones(0, 2**29), ints(1, times)) for times in (2, 3)),
+]
+ON_THE_CPU = [
+    *(node("TensorScatter", ones(1, 4, 1), ones(1, 2, 1), ints(start), opset=24) for start in (2, 3)),
+    *(
+        node(
+            "MaxUnpool",
+            ones(1, 1, 2),
+            ones(1, 1, 2, dtype="int64"),
+            ints(1, 1, size),
+            kernel_shape=[2],
+            strides=[2],
+        )
+        for size in (3, 4)
+    ),
+    *(linear_attention(ones(1, 2, size), update_rule="gated") for size in (2, 3, 4)),
+    *(linear_attention(ones(1, 2, 2), update_rule=rule) for rule in ("linear", "gated_delta", "other")),
+    ngrams(),
+    ngrams(pool_int64s=[1, 1, 3, 4]),
+    ngrams(pool_int64s=[1, 2, 3]),
+    ngrams(ngram_counts=[0, 6]),
+    ngrams(ngram_indexes=[0, 1, -1]),
+    ngrams(max_skip_count=-1),
+    *(ngrams(weights=[0.5] * count) for count in (2, 3)),
+]
+# A kernel is built for every node, whether or not its branch is taken.
+IN_A_BRANCH = [
+    *(node("Upsample", ROW, floats(1, scale), opset=9) for scale in (0.5, 2)),
+    *(node("LRN", IMAGE, size=size) for size in (0, 3)),
+    *(recurrent("GRU", hidden_size=size) for size in (-1, 5)),
+    node("ReverseSequence", ROW, ints(1), batch_axis=0, time_axis=0),
+    node("Add", ROW, ones(3)),
+    node("SpaceToDepth", IMAGE, blocksize=3),
+    node("STFT", ones(1, 1, 16, 1), np.array(2), None, np.array(4)),
 ]
 # The kernels take these, so they fail only where the loader knows the shapes.
 ONLY_AT_LOAD = [
@@ -162,6 +230,30 @@ def test_it_is_an_error_exactly_where_the_provider_fails(provider, request, monk
     wrong, failed = disagreements(EVERYWHERE + ONLY_AT_LOAD, provider)
     assert wrong == []
     assert 60 < failed < len(EVERYWHERE) - 20
+
+
+@judged_by_the_target
+def test_limits_of_kernels_that_only_the_cpu_has():
+    assert disagreements(ON_THE_CPU, "cpu") == ([], 12)
+
+
+@judged_by_the_target
+def test_a_branch_that_is_not_taken_fails_only_by_what_is_checked_on_loading():
+    assert disagreements(IN_A_BRANCH, "cpu", untaken=True) == ([], 5)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        node("Conv", ones(1, 1, 6), ones(1, 1, 3), pads=[-1, 0]),
+        node("ConvTranspose", ones(1, 1, 3), ones(1, 1, 3), output_padding=[1]),
+        node("ConvTranspose", ones(1, 1, 3), ones(1, 1, 3), output_shape=[7]),
+    ],
+    ids=lambda case: case.name,
+)
+def test_what_older_releases_run_is_an_error_only_in_the_newest(case):
+    model = case.model(stored=True, declared=True)
+    assert [onnxlint.lint(model, runtime_version=version).ok for version in ("1.20", "1.32")] == [True, False]
 
 
 @judged_by_the_target

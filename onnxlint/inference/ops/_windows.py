@@ -38,10 +38,14 @@ def read_windows(op: Call, kernel: Shape) -> list[Window]:
     pads = op.ints_attribute("pads", ())
     if mode != "NOTSET":
         pads = (0,) * 2 * rank
-    elif len(pads) != 2 * rank or (pads and min(pads) < 0 and not _escapes_loader(op)):
+    elif len(pads) != 2 * rank or (pads and min(pads) < 0 and not _may_crop(op)):
         pads = per_axis(op, "pads", 2 * rank, 0)
     same = mode.startswith("SAME")
     return [Window(kernel[i], strides[i], dilations[i], pads[i], pads[rank + i], same) for i in range(rank)]
+
+
+def _may_crop(op: Call) -> bool:
+    return ("Conv" in op.node.op_type and op.departs(Departure.CONV_CHECKS_LESS)) or _escapes_loader(op)
 
 
 def _escapes_loader(op: Call) -> bool:

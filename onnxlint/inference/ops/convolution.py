@@ -67,15 +67,28 @@ def conv_transpose(op: Call) -> Shape:
 
 
 def _grown(op: Call, size: Dim, window: Window, extra: int, target: int | None) -> Dim:
-    if extra >= max(window.stride, window.dilation):
-        template = "`output_padding` of {op} is {extra}, but must be less than its stride or dilation"
-        op.fail("invalid-attribute", template, extra=extra)
+    may_run = op.departs(Departure.CONV_CHECKS_LESS)
+    template = "`output_padding` of {op} is {extra}, but must be less than its stride or dilation"
+    op.require(
+        extra < max(window.stride, window.dilation),
+        "invalid-attribute",
+        template,
+        advisory=may_run,
+        extra=extra,
+    )
     reach = (size - 1) * window.stride + window.extent
     # The kernel reads -1 as a size that is left to it.
     if target is not None and not (target == -1 and loader_overlooks(op)):
         template = "`output_shape` of {op} asks for {left}, which an axis of size {right} cannot grow to"
         fits = target > 0 and at_most(target, reach + window.stride - 1)
-        op.require(fits, "shape-mismatch", template, left=op.derived(target), right=size)
+        op.require(
+            fits,
+            "shape-mismatch",
+            template,
+            advisory=may_run and target > 0,
+            left=op.derived(target),
+            right=size,
+        )
         if isinstance(size, int) and target < size:
             op.part_from_loader("give `pads` in place of an `output_shape` that is smaller than the input")
         return target

@@ -9,7 +9,7 @@ from google.protobuf.message import EncodeError
 from onnx.onnx_ml_pb2 import GraphProto, ModelProto, TensorProto, TypeProto
 
 from onnxlint import limits
-from onnxlint.graph import Graph, Node, Tensor
+from onnxlint.graph import Graph, Model, Node, Tensor
 from onnxlint.graph.native import InferenceError, has_schema
 from onnxlint.graph.protos import bodies_of, nested_in
 from onnxlint.inference.dialect import Loader
@@ -32,9 +32,27 @@ _CHECKS_WHEN_BUILT = (
 )
 # Some releases of onnx check more of these than the one that the runtime is built with.
 _STRICTER_IN_ONNX = ("GatherND", "GroupNormalization", "STFT", "SpaceToDepth")
+# The same holds for these, in runtimes before the one that the comparison was made with.
+_COMPARED_RELEASE = (1, 32)
+_STRICTER_THAN_BEFORE = (
+    *("Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "AveragePool", "LpPool", "MaxPool", "MaxUnpool"),
+    *(
+        "Attention",
+        "DFT",
+        "Gemm",
+        "GreaterOrEqual",
+        "LayerNormalization",
+        "LessOrEqual",
+        "SoftmaxCrossEntropyLoss",
+    ),
+)
 
 
 class OnnxruntimeLoader(Loader):
+    def __init__(self, model: Model, release: tuple[int, ...]) -> None:
+        super().__init__(model)
+        self._spared = _STRICTER_THAN_BEFORE if release < _COMPARED_RELEASE else ()
+
     def loads(self, graph: Graph) -> bool:
         """It passes over `training_info`, and the functions that nothing calls."""
         return graph in self._loaded
@@ -70,6 +88,8 @@ class OnnxruntimeLoader(Loader):
     def refuses(self, node: Node) -> bool:
         from onnx import checker, shape_inference
 
+        if node.operator in self._spared:
+            return False
         model, names = self.model, list(filter(None, node.reads))
         schema = schema_for(node.domain, node.op_type, model.opsets.get(node.domain, 1))
         types = {name: found for name in names if (found := self._type_of(node.graph, name))}
@@ -90,7 +110,7 @@ class OnnxruntimeLoader(Loader):
 
     def refuses_unrun(self, node: Node, kind: str) -> bool:
         if kind == "invalid-attribute" and node.operator in _CHECKS_WHEN_BUILT:
-            return self.loads(node.graph)
+            return self.loads(node.graph) and node.operator not in self._spared
         return node.operator not in _STRICTER_IN_ONNX and self.refuses(node)
 
     @cached_property
