@@ -15,6 +15,7 @@ from scripts.operator_cases import collected_cases
 
 _TYPES = ("float16", "float64", "int8", "uint8", "int32", "int64", "bool")
 GATE = "gate"
+_STANDARD_OPSET = 21
 _LARGEST = 20_000
 _NUMBERS: Mapping[str, tuple[Any, ...]] = {"INT": (-1, 0, 1, 2, 3), "FLOAT": (-1.0, 0.0, 2.0)}
 
@@ -27,6 +28,10 @@ class Sample:
     attributes: Mapping[str, Any]
     inputs: tuple[np.ndarray | None, ...]
     outputs: tuple[bool, ...]
+    domain: str = ""
+
+    def schema(self, opset: int | None = None) -> onnx.defs.OpSchema:
+        return onnx.defs.get_schema(self.op_type, opset or self.opset, self.domain)
 
     def but(self, change: str, **fields: Any) -> "Sample":
         return replace(self, name=f"{self.name}: {change}", **fields)
@@ -41,7 +46,7 @@ class Sample:
         """Unless shapes are `declared`, the loader checks nothing. In an `untaken` branch, the kernel never runs."""
         inputs = [f"x{index}" if array is not None else "" for index, array in enumerate(self.inputs)]
         outputs = [f"y{index}" if wanted else "" for index, wanted in enumerate(self.outputs)]
-        node = helper.make_node(self.op_type, inputs, outputs)
+        node = helper.make_node(self.op_type, inputs, outputs, domain=self.domain)
         for name, value in self.attributes.items():
             kind = onnx.AttributeProto.INTS if isinstance(value, list) and not value else None
             node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
@@ -57,7 +62,10 @@ class Sample:
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name)
         if untaken:
             _move_into_branch(graph)
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+        opsets = {"": _STANDARD_OPSET, self.domain: self.opset}
+        return helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid(*item) for item in opsets.items()]
+        )
 
 
 def _move_into_branch(graph: onnx.GraphProto) -> None:
@@ -128,12 +136,12 @@ def varied(found: list[Sample], runtime: Runtime, per_operator: int) -> Iterator
 
 
 def _fits(sample: Sample, opset: int) -> bool:
-    schema = onnx.defs.get_schema(sample.op_type, opset)
+    schema = sample.schema(opset)
     return sample.attributes.keys() <= schema.attributes.keys() and len(sample.inputs) <= schema.max_input
 
 
 def _attributes(sample: Sample, group: list[Sample]) -> Iterator[Sample]:
-    for name, declared in onnx.defs.get_schema(sample.op_type, sample.opset).attributes.items():
+    for name, declared in sample.schema().attributes.items():
         own, kind = sample.attributes.get(name), declared.type.name
         seen = [other.attributes[name] for other in group if name in other.attributes]
         values = list(_NUMBERS.get(kind, ()))
@@ -180,7 +188,7 @@ def _arities(sample: Sample) -> Iterator[Sample]:
         yield sample.but(
             f"no input {index}", inputs=(*sample.inputs[:index], None, *sample.inputs[index + 1 :])
         )
-    most = min(onnx.defs.get_schema(sample.op_type, sample.opset).max_output, 4)
+    most = min(sample.schema().max_output, 4)
     for count in range(1, most + 1) if most > 1 else ():
         for outputs in {(True,) * count, (True, *[False] * (count - 1)), (*[False] * (count - 1), True)}:
             yield sample.but(f"outputs {outputs}", outputs=outputs)

@@ -24,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import onnxlint
 from onnxlint.targets.onnxruntime.releases import runtime_for
 from scripts import cuda_stand_in
+from scripts.classical_cases import classical_samples
 from scripts.node_variants import Sample, samples, varied
 
 _SECONDS = 10
@@ -109,7 +110,8 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=3, help="how many cases of each operator to vary")
     arguments = parser.parse_args()
     runtime = runtime_for(_installed_release())
-    found = [item for item in samples(runtime) if item.op_type in (arguments.operators or [item.op_type])]
+    known = (*samples(runtime), *classical_samples())
+    found = [item for item in known if item.op_type in (arguments.operators or [item.op_type])]
     cases = list(varied(found, runtime, arguments.cases))
     provider = "cuda" if arguments.cuda else "cpu"
     form = {"stored": not arguments.fed, "declared": not arguments.undeclared, "untaken": arguments.untaken}

@@ -12,6 +12,8 @@ _SMALLEST_STEPPED = 2048
 _RAW_DATA = 9
 # Packed float_data and double_data have the same layout as raw_data, given the matching data_type.
 _PACKED_FIELDS = frozenset({4, 10})
+# An attribute with floats, ints or strings holds no tensor, and in a forest it has millions of fields.
+_LIST_FIELDS = frozenset({7, 8, 9})
 # For each message, the fields that can lead to a tensor.
 _CHILDREN: dict[str, dict[int, str]] = {
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -58,6 +60,8 @@ def _strip(data: Buffer, position: int, end: int, message: str, depth: int) -> b
         else:
             tag, position = _read_varint(data, position, end)
         field, wire_type = tag >> 3, tag & 7
+        if field in _LIST_FIELDS and message == "attribute":
+            break
         if wire_type != 2:
             position = _skip_scalar(data, position, end, wire_type)
             continue

@@ -11,25 +11,25 @@ from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 from onnxlint.inference.traits import Roles
 
-_DOMAIN = "ai.onnx.ml"
+DOMAIN = "ai.onnx.ml"
 _LINEAR = Roles(learned_attributes=("coefficients", "intercepts"))
 _SVM = Roles(learned_attributes=("coefficients", "support_vectors", "rho"))
 _FEATURES = "{op} gets {left} features, but is made for {right}"
-_TYPE_BY_SUFFIX = {"strings": "string", "int64s": "int64", "ints": "int64", "floats": "float32"}
+TYPE_BY_SUFFIX = {"strings": "string", "int64s": "int64", "ints": "int64", "floats": "float32"}
 
 
-@operator("Binarizer", domain=_DOMAIN)
+@operator("Binarizer", domain=DOMAIN)
 def binarizer(op: Call) -> Shape:
     return op.shape(0)
 
 
-@operator("Normalizer", domain=_DOMAIN)
+@operator("Normalizer", domain=DOMAIN)
 def normalizer(op: Call) -> Shape:
     _table(op)
     return op.shape(0)
 
 
-@operator("Scaler", domain=_DOMAIN, roles=Roles(learned_attributes=("offset", "scale")))
+@operator("Scaler", domain=DOMAIN, roles=Roles(learned_attributes=("offset", "scale")))
 def scaler(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 1)
     features, count = source[min(1, len(source) - 1)], len(op.attribute("scale", ()))
@@ -37,19 +37,19 @@ def scaler(op: Call) -> Shape:
     return source
 
 
-@operator("Imputer", domain=_DOMAIN)
+@operator("Imputer", domain=DOMAIN)
 def imputer(op: Call) -> Shape:
     # Given too few or too many values, onnxruntime uses the first for every feature.
     return op.shape_of_rank_at_least(0, 1)
 
 
-@operator("CategoryMapper", domain=_DOMAIN)
+@operator("CategoryMapper", domain=DOMAIN)
 def category_mapper(op: Call) -> Shape:
     op.dtypes[0] = {"string": "int64", "int64": "string"}.get(op.input(0).dtype or "")
     return op.shape(0)
 
 
-@operator("LabelEncoder", domain=_DOMAIN)
+@operator("LabelEncoder", domain=DOMAIN)
 def label_encoder(op: Call) -> Shape:
     if op.opset < 2:
         op.dtypes[0] = {"string": "int64", "int64": "string"}.get(op.input(0).dtype or "")
@@ -59,41 +59,41 @@ def label_encoder(op: Call) -> Shape:
     return op.shape(0)
 
 
-@operator("OneHotEncoder", domain=_DOMAIN)
+@operator("OneHotEncoder", domain=DOMAIN)
 def one_hot_encoder(op: Call) -> Shape:
     return *op.shape(0), _listed(op, "cats")[1]
 
 
-@operator("ArrayFeatureExtractor", domain=_DOMAIN)
+@operator("ArrayFeatureExtractor", domain=DOMAIN)
 def array_feature_extractor(op: Call) -> Shape:
     source = op.shape_of_rank_at_least(0, 1)
     require_in_range(op, op.input(1), source[-1], len(source) - 1)
     return *(source[:-1] or (1,)), op.derived(product(op.shape(1)), *op.shape(1))
 
 
-@operator("FeatureVectorizer", domain=_DOMAIN)
+@operator("FeatureVectorizer", domain=DOMAIN)
 def feature_vectorizer(op: Call) -> Shape:
     first = op.shape_of_rank_at_least(0, 1)
     return first[0] if len(first) > 1 else 1, sum(op.ints_attribute("inputdimensions"))
 
 
-@operator("DictVectorizer", domain=_DOMAIN)
+@operator("DictVectorizer", domain=DOMAIN)
 def dict_vectorizer(op: Call) -> Facts:
     element = op.input(0).element
     vocabulary = op.attribute("string_vocabulary") or op.attribute("int64_vocabulary", ())
     return Facts((1, len(vocabulary)), element.dtype if element else None)
 
 
-@operator("CastMap", domain=_DOMAIN)
+@operator("CastMap", domain=DOMAIN)
 def cast_map(op: Call) -> Shape:
-    op.dtypes[0] = _TYPE_BY_SUFFIX.get(op.attribute("cast_to", "TO_FLOAT").removeprefix("TO_").lower() + "s")
+    op.dtypes[0] = TYPE_BY_SUFFIX.get(op.attribute("cast_to", "TO_FLOAT").removeprefix("TO_").lower() + "s")
     if op.attribute("map_form") == "SPARSE":
         return 1, positive_attribute(op, "max_map", 1)
     length = op.input(0).length
     return 1, op.data_size() if length is None else length
 
 
-@operator("ZipMap", domain=_DOMAIN)
+@operator("ZipMap", domain=DOMAIN)
 def zip_map(op: Call) -> Facts:
     key, classes = _listed(op, "classlabels")
     rows, columns = _table(op)
@@ -105,7 +105,7 @@ def zip_map(op: Call) -> Facts:
     )
 
 
-@operator("LinearClassifier", domain=_DOMAIN, roles=_LINEAR)
+@operator("LinearClassifier", domain=DOMAIN, roles=_LINEAR)
 def linear_classifier(op: Call) -> list[Shape]:
     op.dtypes[0], labels = _listed(op, "classlabels")
     rows, features = _table(op)
@@ -114,14 +114,14 @@ def linear_classifier(op: Call) -> list[Shape]:
     return [(rows,), (rows, 2 if (scores, labels) == (1, 2) else scores)]
 
 
-@operator("LinearRegressor", domain=_DOMAIN, roles=_LINEAR)
+@operator("LinearRegressor", domain=DOMAIN, roles=_LINEAR)
 def linear_regressor(op: Call) -> Shape:
     (rows, features), targets = _table(op), positive_attribute(op, "targets", 1)
     _require_coefficients(op, features, targets)
     return rows, targets
 
 
-@operator("SVMClassifier", domain=_DOMAIN, roles=_SVM)
+@operator("SVMClassifier", domain=DOMAIN, roles=_SVM)
 def svm_classifier(op: Call) -> list[Shape]:
     op.dtypes[0], classes = _listed(op, "classlabels")
     rows, features = _table(op)
@@ -132,7 +132,7 @@ def svm_classifier(op: Call) -> list[Shape]:
     return [(rows,), (rows, classes * (classes - 1) // 2 if pairwise else classes)]
 
 
-@operator("SVMRegressor", domain=_DOMAIN, roles=_SVM)
+@operator("SVMRegressor", domain=DOMAIN, roles=_SVM)
 def svm_regressor(op: Call) -> Shape:
     rows, features = _table(op)
     _require_vectors(op, features, op.int_attribute("n_supports", 0), 1)
@@ -140,7 +140,7 @@ def svm_regressor(op: Call) -> Shape:
 
 
 @operator(
-    "TreeEnsembleClassifier", domain=_DOMAIN, roles=Roles(learned_attributes=("class_weights", "base_values"))
+    "TreeEnsembleClassifier", domain=DOMAIN, roles=Roles(learned_attributes=("class_weights", "base_values"))
 )
 def tree_classifier(op: Call) -> list[Shape]:
     op.dtypes[0], classes = _listed(op, "classlabels")
@@ -151,7 +151,7 @@ def tree_classifier(op: Call) -> list[Shape]:
 @operator(
     "TreeEnsembleRegressor",
     "TreeEnsemble",
-    domain=_DOMAIN,
+    domain=DOMAIN,
     roles=Roles(learned_attributes=("target_weights", "base_values")),
 )
 def tree_regressor(op: Call) -> Shape:
@@ -160,7 +160,7 @@ def tree_regressor(op: Call) -> Shape:
 
 def _listed(op: Call, prefix: str) -> tuple[str, int]:
     """The type and length of the list attribute that is set, out of those that share a prefix."""
-    for suffix, dtype in _TYPE_BY_SUFFIX.items():
+    for suffix, dtype in TYPE_BY_SUFFIX.items():
         if values := op.attribute(f"{prefix}_{suffix}"):
             return dtype, len(values)
     raise Unknown

@@ -30,9 +30,14 @@ _CHECKS_WHEN_BUILT = (
     *("GRU", "LRN", "LSTM", "MaxUnpool", "ReverseSequence", "TfIdfVectorizer"),
     *("QuantizeLinear", "DequantizeLinear"),
 )
-# Some releases of onnx check more of these than the one that the runtime is built with.
-_STRICTER_IN_ONNX = ("GatherND", "GroupNormalization", "STFT", "SpaceToDepth")
-# The same holds for these, in runtimes before the one that the comparison was made with.
+# The faults that some releases of onnx find, but not the one that the runtime is built with.
+_STRICTER_IN_ONNX = {
+    "GatherND": ("invalid-attribute",),
+    "GroupNormalization": ("invalid-attribute", "parameter-shape-mismatch"),
+    "STFT": ("invalid-argument", "rank-mismatch", "shape-mismatch"),
+    "SpaceToDepth": ("indivisible-size",),
+}
+# The same holds for any fault of these, in runtimes before the one that the comparison was made with.
 _COMPARED_RELEASE = (1, 32)
 _STRICTER_THAN_BEFORE = (
     *("Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "AveragePool", "LpPool", "MaxPool", "MaxUnpool"),
@@ -111,7 +116,7 @@ class OnnxruntimeLoader(Loader):
     def refuses_unrun(self, node: Node, kind: str) -> bool:
         if kind == "invalid-attribute" and node.operator in _CHECKS_WHEN_BUILT:
             return self.loads(node.graph) and node.operator not in self._spared
-        return node.operator not in _STRICTER_IN_ONNX and self.refuses(node)
+        return kind not in _STRICTER_IN_ONNX.get(node.operator, ()) and self.refuses(node)
 
     @cached_property
     def _loaded(self) -> set[Graph]:
