@@ -159,7 +159,14 @@ EVERYWHERE = [
     node("DFT", ones(1, 1), opset=17, axis=2),
     *(node("EyeLike", ROW, dtype=dtype) for dtype in (-1, 1)),
     *(node("Attention", *[IMAGE] * 3, opset=23, scale=scale) for scale in (0.0, 0.5)),
-    node("Attention", *[IMAGE] * 3, opset=23, q_num_heads=-1),
+    *(
+        node("Attention", *[IMAGE] * 3, opset=23, **attribute)
+        for attribute in ({"q_num_heads": -1}, {"softcap": -1.0}, {"softmax_precision": 11})
+    ),
+    *(
+        node("Attention", *[IMAGE] * 3, opset=23, outputs=(True,) * 4, qk_matmul_output_mode=mode)
+        for mode in (0, 3)
+    ),
     node("ReduceSum", ROW, ones(0, 1, dtype="int64"), noop_with_empty_axes=1),
     *(node("Reshape", ones(0, 3), ints(3, 0), allowzero=flag) for flag in (1, 2)),
     node("Reshape", ones(2, 3), ints(0, -1), allowzero=2),

@@ -1,11 +1,12 @@
 """The kernels of standard attention take less than the function bodies, which run where there is no kernel."""
 
+from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import equal
 from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.releases import Kernel, runtime_for
 from onnxlint.targets.onnxruntime.restrictions._contrib import returns
-from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, unsupported
+from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, CUDA, unsupported
 
 _EXPAND = "expand the mask to [batch, 1, queries, keys] before the node"
 
@@ -20,9 +21,11 @@ def attention(op: Call) -> None:
         unsupported(op, kernels, feature, remedy, at_load=True, is_recent=True, scale=scale)
     if op.has(4) != op.has(5):
         unsupported(op, kernels, "with only one of `past_key` and `past_value`", "pass both, or neither")
-    if op.has(4) and not (returns(op, 1) and returns(op, 2)):
+    if "cuda" in kernels:
+        _attention_on_cuda(op)
+    if "cpu" in kernels and op.has(4) and not (returns(op, 1) and returns(op, 2)):
         remedy = "name `present_key` and `present_value`, even if nothing reads them"
-        unsupported(op, kernels, "with a past but no present outputs", remedy)
+        unsupported(op, CPU, "with a past but no present outputs", remedy)
     if op.has(4) and op.has(6):
         unsupported(
             op, kernels, "with both a past and `nonpad_kv_seqlen`", "pass the whole cache as key and value"
@@ -46,14 +49,28 @@ def attention(op: Call) -> None:
         )
 
 
+def _attention_on_cuda(op: Call) -> None:
+    if returns(op, 3) and (mode := op.attribute("qk_matmul_output_mode")) in (1, 2, 3):
+        feature = "with the output `qk_matmul_output` in mode {mode}"
+        remedy = "leave that output out, or take the raw scores with mode 0 and finish them with other nodes"
+        unsupported(op, CUDA, feature, remedy, is_recent=True, mode=mode)
+    precision, cap = op.attribute("softmax_precision", 0), op.attribute("softcap", 0.0)
+    if precision and dtypes.NAMES.get(precision) not in ("float32", "float16", "bfloat16"):
+        feature, remedy = "with `softmax_precision` = {value}", "leave it out, or set it to 1 for float32"
+        unsupported(op, CUDA, feature, remedy, at_load=True, is_recent=True, value=precision)
+    if cap < 0:
+        feature, remedy = "with a `softcap` of {value}", "set it to 0 for no cap"
+        unsupported(op, CUDA, feature, remedy, at_load=True, is_recent=True, value=cap)
+
+
 @operator("RotaryEmbedding")
 def rotary_embedding(op: Call) -> None:
-    if (heads := op.int_attribute("num_heads", 0)) < 0 and (kernels := _providers_with_kernel(op)):
+    if (heads := op.int_attribute("num_heads", 0)) < 0 and "cpu" in _providers_with_kernel(op):
         feature, remedy = (
             "with `num_heads` of {heads}",
             "leave the attribute out; inputs of rank 4 do not need it",
         )
-        unsupported(op, kernels, feature, remedy, at_load=True, is_recent=True, heads=heads)
+        unsupported(op, CPU, feature, remedy, at_load=True, is_recent=True, heads=heads)
 
 
 def _providers_with_kernel(op: Call) -> tuple[str, ...]:
