@@ -202,6 +202,8 @@ IN_A_BRANCH = [
     *(recurrent("GRU", hidden_size=size) for size in (-1, 5)),
     node("ReverseSequence", ROW, ints(1), batch_axis=0, time_axis=0),
     node("Add", ROW, ones(3)),
+    node("Split", VECTOR, opset=11, outputs=(True, True), split=[3, -1]),
+    node("SpaceToDepth", ROW, blocksize=2),
     node("SpaceToDepth", IMAGE, blocksize=3),
     node("STFT", ones(1, 1, 16, 1), np.array(2), None, np.array(4)),
 ]
@@ -246,7 +248,7 @@ def test_limits_of_kernels_that_only_the_cpu_has():
 
 @judged_by_the_target
 def test_a_branch_that_is_not_taken_fails_only_by_what_is_checked_on_loading():
-    assert disagreements(IN_A_BRANCH, "cpu", untaken=True) == ([], 5)
+    assert disagreements(IN_A_BRANCH, "cpu", untaken=True) == ([], 7)
 
 
 @pytest.mark.parametrize(

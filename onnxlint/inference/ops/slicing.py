@@ -256,13 +256,11 @@ def _split_sizes(op: Call, size: Dim, count: int) -> Shape:
             op.fail(
                 "split-mismatch", "{op} has {count} outputs for the sizes {sizes}", count=count, sizes=given
             )
+        template = "the sizes {sizes} of {op} hold a negative one"
+        if min(op.ints_attribute("split", ()), default=0) < 0:
+            op.fail("split-mismatch", template, at_load=True, sizes=given)
         for piece in given:
-            op.require(
-                at_least(piece, 0),
-                "split-mismatch",
-                "the sizes {sizes} of {op} hold a negative one",
-                sizes=given,
-            )
+            op.require(at_least(piece, 0), "split-mismatch", template, sizes=given)
         template = "{op} cuts an axis of size {left} into {sizes}, which add up to {right}"
         op.equal(size, op.derived(total(given), *given), "split-mismatch", template, sizes=given)
         return tuple(given)

@@ -23,9 +23,14 @@ def attention(op: Call) -> None:
         unsupported(op, kernels, "with only one of `past_key` and `past_value`", "pass both, or neither")
     if "cuda" in kernels:
         _attention_on_cuda(op)
-    if "cpu" in kernels and op.has(4) and not (returns(op, 1) and returns(op, 2)):
+    if op.has(4) and not (returns(op, 1) and returns(op, 2)):
         remedy = "name `present_key` and `present_value`, even if nothing reads them"
-        unsupported(op, CPU, "with a past but no present outputs", remedy)
+        escape = (
+            "CUDA takes it where it picks a fused kernel"
+            if "cuda" in kernels and "cuda" in op.providers
+            else None
+        )
+        unsupported(op, kernels, "with a past but no present outputs", remedy, escape=escape)
     if op.has(4) and op.has(6):
         unsupported(
             op, kernels, "with both a past and `nonpad_kv_seqlen`", "pass the whole cache as key and value"
