@@ -68,6 +68,10 @@ class Loader:
     def knows_rank(self, step: Step, index: int) -> bool:
         return True
 
+    def never_knows_rank(self, graph: Graph, name: str) -> bool:
+        """More than the opposite of `knows_rank`: nothing that is not modelled here could tell it the rank."""
+        return False
+
     def sizes(self, graph: Graph, name: str) -> tuple[int | None, ...] | None:
         """The shape that it works out for a tensor, with None for each size that it has no number for."""
         return None

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterable, Iterator
 
 from onnxlint.plugin import (
@@ -160,7 +161,7 @@ class DynamicAxisPinned(ClauseRule):
         notes = [culprit.note] if culprit.note else trails(context, lead)
         if lead.sizes is None and (point := context.contract.find(True)):
             notes.append(f"one size that works: {', '.join(f'{name} = {point[name]}' for name in axes)}")
-        verdict, clipped = _despite_clipping(context, clauses) or (f"{working} works", [])
+        verdict, clipped = _verdict(context, clauses)
         message = f"{quoted(axes)} {'is' if len(axes) == 1 else 'are'} declared dynamic, but only {verdict}"
         layout = channels_last_advice(context, lead.requirement)
         if layout and lead.requirement.kind == "conv-channel-mismatch":
@@ -206,19 +207,22 @@ def _spelled(name: str, condition: str) -> str:
     return condition.replace(f"or {name} == ", "or ").replace("==", "=")
 
 
-def _despite_clipping(context: Context, clauses: list[Clause]) -> tuple[str, list[str]] | None:
+def _verdict(context: Context, clauses: list[Clause]) -> tuple[str, list[str]]:
     """Where more sizes run than work, the headline names them all, so that trying one does not refute it."""
     running, notes = [], []
     for clause in clauses:
         name = clause.axes[0]
         found = context.overhang(name) if clause.sizes is not None and not clause.choices else None
-        running.append(_spelled(name, found.running.describe(name)) if found else _working(context, clause))
+        text = _spelled(name, found.running.describe(name)) if found else _working(context, clause)
+        # A relation may come down to a few sizes of one axis.
+        alike = re.fullmatch(r"(\w+) = \d+(?: or \1 = \d+)+", text)
+        running.append(text.replace(f"or {alike[1]} = ", "or ") if alike else text)
         if found:
             notes.append(
                 f"{_spelled(name, found.clipped.describe(name))} runs only because onnxruntime's CPU kernel "
                 f"clips the window of `{found.pool.step.node.label}`, which is larger than its input"
             )
-    return (f"{' and '.join(running)} runs", notes) if notes else None
+    return f"{' and '.join(running)} {'runs' if notes else 'works'}", notes
 
 
 def _help(context: Context, clause: Clause, culprit: Culprit) -> str:

@@ -186,3 +186,15 @@ def test_surplus_scales_pass_where_there_is_nothing_to_resize(opset, length, wor
     model, sizes = build_model(text, opset=opset), {"target": "cpu", "shapes": {"x": (length,)}}
     assert onnxlint.lint(model, **sizes).ok == works
     assert onnxlint.lint(model, **sizes, run="cpu", select=["runtime"]).ok == works
+
+
+@judged_by_the_target
+@pytest.mark.parametrize(("stacks", "works"), [(0, False), (1, True)])
+def test_stacking_passes_over_an_empty_tensor_with_fewer_axes_too(stacks, works):
+    text = f"""g (float[2, 2, 4] x) => (float[] y) {{
+        both = SequenceConstruct(nothing, x)
+        y = ConcatFromSequence<axis = -1, new_axis = {stacks}>(both)
+    }}"""
+    model = build_model(text, weights={"nothing": np.zeros(0, np.float32)})
+    assert onnxlint.lint(model, target="cpu").ok == works
+    assert onnxlint.lint(model, target="cpu", run="cpu", select=["runtime"]).ok == works

@@ -126,3 +126,80 @@ def test_an_if_sets_aside_the_size_that_it_misread(operands):
     model = build_model(text)
     runs = outcome(model.SerializeToString(), "cpu", True, run=True)["error"] is None
     assert onnxlint.lint(model, target="cpu").ok == runs == (operands == "x, one")
+
+
+@pytest.mark.parametrize(
+    ("source", "opset", "length", "is_refused"),
+    [
+        ("MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x)", 17, 3, True),
+        ("MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x)", 22, 3, False),
+        ("MaxPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x)", 17, 3, False),
+        ('AveragePool<kernel_shape = [3], pads = [1, 1], auto_pad = "VALID">(x)', 17, 3, True),
+        ('ConvTranspose<strides = [2], auto_pad = "SAME_UPPER">(x, tap)', 17, 9, False),
+        ("PRelu(one, x)", 17, 5, True),
+        ("PRelu(x, one)", 17, 5, False),
+    ],
+)
+def test_it_works_out_another_size_than_the_kernel_gives(source, opset, length, is_refused):
+    text = (
+        f"g (float[N, 2, 5] x, float[N, 2, 1] one) => (float[] y) {{ [odd] h = {source}\n y = MatMul(h, w) }}"
+    )
+    model = build_model(text, opset=opset, weights={"w": (length, 2), "tap": (2, 2, 1)})
+    report = onnxlint.lint(model, target="cpu", select=["shapes"])
+    assert report.ok == loads(model) == (not is_refused)
+    assert all("`odd`" in finding.help for finding in report.findings if finding.severity == "error")
+
+
+@pytest.mark.parametrize(
+    ("last", "is_refused"),
+    [
+        ("Shape<start = -1>(item)", True),
+        ("Identity(given)", True),
+        ("Gather(sides, zero)", False),
+        ("Shape<start = -1>(x)", False),
+    ],
+)
+def test_it_takes_resize_sizes_of_an_unknown_length_for_none(last, is_refused):
+    text = f"""g (float[N, 4] x, int64[K] given) => (float[] y) <int64 first = {{0}}, int64[1] zero = {{0}}> {{
+        items = SequenceConstruct(x)
+        item = SequenceAt(items, first)
+        sides = Shape(item)
+        rows = Shape<end = 1>(x)
+        last = {last}
+        sizes = Concat<axis = 0>(rows, last)
+        y = Resize(x, , , sizes)
+    }}"""
+    model = build_model(text, opset=19)
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (not is_refused)
+
+
+@pytest.mark.parametrize("opset", [15, 16])
+def test_it_has_no_shape_for_an_old_comparison(opset):
+    text = """g (float[N, 4] x, float[3] three, bool go) => (float[] y) {
+        high = GreaterOrEqual(x, x)
+        real = Cast<to = 1>(high)
+        y = If(go) <then_branch = a () => (float[] sum) { sum = Add(real, three) },
+                    else_branch = b () => (float[] same) { same = Relu(x) }>
+    }"""
+    model = build_model(text, opset=opset)
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (opset == 15)
+
+
+@pytest.mark.parametrize(
+    ("source", "severities"),
+    [
+        ("Relu(x)", []),
+        ("MeanVarianceNormalization<axes = [0]>(x)", ["error"]),
+        ("Reshape(x, given)", ["warning"]),
+    ],
+)
+def test_a_scan_needs_it_to_know_the_rank_of_the_bodys_results(source, severities):
+    text = f"""g (float[3, 2] x) => (float[] y) <int64[2] both = {{3, 2}}, bool[2] all = {{1, 1}}> {{
+        given = Compress(both, all)
+        rows = {source}
+        y = Scan<num_scan_inputs = 1, body = b (float[] row) => (float[] out) {{ out = Relu(row) }}>(rows)
+    }}"""
+    model = build_model(text)
+    findings = onnxlint.lint(model, target="cpu", select=["kernel-limit"]).findings
+    assert [finding.severity for finding in findings] == severities
+    assert (outcome(model.SerializeToString(), "cpu", False, run=True)["error"] is None) == (not severities)

@@ -185,6 +185,8 @@ ON_THE_CPU = [
         )
         for size in (3, 4)
     ),
+    *(node("GridSample", ones(1, 1, size, 2), ones(1, 2, 2, 2)) for size in (0, 1)),
+    *(node("QuantizeLinear", VECTOR, ones(1), opset=21, axis=0, block_size=size) for size in (0, 2)),
     *(linear_attention(ones(1, 2, size), update_rule="gated") for size in (2, 3, 4)),
     *(linear_attention(ones(1, 2, 2), update_rule=rule) for rule in ("linear", "gated_delta", "other")),
     ngrams(),
@@ -243,7 +245,7 @@ def test_it_is_an_error_exactly_where_the_provider_fails(provider, request, monk
 
 @judged_by_the_target
 def test_limits_of_kernels_that_only_the_cpu_has():
-    assert disagreements(ON_THE_CPU, "cpu") == ([], 12)
+    assert disagreements(ON_THE_CPU, "cpu") == ([], 14)
 
 
 @judged_by_the_target

@@ -73,6 +73,8 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
     windows = read_windows(op, kernel)
     kind = "pool-kernel-exceeds-input" if what == "pooling" else "conv-kernel-exceeds-input"
     ceil_mode = bool(op.attribute("ceil_mode"))
+    if op.attribute("auto_pad", "NOTSET") != "NOTSET" and (ceil_mode or any(op.ints_attribute("pads", ()))):
+        op.part_from_loader("replace `auto_pad` with the `pads` that are meant")
     result = []
     for axis, (size, window) in enumerate(zip(space, windows, strict=True)):
         if window.same:
@@ -106,8 +108,15 @@ def _count(op: Call, size: Dim, window: Window) -> Dim:
     if not op.attribute("ceil_mode"):
         return window.room(size) // window.stride + 1
     # A last window that would start in the end padding is dropped.
-    count = ceil_div(window.room(size), window.stride) + 1
-    return op.bounds.minimum(count, ceil_div(size + window.before, window.stride))
+    count, started = (
+        ceil_div(window.room(size), window.stride) + 1,
+        ceil_div(size + window.before, window.stride),
+    )
+    if op.opset < 22 and isinstance(dropped := count - started, int) and dropped > 0:
+        op.part_from_loader(
+            "export at opset 22 or later, where it too drops a last window that starts in the padding"
+        )
+    return op.bounds.minimum(count, started)
 
 
 def _is_clipped(op: Call, space: Shape, windows: list[Window]) -> Condition:

@@ -94,6 +94,8 @@ def _grown(op: Call, size: Dim, window: Window, extra: int, target: int | None) 
         return target
     grown = reach + extra - window.before - window.after
     if window.same and op.departs(Departure.SAME_PADS_NEVER_NEGATIVE):
+        if op.bounds.is_at_least(window.stride - extra - window.extent, 1):
+            op.part_from_loader("replace `auto_pad` with the `pads` and `output_padding` that are meant")
         grown = op.bounds.minimum(grown, size * window.stride)
     elif window.same:
         grown = size * window.stride

@@ -131,7 +131,10 @@ def prelu(op: Call) -> Shape:
         return shape
     if not op.departs(Departure.PRELU_BROADCASTS_BOTH_WAYS):
         broadcast_to(op, op.shape(1), shape, "parameter-shape-mismatch", "the slope")
-    return broadcast(op, shape, op.shape(1), kind="parameter-shape-mismatch")
+    result = broadcast(op, shape, op.shape(1), kind="parameter-shape-mismatch")
+    if result != shape:
+        op.part_from_loader("expand the input to the shape of the slope first")
+    return result
 
 
 @operator("Dropout", traits=Trait.COPIES | Trait.RANDOM | Trait.STEERED)

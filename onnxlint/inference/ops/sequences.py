@@ -97,7 +97,7 @@ def concat_from_sequence(op: Call) -> Shape:
         return (*facts.shape[:position], 1, *facts.shape[position:]) if stacks else facts.shape
 
     if sequence.items:
-        return concatenated(op, [piece(item) for item in sequence.items], axis)[0]
+        return concatenated(op, [piece(item) for item in sequence.items], axis, stacks=bool(stacks))[0]
     shape = piece(sequence.element)
     axis %= len(shape)
     if sequence.made_by("SplitToSequence") and (joined := _rejoined(op, sequence, shape, axis, bool(stacks))):

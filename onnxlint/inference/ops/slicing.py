@@ -181,14 +181,15 @@ def concat(op: Call) -> Facts:
     return facts
 
 
-def concatenated(op: Call, shapes: list[Shape], axis: int) -> tuple[Shape, int]:
+def concatenated(op: Call, shapes: list[Shape], axis: int, *, stacks: bool = False) -> tuple[Shape, int]:
     """The shape of tensors joined along an axis, and that axis counted from the start."""
     first = shapes[0]
     for other in shapes[1:]:
         if len(other) != len(first):
             template = "{op} cannot join {left_shape} with {right_shape}: their ranks differ"
-            # The kernel passes over an empty tensor with more axes, but not one with fewer.
-            is_excused = _is_passed_over(op, max(first, other, key=len))
+            # The kernel passes over an empty tensor with more axes, and when it stacks, over any.
+            excusable = (first, other) if stacks else (max(first, other, key=len),)
+            is_excused = any_of(*(_is_passed_over(op, shape) for shape in excusable))
             fits = is_excused is not False and loader_overlooks(op) and is_excused
             op.require(fits, "concat-mismatch", template, left_shape=first, right_shape=other)
             raise Unknown

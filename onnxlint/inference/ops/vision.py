@@ -133,7 +133,7 @@ def center_crop_pad(op: Call) -> Shape:
         op.shape(1, rank=1)
     require_count(op, 1, len(axes), "the shape", "invalid-argument")
     for axis, size in zip(axes, op.sizes(1), strict=True):
-        shape[axis] = op.resized(shape[axis], size, size)
+        shape[axis] = op.resized(shape[axis], op.bounds.maximum(size, 0), size)
     return tuple(shape)
 
 

@@ -1,30 +1,19 @@
 """What onnxruntime reads and works out while it loads a model. It uses onnx's inference, which knows less than ours."""
 
-import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
-import numpy as np
-from google.protobuf.message import EncodeError
-from onnx.onnx_ml_pb2 import GraphProto, ModelProto, TensorProto, TypeProto
+from onnx.onnx_ml_pb2 import TypeProto
 
-from onnxlint import limits
-from onnxlint.graph import Graph, Model, Node, Tensor
-from onnxlint.graph.native import InferenceError, has_schema
-from onnxlint.graph.protos import bodies_of, nested_in
+from onnxlint.graph import Graph, Model, Node
+from onnxlint.graph.native import InferenceError
 from onnxlint.inference.dialect import Loader
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.schemas import schema_for
+from onnxlint.targets.onnxruntime.loader_types import contents_on_loading, loses_rank, types_on_loading
 
-_READS_ITEMS = ("SequenceAt", "ConcatFromSequence")
-# The runtime's inference gives their first output the type and shape of their first input.
-_KEEPS_SHAPE = {
-    "": ("LayerNormalization", "SimplifiedLayerNormalization"),
-    "com.microsoft": (
-        *("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "GroupNorm", "RotaryEmbedding"),
-        *("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
-    ),
-}
+# The runtime follows some small values that onnx does not, and may then know the rank of these.
+_RANK_FROM_VALUES = ("Expand", "Reshape", "Squeeze", "Unsqueeze")
 # Their kernels check their attributes when they are built, which happens in every branch.
 _CHECKS_WHEN_BUILT = (
     *("GRU", "LRN", "LSTM", "MaxUnpool", "ReverseSequence", "TfIdfVectorizer"),
@@ -81,6 +70,24 @@ class OnnxruntimeLoader(Loader):
         found = self._type_of(step.node.graph, step.node.inputs[index])
         return found is not None and found.tensor_type.HasField("shape")
 
+    def never_knows_rank(self, graph: Graph, name: str) -> bool:
+        seen: set[Node] = set()
+        while self._may_lose_ranks and graph.root is self.model.graph and self.sizes(graph, name) is None:
+            home = graph.defining_graph(name)
+            if home is None or (node := home.producers.get(name)) is None:
+                return home is self.model.graph
+            if loses_rank(self.model, node) or _is_carried(node, name):
+                return True
+            schema = schema_for(node.domain, node.op_type, self.model.opsets.get(node.domain, 1))
+            if schema is None or node.subgraphs or node.op_type in _RANK_FROM_VALUES or node in seen:
+                return False
+            seen.add(node)
+            graph, name = (
+                home,
+                next((item for item in node.inputs if item and self.sizes(home, item) is None), ""),
+            )
+        return False
+
     def sizes(self, graph: Graph, name: str) -> tuple[int | None, ...] | None:
         tensor = (self._type_of(graph, name) or TypeProto()).tensor_type
         sizes = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
@@ -103,7 +110,7 @@ class OnnxruntimeLoader(Loader):
         if not all(found.HasField("tensor_type") for found in types.values()):
             # Its own inference knows less than onnx's about the items of a sequence.
             return False
-        contents = {name: held for name in names if (held := self._contents(node.graph, name))}
+        contents = {name: held for name in names if (held := contents_on_loading(node.graph, name))}
         imports = list(model.skeleton.opset_import)
         try:
             shape_inference.infer_node_outputs(
@@ -126,95 +133,19 @@ class OnnxruntimeLoader(Loader):
         home = graph.defining_graph(name)
         return self._types.get((home, name)) if home else None
 
-    def _contents(self, graph: Graph, name: str) -> TensorProto | None:
-        from onnx import numpy_helper
-
-        home = graph.defining_graph(name)
-        value = home.stored_value(name) if home and name not in home.interface else None
-        if isinstance(value, Tensor):
-            value = None if value.problem or value.size > limits.FOLDED_ELEMENTS else value.array()
-        elif value is not None:
-            value = np.array(value, np.float32 if np.asarray(value).dtype == float else None)
-        if value is None or value.dtype.name not in ("int32", "int64", "float32"):
-            return None
-        return numpy_helper.from_array(value, name)
-
-    def _outer_constants(self, graph: Graph) -> list[TensorProto]:
-        return [held for name in graph.captures if (held := self._contents(graph, name))]
-
-    def _in_terms_of_onnx(self) -> ModelProto:
-        """The model, changed so that onnx works out what the runtime does.
-
-        An Identity stands for each of the runtime's own operators that hands a shape on, and a subgraph holds the
-        constants that it reads from outside.
-        """
-        model = self.model
-        own = {
-            (node.domain, node.op_type)
-            for node in model.nodes
-            if node.op_type in _KEEPS_SHAPE.get(node.domain, ())
-            and not has_schema(node.domain, node.op_type, model.opsets.get(node.domain, 1))
-            and model.function_called_by(node) is None
-        }
-        outer = {graph: self._outer_constants(graph) for graph in model.graph.walk() if graph.owner}
-        if not own and not any(outer.values()):
-            return model.skeleton
-        rewritten = copy.deepcopy(model.skeleton)
-        for graph, body in zip(model.graph.walk(), nested_in(rewritten.graph), strict=False):
-            assert isinstance(body, GraphProto)
-            body.initializer.extend(outer.get(graph, ()))
-            for node in body.node:
-                if (node.domain, node.op_type) in own:
-                    node.domain, node.op_type = "", "Identity"
-                    del node.input[1:], node.output[1:], node.attribute[:]
-        return rewritten
-
     @cached_property
     def _types(self) -> Mapping[tuple[Graph, str], TypeProto]:
-        from onnx import checker, helper, shape_inference
+        return types_on_loading(self.model)
 
-        try:
-            known = self._in_terms_of_onnx()
-            proto = shape_inference.infer_shapes(known)
-            if (blinded := _without_item_shapes(known, proto)) is not None:
-                proto = shape_inference.infer_shapes(blinded)
-        except (InferenceError, checker.ValidationError, EncodeError, ValueError):
-            # Rules say what is broken; the declarations are known in any case.
-            proto = self.model.skeleton
-        types = {}
-        for graph, body in zip(self.model.graphs, bodies_of(proto), strict=False):
-            if isinstance(body, GraphProto):
-                for tensor in body.initializer:
-                    types[graph, tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-                infos = (*body.value_info, *body.output, *body.input)
-                types |= {(graph, info.name): info.type for info in infos if info.type.WhichOneof("value")}
-        return types
+    @cached_property
+    def _may_lose_ranks(self) -> bool:
+        """Asking for types takes onnx's inference of the whole model, which most models can be spared."""
+        model = self.model
+        return any(info.shape is None for info in model.graph.inputs) or any(
+            loses_rank(model, node) or node.operator == "Loop" for node in model.nodes
+        )
 
 
-def _without_item_shapes(model: ModelProto, inferred: ModelProto) -> ModelProto | None:
-    """Unlike onnx, the runtime knows the shape of a sequence's items only where the file declares it.
-
-    In this copy, what reads any other sequence reads a new input of the same element type. None if nothing does.
-    """
-    declared = {name for name, item in _sequences(model) if item.HasField("shape")}
-    hidden = {name: item.elem_type for name, item in _sequences(inferred) if name not in declared}
-    if not hidden:
-        return None
-    blinded = copy.deepcopy(model)
-    readers = (
-        node for body in nested_in(blinded.graph) for node in body.node if node.op_type in _READS_ITEMS
-    )
-    for index, node in enumerate(readers):
-        if node.input and node.input[0] in hidden:
-            stand_in = blinded.graph.input.add(name=f"onnxlint/sequence {index}")
-            stand_in.type.sequence_type.elem_type.tensor_type.elem_type = hidden[node.input[0]]
-            node.input[0] = stand_in.name
-    return blinded if len(blinded.graph.input) > len(model.graph.input) else None
-
-
-def _sequences(model: ModelProto) -> Iterator[tuple[str, TypeProto.Tensor]]:
-    for body in nested_in(model.graph):
-        assert isinstance(body, GraphProto)
-        for info in (*body.input, *body.value_info, *body.output):
-            if info.type.HasField("sequence_type"):
-                yield info.name, info.type.sequence_type.elem_type.tensor_type
+def _is_carried(node: Node, name: str) -> bool:
+    """A Loop's state may change its shape, so inference leaves it none."""
+    return node.operator == "Loop" and name in node.outputs[: len(node.inputs) - 2]

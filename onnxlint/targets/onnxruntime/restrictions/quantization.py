@@ -4,7 +4,7 @@ from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import Condition, all_of, equal
 from onnxlint.inference.dims import Shape
 from onnxlint.inference.registry import operator
-from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CUDA, rank_of, unsupported
+from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, CUDA, rank_of, unsupported
 
 _SHAPED = "with {what} of shape {found}"
 
@@ -66,6 +66,12 @@ def blocked(op: Call) -> None:
     if dtype is not None and not dtype.endswith("int4"):
         remedy = "quantize per axis or to 4 bits; for a MatMul, lay the blocks along the rows of its weight"
         unsupported(op, CUDA, "in blocks on {dtype}", remedy, unless=_is_single(op.shape(1)), dtype=dtype)
+
+
+@operator("QuantizeLinear", "DequantizeLinear", since=21)
+def one_block(op: Call) -> None:
+    if op.attribute("block_size") and op.input(1).shape in ((), (1,)):
+        unsupported(op, CPU, "with `block_size` and a single scale", "leave `block_size` out")
 
 
 def _may_fuse_into_product(op: Call) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from onnxlint import limits
+from onnxlint.graph import Graph
 from onnxlint.inference.call import Call, Unknown
 from onnxlint.inference.conditions import Condition, all_of, any_of, at_least, equal, negate
 from onnxlint.inference.dims import Dim, Expr, Shape
@@ -17,6 +19,20 @@ from onnxlint.targets.onnxruntime.restrictions._kernels import (
 
 _RANKS = {"linear": (2, 3, 4, 5), "cubic": (2, 4)}
 _ROI, _SIZES = 1, 3
+_KEEPS_LENGTH_OPEN = (
+    "Concat",
+    "Cast",
+    "Identity",
+    "Slice",
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Neg",
+    "Pow",
+    "Floor",
+    "Ceil",
+)
 
 
 @operator("Resize", "Upsample")
@@ -112,6 +128,44 @@ def resize_options(op: Call) -> None:
         kept = [kept for kept, _ in _changes(op, op.shape(0))]
         feature, remedy = "with `antialias` on channels-last uint8", "cast to float32 before resizing"
         unsupported(op, CUDA, feature, remedy, unless=any_of(kept[1], negate(kept[3])), is_recent=True)
+
+
+@operator("Resize", since=11)
+def countable_sizes(op: Call) -> None:
+    """The loader takes `sizes` of a length that it does not know for an empty list."""
+    if (
+        op.has(_SIZES)
+        and _is_uncounted(op, op.node.graph, op.node.inputs[_SIZES])
+        and op.loader_knows_rank(0)
+    ):
+        remedy = (
+            "pick single sizes with Gather, or Reshape `sizes` to its length, so that the length is known"
+        )
+        unsupported(op, BOTH, "with `sizes` of a length that it cannot work out", remedy, at_load=True)
+
+
+def _is_uncounted(op: Call, graph: Graph, name: str) -> bool:
+    """Whether a vector has the length of an input that declares none, or of a shape of unknown rank."""
+    loader, pending = op.ledger.loader, [name]
+    fed = {info.name: info.shape for info in loader.model.graph.required_inputs}
+    for item in pending:
+        home = graph.defining_graph(item)
+        if (node := home.producers.get(item) if home else None) is None:
+            is_open = home is loader.model.graph and not all(
+                isinstance(dim, int) for dim in fed.get(item, (1,)) or [None]
+            )
+        else:
+            is_open = node.operator == "Shape" and any(
+                loader.never_knows_rank(node.graph, item) for item in node.inputs
+            )
+            pending += [
+                item for item in node.inputs if node.operator in _KEEPS_LENGTH_OPEN and item not in pending
+            ]
+        if is_open:
+            return not loader.knows_shape(graph, name)
+        if len(pending) > limits.FOLDED_ELEMENTS:
+            break
+    return False
 
 
 @operator("Resize", since=11)

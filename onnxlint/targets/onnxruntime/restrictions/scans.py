@@ -2,7 +2,6 @@
 
 from onnxlint.graph import Graph
 from onnxlint.inference.call import Call
-from onnxlint.inference.facts import Facts
 from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, unsupported
 
@@ -30,21 +29,24 @@ def outputs_need_shapes(op: Call) -> None:
         for info in body.outputs
         if info.shape is None and op.ledger.loader.sizes(body, info.name) is None
     ]
-    blind = [
-        op.input(index)
-        for index in range(len(op.inputs))
-        if op.has(index) and not op.loader_knows_rank(index)
+    given = zip(body.inputs, op.node.inputs[-len(body.inputs) :], strict=False)
+    formals = [
+        info.name
+        for info, name in given
+        if shapeless and op.ledger.loader.never_knows_rank(op.node.graph, name)
     ]
     for name in shapeless:
-        sources = body.upstream([name])
-        formals = [
-            info.name
-            for info, facts in zip(body.inputs, op.inputs[-len(body.inputs) :], strict=False)
-            if facts in blind and _stays_unknown(op, facts)
-        ]
-        if not sources.isdisjoint(formals) and _hides_rank(op, body, name, formals):
-            feature = "whose body gives no shape for its output `{name}`"
-            unsupported(op, BOTH, feature, "declare the shapes of the body's inputs and outputs", name=name)
+        feature, remedy = (
+            "whose body gives no shape for its output `{name}`",
+            "declare the shapes of the body's inputs and outputs",
+        )
+        if not body.upstream([name]).isdisjoint(formals) and _hides_rank(op, body, name, formals):
+            unsupported(op, BOTH, feature, remedy, name=name)
+        elif not any(node.domain for node in op.ledger.loader.model.nodes):
+            # With operators of its own, it works out more than onnx can tell.
+            unsupported(
+                op, BOTH, feature, remedy, escape="graph optimizations may work the shape out", name=name
+            )
 
 
 def _hides_rank(op: Call, body: Graph, name: str, formals: list[str]) -> bool:
@@ -57,18 +59,3 @@ def _hides_rank(op: Call, body: Graph, name: str, formals: list[str]) -> bool:
     ):
         name = next((item for item in node.inputs if item and op.ledger.loader.sizes(body, item) is None), "")
     return name in formals
-
-
-def _stays_unknown(op: Call, facts: Facts | None) -> bool:
-    """Whether onnx has no inference for what computes a tensor, so that the runtime has none either."""
-    while facts is not None and (step := facts.step) is not None and step.node.inputs:
-        if (
-            step.schema is None
-            or step.schema.definition is None
-            or step.is_a("Reshape", "Expand", "Squeeze", "Unsqueeze")
-        ):
-            return False
-        if not step.schema.definition.has_type_and_shape_inference_function:
-            return step.node.domain == "ai.onnx.ml"
-        facts = step.inputs[0]
-    return False

@@ -1,8 +1,9 @@
 """Detection and sampling."""
 
 from onnxlint.inference.call import Call
+from onnxlint.inference.conditions import any_of, at_least, equal
 from onnxlint.inference.registry import operator
-from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CUDA, require_flag, unsupported
+from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, CUDA, require_flag, unsupported
 
 _AT_RANK = "at rank {rank}"
 
@@ -17,6 +18,16 @@ def grid_sample(op: Call) -> None:
         unsupported(op, BOTH, "on a volume in cubic mode", "use linear or nearest mode")
     elif rank == 5 and op.opset < 20:
         unsupported(op, CUDA, "on a volume before opset 20", "export at opset 20 or later")
+
+
+@operator("GridSample")
+def samples_from_nothing(op: Call) -> None:
+    source = op.shape(0)
+    is_empty = any_of(*(equal(size, 0) for size in (*source[:2], *op.shape(1)[1:-1])))
+    for axis, size in enumerate(source[2:], start=2):
+        feature, remedy = "on an empty axis {axis}", "sample only what is not empty"
+        fits = any_of(at_least(size, 1), is_empty)
+        unsupported(op, CPU, feature, remedy, unless=fits, is_recent=True, axis=axis, size=size)
 
 
 @operator("DeformConv")

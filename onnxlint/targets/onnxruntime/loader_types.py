@@ -1,0 +1,149 @@
+"""The types and shapes that onnxruntime works out on loading: onnx's inference, on a copy of the model that is
+changed wherever the runtime knows more or less than onnx does.
+"""
+
+import copy
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from google.protobuf.message import EncodeError
+from onnx.onnx_ml_pb2 import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
+
+from onnxlint import limits
+from onnxlint.graph import Graph, Model, Node, Tensor
+from onnxlint.graph.native import InferenceError, has_schema
+from onnxlint.graph.protos import bodies_of, nested_in, replace_nodes
+from onnxlint.inference.schemas import schema_for
+
+_READS_ITEMS = ("SequenceAt", "ConcatFromSequence")
+# The runtime's inference gives their first output the type and shape of their first input.
+_KEEPS_SHAPE = {
+    "": ("LayerNormalization", "SimplifiedLayerNormalization"),
+    "com.microsoft": (
+        *("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "GroupNorm", "RotaryEmbedding"),
+        *("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
+    ),
+}
+# The opset from which the runtime's inference gives their output a shape, where onnx's always does.
+_SHAPELESS_BEFORE = {"GreaterOrEqual": 16, "LessOrEqual": 16, "MeanVarianceNormalization": float("inf")}
+_ANY_SHAPE = "onnxlint/any shape"
+
+
+def types_on_loading(model: Model) -> Mapping[tuple[Graph, str], TypeProto]:
+    from onnx import checker, helper, shape_inference
+
+    try:
+        known = _in_terms_of_onnx(model)
+        proto = shape_inference.infer_shapes(known)
+        if (blinded := _without_item_shapes(known, proto)) is not None:
+            proto = shape_inference.infer_shapes(blinded)
+    except (InferenceError, checker.ValidationError, EncodeError, ValueError):
+        # Rules say what is broken; the declarations are known in any case.
+        proto = model.skeleton
+    types = {}
+    for graph, body in zip(model.graphs, bodies_of(proto), strict=False):
+        if isinstance(body, GraphProto):
+            for tensor in body.initializer:
+                types[graph, tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+            infos = (*body.value_info, *body.output, *body.input)
+            types |= {(graph, info.name): info.type for info in infos if info.type.WhichOneof("value")}
+    return types
+
+
+def contents_on_loading(graph: Graph, name: str) -> TensorProto | None:
+    """A small constant that inference may read."""
+    from onnx import numpy_helper
+
+    home = graph.defining_graph(name)
+    value = home.stored_value(name) if home and name not in home.interface else None
+    if isinstance(value, Tensor):
+        value = None if value.problem or value.size > limits.FOLDED_ELEMENTS else value.array()
+    elif value is not None:
+        value = np.array(value, np.float32 if np.asarray(value).dtype == float else None)
+    if value is None or value.dtype.name not in ("int32", "int64", "float32"):
+        return None
+    return numpy_helper.from_array(value, name)
+
+
+def loses_rank(model: Model, node: Node) -> bool:
+    """Whether the runtime works out no rank for a node's result, whatever it knows of the inputs."""
+    if node.domain == "ai.onnx.ml":
+        schema = schema_for(node.domain, node.op_type, model.opsets.get(node.domain, 1))
+        return schema is not None and not schema.definition.has_type_and_shape_inference_function
+    return node.operator in _READS_ITEMS or _is_shapeless(model, node)
+
+
+def _is_shapeless(model: Model, node: Node) -> bool:
+    return model.opsets.get("", 1) < _SHAPELESS_BEFORE.get(node.operator, 0)
+
+
+def _in_terms_of_onnx(model: Model) -> ModelProto:
+    """Also, each subgraph holds the constants that it reads from outside, since only the runtime looks there."""
+    graphs = list(model.graph.walk())
+    stand_ins = {node: found for graph in graphs for node in graph.nodes if (found := _stand_in(model, node))}
+    outer = {
+        graph: [held for name in graph.captures if (held := contents_on_loading(graph, name))]
+        for graph in graphs[1:]
+    }
+    if not stand_ins and not any(outer.values()):
+        return model.skeleton
+    rewritten = copy.deepcopy(model.skeleton)
+    rewritten.graph.input.add(name=_ANY_SHAPE).type.tensor_type.elem_type = TensorProto.INT64
+    # Inner graphs come first, since replacing a graph's nodes copies them.
+    for graph, body in reversed(list(zip(graphs, nested_in(rewritten.graph), strict=False))):
+        assert isinstance(body, GraphProto)
+        body.initializer.extend(outer.get(graph, ()))
+        if any(node in stand_ins for node in graph.nodes):
+            pairs = zip(graph.nodes, body.node, strict=True)
+            replace_nodes(body, [new for node, proto in pairs for new in stand_ins.get(node, [proto])])
+    return rewritten
+
+
+def _stand_in(model: Model, node: Node) -> list[NodeProto]:
+    """The nodes that make onnx work out what the runtime does for this one; none if it does so already."""
+    if not node.outputs or not node.inputs:
+        return []
+    # The runtime has no shape for STFT unless its lengths are constant, and knowing less errs on the safe side.
+    if _is_shapeless(model, node) or node.operator == "STFT":
+        inner = copy.deepcopy(node.proto)
+        inner.output[0] = f"onnxlint/{node.outputs[0]}"
+        return [
+            inner,
+            NodeProto(op_type="Reshape", input=[inner.output[0], _ANY_SHAPE], output=node.outputs[:1]),
+        ]
+    if (
+        node.op_type in _KEEPS_SHAPE.get(node.domain, ())
+        and not has_schema(node.domain, node.op_type, model.opsets.get(node.domain, 1))
+        and model.function_called_by(node) is None
+    ):
+        return [NodeProto(op_type="Identity", input=node.inputs[:1], output=node.outputs[:1])]
+    return []
+
+
+def _without_item_shapes(model: ModelProto, inferred: ModelProto) -> ModelProto | None:
+    """Unlike onnx, the runtime knows the shape of a sequence's items only where the file declares it.
+
+    In this copy, what reads any other sequence reads a new input of the same element type. None if nothing does.
+    """
+    declared = {name for name, item in _sequences(model) if item.HasField("shape")}
+    hidden = {name: item.elem_type for name, item in _sequences(inferred) if name not in declared}
+    if not hidden:
+        return None
+    blinded = copy.deepcopy(model)
+    readers = (
+        node for body in nested_in(blinded.graph) for node in body.node if node.op_type in _READS_ITEMS
+    )
+    for index, node in enumerate(readers):
+        if node.input and node.input[0] in hidden:
+            stand_in = blinded.graph.input.add(name=f"onnxlint/sequence {index}")
+            stand_in.type.sequence_type.elem_type.tensor_type.elem_type = hidden[node.input[0]]
+            node.input[0] = stand_in.name
+    return blinded if len(blinded.graph.input) > len(model.graph.input) else None
+
+
+def _sequences(model: ModelProto) -> Iterator[tuple[str, TypeProto.Tensor]]:
+    for body in nested_in(model.graph):
+        assert isinstance(body, GraphProto)
+        for info in (*body.input, *body.value_info, *body.output):
+            if info.type.HasField("sequence_type"):
+                yield info.name, info.type.sequence_type.elem_type.tensor_type
