@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from onnxlint.contract.branch_paths import BranchPath, path_of
@@ -14,6 +15,7 @@ from onnxlint.contract.rewriting import on_inputs
 from onnxlint.contract.sampling import Samples
 from onnxlint.contract.search import Point
 from onnxlint.contract.sizes import Sizes
+from onnxlint.contract.undecided import undecided_in
 from onnxlint.contract.values import position_requirements, value_limits
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition, Predicate
@@ -147,9 +149,17 @@ class Contract:
             if self.axes[name].named_by_user and not sizes.proven and sizes.mask.all():
                 yield f"`{name}` was checked up to {sizes.tried[-1]:,} only"
         yield from self._samples.limitations()
+        yield from islice(self._undecided_at_special_sizes(), 1)
         searched = [item for item in self._base.cut_short if self._is_named(item)]
         if searched:
             yield f"`{searched[0].condition}` held wherever it was tried, but not every combination of sizes was"
+
+    def _undecided_at_special_sizes(self) -> Iterator[str]:
+        listed = {item.step.node for item in self._samples.undecided}
+        for case in self.special_cases:
+            for item in undecided_in(case.inference) if case.inference.failure is None else ():
+                if item.step.node not in listed:
+                    yield f"`{item.step.node.label}` was not checked where {case.assumption.otherwise}"
 
     def to_dict(self) -> dict[str, Any]:
         """As `onnxlint contract --format json` prints it."""

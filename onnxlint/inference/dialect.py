@@ -1,5 +1,6 @@
 """How a runtime reads the specification. The defaults here are the specification itself."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from onnxlint.graph import Graph, Model, Node
@@ -83,6 +84,10 @@ class Loader:
     def refuses(self, node: Node) -> bool:
         """Whether it finds a node's shapes at fault, so that it does not matter whether the node ever runs."""
         return False
+
+    def misled_by(self, producers: Sequence[Node]) -> Node | None:
+        """The node that it refuses since it believes the wrong annotations on the results of these, if any."""
+        return None
 
     def refuses_unrun(self, node: Node, kind: str) -> bool:
         """Whether a fault of this kind surely keeps the model from loading, though the node never runs."""

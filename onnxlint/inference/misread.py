@@ -13,7 +13,7 @@ def require_loader_agrees(op: Call) -> None:
     """The loader goes on with its own size, and may refuse a later node that would have run."""
     loader, node = op.ledger.loader, op.node
     if loader.model.annotates_inner_tensors:
-        # Where an annotation and its own size differ, it forgets both.
+        # It then goes by the annotations or forgets both, and a rule on declared shapes tells which.
         op.ledger.misreading = None
         return
     for index, name in enumerate(node.inputs):

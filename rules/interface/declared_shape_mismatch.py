@@ -5,6 +5,7 @@ from onnxlint.plugin import (
     Context,
     Example,
     Finding,
+    Node,
     Repeats,
     Rule,
     Severity,
@@ -19,6 +20,7 @@ from .._trails import trail
 from ._declarations import Role, as_declared, drop_annotations, free_output_axes
 from ._shape_conflicts import Comparison, Conflict, by_cause
 
+_MOST_CAUSES = 8
 _FROZEN = "g (float[batch, 4] x) => (float[1, 4] y) { y = Relu(x) }"
 _TWO = "g (float[n] a, float[m] b) => ({}) {{ {} }}"
 
@@ -31,6 +33,8 @@ class DeclaredShapeMismatch(Rule):
     buffer on the strength of a wrong one. The usual causes are making an input dynamic after the export,
     an example input of size 1 with the dynamo exporter, and one name in `dynamic_axes` for two different
     axes. Export again with the right dynamic axes and example sizes above 1, or correct the declarations.
+
+    It is an error where onnxruntime cannot see through a wrong annotation, and so refuses a later node.
 
     One finding covers all tensors with the same cause. A fresh name for an output axis is fine, and so is a
     number for an axis that the model pins to it, a name for an axis that must equal the named one, and the
@@ -76,7 +80,12 @@ class DeclaredShapeMismatch(Rule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        return fold_many(self._finding(context, group) for group in self._causes(context))
+        groups = self._causes(context)
+        may_mislead = len(groups) <= _MOST_CAUSES and _are_plain_to_loader(context, groups)
+        return fold_many(
+            self._finding(context, group, _misled(context, group) if may_mislead else None)
+            for group in groups
+        )
 
     def fix_chains(self, context: Context) -> Iterator[Iterable[Finding]]:
         for group in self._causes(context):
@@ -103,16 +112,16 @@ class DeclaredShapeMismatch(Rule):
             context.skip(self.name, "too many different sizes are declared to compare them all")
         return conflicts
 
-    def _finding(self, context: Context, group: list[Conflict]) -> Finding:
+    def _finding(self, context: Context, group: list[Conflict], misled: Node | None = None) -> Finding:
         outputs = [item for item in group if item.claim.role == Role.OUTPUT]
         inner = [item for item in group if item.claim.role != Role.OUTPUT]
-        shown = min(outputs or group, key=lambda item: item.is_loose)
+        shown = min(inner if misled else outputs or group, key=lambda item: item.is_loose)
         claim, first = shown.claim, group[0].claim if inner else shown.claim
         shape = claim.facts.shape or ()
         notes: list[str | Repeats] = [
             note for axis in shown.axes[:1] if (note := trail(context, shape[axis]))
         ]
-        if len(outputs) > 1:
+        if len(outputs) > 1 and not misled:
             others = quoted(item.claim.info.name for item in outputs if item is not shown)
             notes.append(
                 Repeats(
@@ -123,7 +132,9 @@ class DeclaredShapeMismatch(Rule):
         if inner and len(group) > 1:
             names = quoted(item.claim.info.name for item in inner)
             notes.append(f"wrong annotations on {counted(len(inner), 'inner tensor')}: {names}")
-        if any(item.claim.role == Role.INNER and item.claim.step for item in inner):
+        if misled is not None:
+            notes.append(f"onnxruntime believes what is declared, and so refuses `{misled.label}` on loading")
+        elif any(item.claim.role == Role.INNER and item.claim.step for item in inner):
             notes.append("onnxruntime reuses buffers by such annotations, and may fail where they are wrong")
         severity = Severity.INFO if not inner and shown.is_loose else Severity.WARNING
         fix = drop_annotations([item.claim for item in group])
@@ -136,7 +147,7 @@ class DeclaredShapeMismatch(Rule):
             tensor=claim.info.name,
             notes=notes,
             help=_help(shown),
-            severity=Severity.ERROR if _is_refused(context, shown) else severity,
+            severity=Severity.ERROR if misled or _is_refused(context, shown) else severity,
             witness=shown.witness if context.shared(as_declared).inputs.axes else None,
             witness_fails=False,
             fix=fix,
@@ -153,6 +164,18 @@ def _is_refused(context: Context, conflict: Conflict) -> bool:
         context.loader.knows_shape(owner.graph, given.get(claim.info.name, ""))
         and claim.facts.static_shape is not None
     )
+
+
+def _are_plain_to_loader(context: Context, groups: list[list[Conflict]]) -> bool:
+    """The runtime follows sizes from Shape nodes further than onnx does, and may see through a wrong one."""
+    inner = (item for group in groups for item in group if item.claim.role != Role.OUTPUT)
+    return not any(item.axes for item in inner) or not context.steps("Shape")
+
+
+def _misled(context: Context, group: list[Conflict]) -> Node | None:
+    """A sound node that the runtime refuses on the strength of these annotations."""
+    producers = [item.claim.step.node for item in group if item.claim.step and item.claim.role != Role.OUTPUT]
+    return None if not producers or context.faults else context.loader.misled_by(producers)
 
 
 def _has_wrong_name(conflict: Conflict) -> bool:

@@ -136,3 +136,11 @@ def test_a_rank_that_the_data_decides_is_listed():
 def test_every_way_in_which_the_data_decides_is_listed_at_named_sizes(rest):
     reasons = [item.reason for item in found(rest, size="N", dims={"N": 8}).skipped]
     assert "whether the named sizes get past `last` depends on the data" in reasons
+
+
+def test_picking_from_an_empty_axis_fails_for_any_count_but_none():
+    rest = """rows = Unsqueeze(kept, zero)\n none = Slice(rows, zero, zero)
+        best = ArgMax<axis = 0>(none)\n y = Cast<to = 1>(best)"""
+    assert [item.message for item in found(rest).findings] == [
+        "the model fails whenever `filter` finds any true element"
+    ]

@@ -198,3 +198,34 @@ def test_a_sequence_of_mixed_ranks_whose_items_are_not_followed_is_listed():
     assert [item.reason.partition(",")[0] for item in onnxlint.lint(model).skipped] == [
         "`join` was not checked"
     ]
+
+
+def test_joining_items_of_sizes_that_may_differ_is_listed():
+    model = build_model("""g (float[2, 300] x, float[3, 1] other) => (float[] y) {
+        pieces = SplitToSequence<axis = 1>(x)
+        mixed = SequenceInsert(pieces, other)
+        [join] y = ConcatFromSequence<axis = 1>(mixed)
+    }""")
+    assert [item.reason.partition(",")[0] for item in onnxlint.lint(model).skipped] == [
+        "`join` was not checked"
+    ]
+
+
+def test_a_rank_that_is_lost_at_a_special_size_only_is_listed():
+    model = build_model("""
+        g (float[L] x) => (float[] y) <int64 three = {3}, bool go = {1}, bool[1] keep = {1}> {
+            n = Size(x)
+            trips = Sub(n, three)
+            shape = Shape(x)
+            unranked = Compress(shape, keep)
+            row = Reshape(x, unranked)
+            all = Loop(trips, go) <body = b (int64 i, bool c) => (bool d, float[] o) {
+                d = Identity(c)
+                o = Relu(row)
+            }>
+            [turn] y = Transpose<perm = [1, 0]>(all)
+        }""")
+    assert any(
+        item.reason.startswith("`turn` was not checked where the Loop")
+        for item in onnxlint.lint(model).skipped
+    )

@@ -203,3 +203,51 @@ def test_a_scan_needs_it_to_know_the_rank_of_the_bodys_results(source, severitie
     findings = onnxlint.lint(model, target="cpu", select=["kernel-limit"]).findings
     assert [finding.severity for finding in findings] == severities
     assert (outcome(model.SerializeToString(), "cpu", False, run=True)["error"] is None) == (not severities)
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [("SequenceAt(items, first)", "error"), ("Relu(x)", "warning")],
+    ids=["blind", "seeing"],
+)
+def test_a_wrong_annotation_is_an_error_where_it_is_believed(source, severity):
+    text = f"""g (float[2, 4] x) => (float[] y) <int64 first = {{0}}, float[8] h> {{
+        items = SequenceConstruct(x)
+        h = {source}
+        [turn] y = Transpose<perm = [1, 0]>(h)
+    }}"""
+    model = build_model(text)
+    (finding,) = onnxlint.lint(model, target="cpu", select=["declared-shape-mismatch"]).findings
+    assert finding.severity == severity
+    assert (
+        any("refuses `turn`" in note for note in finding.notes) == (not loads(model)) == (severity == "error")
+    )
+
+
+def test_it_forgets_an_annotation_that_it_sees_through():
+    text = """g (float[N, 4] x) => (float[] y) <float[N, 5] h> {
+        h = Relu(x)
+        y = Concat<axis = 0>(h, empty)
+    }"""
+    model = build_model(text, weights={"empty": (0, 3)})
+    assert onnxlint.lint(model, target="cpu").ok and loads(model)
+
+
+@pytest.mark.parametrize(("dtype", "warns"), [("int64", True), ("double", True), ("float16", False)])
+def test_the_fusion_of_a_layer_norm_swallows_a_cast(dtype, warns):
+    text = f"""g ({dtype}[N, 4] x) => (float[] y) <float two = {{2}}, float tiny = {{1e-5}}> {{
+        real = Cast<to = 1>(x)
+        mean = ReduceMean<axes = [-1]>(real)
+        centred = Sub(real, mean)
+        squares = Pow(centred, two)
+        variance = ReduceMean<axes = [-1]>(squares)
+        safe = Add(variance, tiny)
+        spread = Sqrt(safe)
+        normal = Div(centred, spread)
+        scaled = Mul(normal, scale)
+        y = Add(scaled, bias)
+    }}"""
+    model = build_model(text, opset=13, weights={"scale": (4,), "bias": (4,)})
+    findings = onnxlint.lint(model, target="cpu", select=["kernel-limit"]).findings
+    assert [finding.severity for finding in findings] == ["warning"] * warns
+    assert loads(model, optimised=False) and loads(model) != warns

@@ -390,3 +390,23 @@ def test_control_flow_must_name_every_output(call, severity, outputs):
     text = f"""(float[2] x, float[3, 2] rows, bool c) => (y) <int64 n = {{3}}, bool yes = {{1}}>
         {{ {outputs} = {call} y = Abs(z) }}"""
     assert limits(text, select=["kernel-limit"]) == [("kernel-limit", severity)] * ('""' in outputs)
+
+
+@pytest.mark.parametrize(
+    ("middle", "rule"),
+    [
+        ('ScatterElements<reduction = "add">(narrow, places, narrow)', "kernel-limit"),
+        ("Pad(narrow, pads)", "missing-kernel"),
+    ],
+)
+def test_casts_beside_a_node_do_not_rescue_it(middle, rule):
+    text = f"""g (float[2] x) => (float[] y) <int64[2] places = {{0, 1}}, int64[2] pads = {{1, 1}}> {{
+        narrow = Cast<to = {5 if "Pad" in middle else 10}>(x)
+        changed = {middle}
+        y = Cast<to = 1>(changed)
+    }}"""
+    model = build_model(text, opset=17)
+    assert [
+        finding.rule for finding in onnxlint.lint(model, target="cpu").findings if finding.severity == "error"
+    ] == [rule]
+    assert not onnxlint.lint(model, target="cpu", run="cpu", select=["runtime"]).ok

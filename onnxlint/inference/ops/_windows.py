@@ -114,7 +114,7 @@ def _count(op: Call, size: Dim, window: Window) -> Dim:
     )
     if op.opset < 22 and isinstance(dropped := count - started, int) and dropped > 0:
         op.part_from_loader(
-            "export at opset 22 or later, where it too drops a last window that starts in the padding"
+            "`ceil_mode` counts a last window that the kernel drops; export at opset 22 or later"
         )
     return op.bounds.minimum(count, started)
 

@@ -80,7 +80,7 @@ def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, 
     if op.assume(entered, "the Loop does not run, and its scan outputs lose their sizes"):
         return stacked(op, item, 0, trips)
     if sizes is None:
-        return Facts(None, item.dtype)
+        return Facts((0,) if op.ledger.loader.never_knows_rank(body, name) else None, item.dtype)
     ours = item.shape if item.shape is not None and len(item.shape) == len(sizes) else (0,) * len(sizes)
     shape = (
         size if size is not None else 0 if _is_beyond_optimiser(dim) else op.unknown_size()

@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from onnxlint.inference.call import Call, Unknown
-from onnxlint.inference.conditions import at_least
+from onnxlint.inference.conditions import any_of, at_least, equal
 from onnxlint.inference.constants import INDEX_TYPES
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.dims import Dim, Shape, product, total
@@ -77,10 +77,11 @@ def arg_extreme(op: Call) -> Shape:
     if not source and op.departs(Departure.ARG_EXTREME_OF_SCALAR):
         raise Unknown
     axis = op.axis(op.int_attribute("axis", 0), len(source))
-    if op.bounds.is_at_least(product(reduced_shape(source, {axis}, 0)), 1):
-        op.require(
-            at_least(source[axis], 1), "empty-input", "{op} has no element to pick on axis {axis}", axis=axis
+    if not op.bounds.is_at_least(source[axis], 1):
+        fits = any_of(
+            at_least(source[axis], 1), *(equal(size, 0) for size in reduced_shape(source, {axis}, 0))
         )
+        op.require(fits, "empty-input", "{op} has no element to pick on axis {axis}", axis=axis)
     return reduced_shape(source, {axis}, is_one(op, "keepdims", 1))
 
 

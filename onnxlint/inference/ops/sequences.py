@@ -102,6 +102,10 @@ def concat_from_sequence(op: Call) -> Shape:
     axis %= len(shape)
     if sequence.made_by("SplitToSequence") and (joined := _rejoined(op, sequence, shape, axis, bool(stacks))):
         return joined
+    for index, dim in enumerate(shape):
+        if index != axis and _varies(op, dim):
+            template = "{op} cannot join tensors of sizes {left} and {right} on axis {axis}"
+            op.equal(dim, op.data_size(), "concat-mismatch", template, axis=index)
     size = (
         op.data_size() if _varies(op, shape[axis]) else op.resized(shape[axis], shape[axis] * length, length)
     )

@@ -1,17 +1,25 @@
 """What onnxruntime reads and works out while it loads a model. It uses onnx's inference, which knows less than ours."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import cached_property
 
 from onnx.onnx_ml_pb2 import TypeProto
 
 from onnxlint.graph import Graph, Model, Node
-from onnxlint.graph.native import InferenceError
+from onnxlint.graph.native import has_schema
 from onnxlint.inference.dialect import Loader
 from onnxlint.inference.facts import Facts, Step
 from onnxlint.inference.schemas import schema_for
-from onnxlint.targets.onnxruntime.loader_types import contents_on_loading, loses_rank, types_on_loading
+from onnxlint.targets.onnxruntime.loader_types import (
+    Loaded,
+    Types,
+    inferred_for,
+    loses_rank,
+    type_of,
+    types_on_loading,
+)
 
+_MOST_FOLLOWED = 128
 # The runtime follows some small values that onnx does not, and may then know the rank of these.
 _RANK_FROM_VALUES = ("Expand", "Reshape", "Squeeze", "Unsqueeze")
 # Their kernels check their attributes when they are built, which happens in every branch.
@@ -67,7 +75,7 @@ class OnnxruntimeLoader(Loader):
         return facts.stored is not None if facts.step is None else self.stores(facts.step.node)
 
     def knows_rank(self, step: Step, index: int) -> bool:
-        found = self._type_of(step.node.graph, step.node.inputs[index])
+        found = type_of(self._types, step.node.graph, step.node.inputs[index])
         return found is not None and found.tensor_type.HasField("shape")
 
     def never_knows_rank(self, graph: Graph, name: str) -> bool:
@@ -89,7 +97,7 @@ class OnnxruntimeLoader(Loader):
         return False
 
     def sizes(self, graph: Graph, name: str) -> tuple[int | None, ...] | None:
-        tensor = (self._type_of(graph, name) or TypeProto()).tensor_type
+        tensor = (type_of(self._types, graph, name) or TypeProto()).tensor_type
         sizes = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
         return sizes if tensor.HasField("shape") else None
 
@@ -98,27 +106,17 @@ class OnnxruntimeLoader(Loader):
         return sizes is not None and None not in sizes
 
     def refuses(self, node: Node) -> bool:
-        from onnx import checker, shape_inference
+        return node.operator not in self._spared and inferred_for(self.model, node, self._types) is None
 
-        if node.operator in self._spared:
-            return False
-        model, names = self.model, list(filter(None, node.reads))
-        schema = schema_for(node.domain, node.op_type, model.opsets.get(node.domain, 1))
-        types = {name: found for name in names if (found := self._type_of(node.graph, name))}
-        if schema is None or node.graph.root is not model.graph or types.keys() != set(names):
-            return False
-        if not all(found.HasField("tensor_type") for found in types.values()):
-            # Its own inference knows less than onnx's about the items of a sequence.
-            return False
-        contents = {name: held for name in names if (held := contents_on_loading(node.graph, name))}
-        imports = list(model.skeleton.opset_import)
-        try:
-            shape_inference.infer_node_outputs(
-                schema.definition, node.proto, types, contents, None, imports, model.ir_version
-            )
-        except (InferenceError, checker.ValidationError):
-            return True
-        return False
+    def misled_by(self, producers: Sequence[Node]) -> Node | None:
+        model = self.model
+        # It knows the shapes of its own operators, and may see through an annotation where onnx cannot.
+        is_standard = all(has_schema(n.domain, n.op_type, model.opsets.get(n.domain, 1)) for n in model.nodes)
+        if not is_standard or self._on_loading.is_disputed:
+            return None
+        # Some releases of onnx refuse a TopK that takes nothing.
+        refused = (node for node in _downstream(producers) if node.operator != "TopK" and self.refuses(node))
+        return next(refused, None)
 
     def refuses_unrun(self, node: Node, kind: str) -> bool:
         if kind == "invalid-attribute" and node.operator in _CHECKS_WHEN_BUILT:
@@ -129,13 +127,13 @@ class OnnxruntimeLoader(Loader):
     def _loaded(self) -> set[Graph]:
         return set(self.model.reached_from(self.model.graph))
 
-    def _type_of(self, graph: Graph, name: str) -> TypeProto | None:
-        home = graph.defining_graph(name)
-        return self._types.get((home, name)) if home else None
-
     @cached_property
-    def _types(self) -> Mapping[tuple[Graph, str], TypeProto]:
+    def _on_loading(self) -> Loaded:
         return types_on_loading(self.model)
+
+    @property
+    def _types(self) -> Types:
+        return self._on_loading.types
 
     @cached_property
     def _may_lose_ranks(self) -> bool:
@@ -149,3 +147,17 @@ class OnnxruntimeLoader(Loader):
 def _is_carried(node: Node, name: str) -> bool:
     """A Loop's state may change its shape, so inference leaves it none."""
     return node.operator == "Loop" and name in node.outputs[: len(node.inputs) - 2]
+
+
+def _downstream(starts: Sequence[Node]) -> list[Node]:
+    """The nearest nodes that read the results of these, also through the outputs of a subgraph."""
+    reached = list(dict.fromkeys(starts))[: _MOST_FOLLOWED // 2]
+    for node in reached:
+        graph = node.graph
+        readers = [reader for name in node.outputs for reader in graph.consumers.get(name, ())]
+        if graph.owner is not None and any(info.name in node.outputs for info in graph.outputs):
+            readers.append(graph.owner)
+        reached += [reader for reader in dict.fromkeys(readers) if reader not in reached][
+            : _MOST_FOLLOWED - len(reached)
+        ]
+    return reached

@@ -4,13 +4,14 @@ changed wherever the runtime knows more or less than onnx does.
 
 import copy
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import EncodeError
 from onnx.onnx_ml_pb2 import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
 
 from onnxlint import limits
-from onnxlint.graph import Graph, Model, Node, Tensor
+from onnxlint.graph import Graph, Model, Node, Tensor, ValueInfo
 from onnxlint.graph.native import InferenceError, has_schema
 from onnxlint.graph.protos import bodies_of, nested_in, replace_nodes
 from onnxlint.inference.schemas import schema_for
@@ -28,12 +29,55 @@ _KEEPS_SHAPE = {
 _SHAPELESS_BEFORE = {"GreaterOrEqual": 16, "LessOrEqual": 16, "MeanVarianceNormalization": float("inf")}
 _ANY_SHAPE = "onnxlint/any shape"
 
+Types = Mapping[tuple[Graph, str], TypeProto]
 
-def types_on_loading(model: Model) -> Mapping[tuple[Graph, str], TypeProto]:
+
+class Loaded(NamedTuple):
+    types: Types
+    is_disputed: bool
+    """Some annotation differs from what is inferred. The runtime may then know more than `types` has."""
+
+
+def types_on_loading(model: Model) -> Loaded:
+    types = _types_in(model, _in_terms_of_onnx(model, {}))
+    if model.annotates_inner_tensors and (agreed := dict(_disputes(model, types))):
+        return Loaded(_types_in(model, _in_terms_of_onnx(model, agreed)), is_disputed=True)
+    return Loaded(types, is_disputed=False)
+
+
+def type_of(types: Types, graph: Graph, name: str) -> TypeProto | None:
+    home = graph.defining_graph(name)
+    return types.get((home, name)) if home else None
+
+
+def inferred_for(model: Model, node: Node, types: Types) -> Mapping[str, TypeProto] | None:
+    """The types of a node's results, as far as they can be told; None if the runtime refuses the node."""
+    from onnx import checker, shape_inference
+
+    names = list(filter(None, node.reads))
+    schema = schema_for(node.domain, node.op_type, model.opsets.get(node.domain, 1))
+    given = {name: found for name in names if (found := type_of(types, node.graph, name))}
+    if _keeps_shape(model, node) and node.inputs[0] in given:
+        return {node.outputs[0]: given[node.inputs[0]]}
+    if schema is None or node.graph.root is not model.graph or given.keys() != set(names):
+        return {}
+    if not all(found.HasField("tensor_type") for found in given.values()):
+        # Its own inference knows less than onnx's about the items of a sequence.
+        return {}
+    contents = {name: held for name in names if (held := _contents(node.graph, name))}
+    imports = list(model.skeleton.opset_import)
+    try:
+        return shape_inference.infer_node_outputs(
+            schema.definition, node.proto, given, contents, None, imports, model.ir_version
+        )
+    except (InferenceError, checker.ValidationError):
+        return None
+
+
+def _types_in(model: Model, known: ModelProto) -> Types:
     from onnx import checker, helper, shape_inference
 
     try:
-        known = _in_terms_of_onnx(model)
         proto = shape_inference.infer_shapes(known)
         if (blinded := _without_item_shapes(known, proto)) is not None:
             proto = shape_inference.infer_shapes(blinded)
@@ -50,7 +94,52 @@ def types_on_loading(model: Model) -> Mapping[tuple[Graph, str], TypeProto]:
     return types
 
 
-def contents_on_loading(graph: Graph, name: str) -> TensorProto | None:
+def _disputes(model: Model, types: Types) -> Iterator[tuple[tuple[Graph, str], TypeProto]]:
+    """Where an annotation differs from what is inferred, onnx keeps it. The runtime keeps what both agree on."""
+    for graph in model.graph.walk():
+        for name, info in graph.declared.items():
+            node = graph.producers.get(name)
+            if node is not None and (graph.owner is not None or name in graph.consumers):
+                common = [_common(found, info) for found in _views_of(model, node, name, types)]
+                if common and common[0] is not None and None not in common:
+                    yield (graph, name), common[0]
+
+
+def _views_of(model: Model, node: Node, name: str, types: Types) -> list[TypeProto]:
+    """What is inferred for a result. An If on its own would lack the outer constants, so its branches are asked."""
+    if node.operator != "If":
+        found = (inferred_for(model, node, types) or {}).get(name)
+        return [] if found is None else [found]
+    index = node.outputs.index(name)
+    results = [
+        type_of(types, branch, info.name)
+        for branch in node.subgraphs
+        for info in branch.outputs[index : index + 1]
+    ]
+    shaped = [found for found in results if found is not None and found.tensor_type.HasField("shape")]
+    ranks = {len(found.tensor_type.shape.dim) for found in shaped}
+    return shaped if model.opsets.get("", 1) < 11 or (len(shaped) == len(results) and len(ranks) == 1) else []
+
+
+def _common(inferred: TypeProto, info: ValueInfo) -> TypeProto | None:
+    """None unless the two contradict each other."""
+    from onnx import helper
+
+    tensor = inferred.tensor_type
+    if info.shape is None or not tensor.HasField("shape"):
+        return None
+    sizes = [dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim]
+    if len(sizes) != len(info.shape):
+        return helper.make_tensor_type_proto(tensor.elem_type, None)
+    pairs = list(zip(sizes, info.shape, strict=True))
+    if all(size in (None, said) or not isinstance(said, int) for size, said in pairs):
+        return None
+    return helper.make_tensor_type_proto(
+        tensor.elem_type, [size if size == said else None for size, said in pairs]
+    )
+
+
+def _contents(graph: Graph, name: str) -> TensorProto | None:
     """A small constant that inference may read."""
     from onnx import numpy_helper
 
@@ -77,13 +166,17 @@ def _is_shapeless(model: Model, node: Node) -> bool:
     return model.opsets.get("", 1) < _SHAPELESS_BEFORE.get(node.operator, 0)
 
 
-def _in_terms_of_onnx(model: Model) -> ModelProto:
-    """Also, each subgraph holds the constants that it reads from outside, since only the runtime looks there."""
+def _in_terms_of_onnx(model: Model, agreed: Types) -> ModelProto:
+    """Each subgraph also gets the constants that it reads from outside, since only the runtime looks there.
+
+    `agreed` holds what is left of the disputed annotations.
+    """
     graphs = list(model.graph.walk())
-    stand_ins = {node: found for graph in graphs for node in graph.nodes if (found := _stand_in(model, node))}
+    stand_ins = {
+        node: found for graph in graphs for node in graph.nodes if (found := _stand_in(model, node, agreed))
+    }
     outer = {
-        graph: [held for name in graph.captures if (held := contents_on_loading(graph, name))]
-        for graph in graphs[1:]
+        graph: [held for name in graph.captures if (held := _contents(graph, name))] for graph in graphs[1:]
     }
     if not stand_ins and not any(outer.values()):
         return model.skeleton
@@ -93,31 +186,43 @@ def _in_terms_of_onnx(model: Model) -> ModelProto:
     for graph, body in reversed(list(zip(graphs, nested_in(rewritten.graph), strict=False))):
         assert isinstance(body, GraphProto)
         body.initializer.extend(outer.get(graph, ()))
+        for info in (*body.value_info, *body.output) if agreed else ():
+            if (graph, info.name) in agreed:
+                info.type.CopyFrom(agreed[graph, info.name])
         if any(node in stand_ins for node in graph.nodes):
             pairs = zip(graph.nodes, body.node, strict=True)
             replace_nodes(body, [new for node, proto in pairs for new in stand_ins.get(node, [proto])])
     return rewritten
 
 
-def _stand_in(model: Model, node: Node) -> list[NodeProto]:
+def _stand_in(model: Model, node: Node, agreed: Types) -> list[NodeProto]:
     """The nodes that make onnx work out what the runtime does for this one; none if it does so already."""
-    if not node.outputs or not node.inputs:
-        return []
     # The runtime has no shape for STFT unless its lengths are constant, and knowing less errs on the safe side.
-    if _is_shapeless(model, node) or node.operator == "STFT":
+    is_shapeless = _is_shapeless(model, node) or node.operator == "STFT"
+    hidden = [name for name in node.outputs if name and (is_shapeless or (node.graph, name) in agreed)]
+    if _keeps_shape(model, node):
+        inner = NodeProto(op_type="Identity", input=node.inputs[:1], output=node.outputs[:1])
+    elif hidden:
         inner = copy.deepcopy(node.proto)
-        inner.output[0] = f"onnxlint/{node.outputs[0]}"
-        return [
-            inner,
-            NodeProto(op_type="Reshape", input=[inner.output[0], _ANY_SHAPE], output=node.outputs[:1]),
-        ]
-    if (
+    else:
+        return []
+    inner.output[:] = [f"onnxlint/{name}" if name in hidden else name for name in inner.output]
+    return [
+        inner,
+        *(
+            NodeProto(op_type="Reshape", input=[f"onnxlint/{name}", _ANY_SHAPE], output=[name])
+            for name in hidden
+        ),
+    ]
+
+
+def _keeps_shape(model: Model, node: Node) -> bool:
+    return (
         node.op_type in _KEEPS_SHAPE.get(node.domain, ())
         and not has_schema(node.domain, node.op_type, model.opsets.get(node.domain, 1))
         and model.function_called_by(node) is None
-    ):
-        return [NodeProto(op_type="Identity", input=node.inputs[:1], output=node.outputs[:1])]
-    return []
+        and bool(node.inputs and node.outputs)
+    )
 
 
 def _without_item_shapes(model: ModelProto, inferred: ModelProto) -> ModelProto | None:

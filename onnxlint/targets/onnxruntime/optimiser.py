@@ -19,7 +19,7 @@ _MERGES_WITH_READER = {
     "Div": ("Mul",),
     "MatMul": ("Add", "BatchNormalization"),
     "Not": ("Where",),
-    "Pad": ("Conv", "MaxPool", "AveragePool", "Cast"),
+    "Pad": ("Conv", "MaxPool", "AveragePool"),
     "Relu": ("Clip", "QuantizeLinear"),
     "Reshape": ("Reshape",),
     "Transpose": ("Transpose", "Gemm"),
@@ -92,6 +92,8 @@ class Optimiser:
             return self._may_do_nothing(step)
         if op_type == "Pad" and step.attributes.get("mode", "constant") != "constant":
             return False
+        if op_type == "Pad" and any(self._leads_to_window(reader) for reader in self._readers(step)):
+            return True
         return (
             self._may_do_nothing(step)
             or any(
@@ -99,6 +101,12 @@ class Optimiser:
             )
             or any(other.node.op_type in _MERGES_WITH_PRODUCER.get(op_type, ()) for other in _producers(step))
             or any(self._may_fuse(step, fused, providers) for fused in _FUSIONS)
+        )
+
+    def _leads_to_window(self, step: Step) -> bool:
+        """A Pad also merges through a Cast."""
+        return step.is_a("Cast") and any(
+            reader.is_a(*_MERGES_WITH_READER["Pad"]) for reader in self._readers(step)
         )
 
     def _precomputes(self, step: Step, known: Mapping[Facts, bool]) -> bool | None:

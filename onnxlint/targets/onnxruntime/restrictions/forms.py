@@ -69,6 +69,8 @@ def scalar_at_load(op: Call) -> None:
     if op.input(0).shape == () and op.loader_knows_rank(0):
         template = "input {index} of {op} has rank {found}, but must have at least rank {expected}"
         op.fail("rank-mismatch", template, at_load=True, index=0, found=0, expected=1)
+    if op.input(0).shape == () and op.node.op_type == "OneHot":
+        unsupported(op, CPU, "on a scalar", "unsqueeze the index first", is_recent=True)
 
 
 @operator(*_AT_MOST_A_VECTOR)

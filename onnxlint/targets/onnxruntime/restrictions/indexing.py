@@ -58,5 +58,12 @@ def tile(op: Call) -> None:
 
 
 def _lies_between_nodes(op: Call) -> bool:
+    """A Cast stays in float16 itself, so it keeps its neighbour there."""
     is_computed = any(facts and facts.step and not facts.made_by("Constant") for facts in op.inputs)
-    return is_computed and op.node.outputs[0] in op.node.graph.consumers
+    readers = op.node.graph.consumers.get(op.node.outputs[0], ())
+    meets_cast = (
+        op.input(0).made_by("Cast")
+        or op.input(2).made_by("Cast")
+        or any(r.op_type == "Cast" for r in readers)
+    )
+    return is_computed and bool(readers) and not meets_cast

@@ -20,18 +20,8 @@ from onnxlint.targets.onnxruntime.restrictions._kernels import (
 _RANKS = {"linear": (2, 3, 4, 5), "cubic": (2, 4)}
 _ROI, _SIZES = 1, 3
 _KEEPS_LENGTH_OPEN = (
-    "Concat",
-    "Cast",
-    "Identity",
-    "Slice",
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Neg",
-    "Pow",
-    "Floor",
-    "Ceil",
+    *("Concat", "Slice", "Cast", "Identity", "Abs", "Neg", "Sqrt", "Floor", "Ceil", "Round", "Clip"),
+    *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Min", "Max", "Where"),
 )
 
 
