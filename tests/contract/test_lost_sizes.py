@@ -206,9 +206,20 @@ def test_joining_items_of_sizes_that_may_differ_is_listed():
         mixed = SequenceInsert(pieces, other)
         [join] y = ConcatFromSequence<axis = 1>(mixed)
     }""")
-    assert [item.reason.partition(",")[0] for item in onnxlint.lint(model).skipped] == [
-        "`join` was not checked"
-    ]
+    (skipped,) = onnxlint.lint(model, shapes={"x": (2, 300)}).skipped
+    assert "`join`" in skipped.reason
+
+
+def test_a_lost_size_may_be_the_zero_that_concat_passes_over():
+    model = build_model("""
+        g (float[L, 2] x) => (float[] y) <int64 three = {3}, int64 one = {1}, int64[1] two = {2}, int64[1] end = {9}> {
+            pieces = SplitToSequence(x, three)
+            second = SequenceAt(pieces, one)
+            rest = Slice(second, two, end)
+            y = Concat<axis = 1>(rest, x)
+        }""")
+    assert runs(model)(5, 2)
+    assert not errors(model)
 
 
 def test_a_rank_that_is_lost_at_a_special_size_only_is_listed():

@@ -27,7 +27,9 @@ from onnxlint.inference.dims import (
     ceil_div,
     depends_on_inputs_only,
     has_symbols,
+    of_atom,
     product,
+    symbols_of,
     total,
 )
 from onnxlint.inference.facts import Facts, ValueRange
@@ -209,7 +211,15 @@ def concatenated(op: Call, shapes: list[Shape], axis: int, *, stacks: bool = Fal
             if index == axis:
                 continue
             operands: dict[str, Any] = {"axis": index, "left_shape": first, "right_shape": other}
-            if is_empty is False:
+            if (
+                is_empty is False
+                and op.holds(equal(left, right)) is False
+                and (lost := _lost_sizes(op, first + other))
+            ):
+                fits = any_of(*(equal(dim, 0) for dim in lost))
+                op.require(fits, "concat-mismatch", template, left=left, right=right, **operands)
+                result[index] = op.unknown_size()
+            elif is_empty is False:
                 result[index] = op.equal(left, right, "concat-mismatch", template, **operands)
             else:
                 fits = any_of(equal(left, right), is_empty, none_yet)
@@ -227,6 +237,17 @@ def concatenated(op: Call, shapes: list[Shape], axis: int, *, stacks: bool = Fal
 def _is_passed_over(op: Call, shape: Shape) -> Condition:
     """The input sizes at which a tensor is empty, so that Concat ignores its other sizes."""
     return op.departs(Departure.CONCAT_IGNORES_EMPTY) and _is_empty(op, shape)
+
+
+def _lost_sizes(op: Call, shape: Shape) -> list[Dim]:
+    """Those that may be 0 at every input, for all that is known, so that Concat passes over their tensor."""
+    lost = (dim for dim in shape if not depends_on_inputs_only(dim) and not op.bounds.is_at_least(dim, 1))
+    is_lenient = op.departs(Departure.CONCAT_IGNORES_EMPTY)
+    return [
+        dim
+        for dim in lost
+        if is_lenient and op.ledger.counts.keys().isdisjoint(map(of_atom, symbols_of(dim)))
+    ]
 
 
 def _is_empty(op: Call, shape: Iterable[Dim]) -> Condition:
