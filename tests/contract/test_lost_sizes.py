@@ -212,13 +212,14 @@ def test_joining_items_of_sizes_that_may_differ_is_listed():
 
 def test_a_lost_size_may_be_the_zero_that_concat_passes_over():
     model = build_model("""
-        g (float[L, 2] x) => (float[] y) <int64 three = {3}, int64 one = {1}, int64[1] two = {2}, int64[1] end = {9}> {
+        g (float[L, 2] x) => (float[] y)
+        <int64 three = {3}, int64 one = {1}, int64[1] two = {2}, int64[1] zero = {0}, int64[1] back = {-1}> {
             pieces = SplitToSequence(x, three)
             second = SequenceAt(pieces, one)
-            rest = Slice(second, two, end)
+            rest = Slice(second, two, zero, zero, back)
             y = Concat<axis = 1>(rest, x)
         }""")
-    assert runs(model)(5, 2)
+    assert runs(model)(4, 2)
     assert not errors(model)
 
 
