@@ -198,3 +198,21 @@ def test_stacking_passes_over_an_empty_tensor_with_fewer_axes_too(stacks, works)
     model = build_model(text, weights={"nothing": np.zeros(0, np.float32)})
     assert onnxlint.lint(model, target="cpu").ok == works
     assert onnxlint.lint(model, target="cpu", run="cpu", select=["runtime"]).ok == works
+
+
+@judged_by_the_target
+def test_a_surplus_roi_passes_with_surplus_scales_where_there_is_nothing_to_resize():
+    text = """g (float[] x) => (float[] y) <float[6] roi = {0, 0, 0, 1, 1, 1}, float[3] scales = {1, 2, 2}> {
+        y = Resize<coordinate_transformation_mode = "tf_crop_and_resize">(x, roi, scales)
+    }"""
+    model, sizes = build_model(text, opset=13), {"shapes": {"x": (2, 0)}, "target": "cpu"}
+    assert onnxlint.lint(model, **sizes).ok
+    assert onnxlint.lint(model, run="cpu", select=["runtime"], **sizes).ok
+
+
+@judged_by_the_target
+@pytest.mark.parametrize("width", [3, 6])
+def test_the_loader_takes_sizes_from_an_empty_operand_of_concat(width):
+    text = "g (float[N, W] x) => (float[] y) { both = Concat<axis = 0>(nothing, x)\n y = MatMul(both, w) }"
+    model = build_model(text, weights={"nothing": np.zeros((0, width), np.float32), "w": (6, 2)})
+    assert onnxlint.lint(model, target="cpu", shapes={"x": (2, 6)}).ok == loads(model) == (width == 6)

@@ -198,6 +198,8 @@ def concatenated(op: Call, shapes: list[Shape], axis: int, *, stacks: bool = Fal
     axis = op.axis(axis, len(first))
     agree = all(shape[:axis] + shape[axis + 1 :] == first[:axis] + first[axis + 1 :] for shape in shapes)
     emptiness = [(shape, (0 in shape) if agree else _is_passed_over(op, shape)) for shape in shapes]
+    if not agree and any(0 in shape for shape in shapes):
+        op.part_from_loader("remove the empty operand, whose other sizes the kernel ignores")
     # A tensor that is surely not empty sets the sizes, where there is one.
     held = sorted((item for item in emptiness if item[1] is not True), key=lambda item: item[1] is not False)
     (first, none_yet), *others = held or emptiness[:1]

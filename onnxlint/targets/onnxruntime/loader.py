@@ -80,8 +80,9 @@ class OnnxruntimeLoader(Loader):
 
     def never_knows_rank(self, graph: Graph, name: str) -> bool:
         seen: set[Node] = set()
-        while self._may_lose_ranks and graph.root is self.model.graph and self.sizes(graph, name) is None:
-            home = graph.defining_graph(name)
+        while (home := graph.defining_graph(name), name) in self._after_lost_ranks and self.sizes(
+            graph, name
+        ) is None:
             if home is None or (node := home.producers.get(name)) is None:
                 return home is self.model.graph
             if loses_rank(self.model, node) or _is_carried(node, name):
@@ -136,12 +137,20 @@ class OnnxruntimeLoader(Loader):
         return self._on_loading.types
 
     @cached_property
-    def _may_lose_ranks(self) -> bool:
-        """Asking for types takes onnx's inference of the whole model, which most models can be spared."""
+    def _after_lost_ranks(self) -> set[tuple[Graph | None, str]]:
+        """Asking for types takes onnx's inference of the whole model, which all other tensors can be spared."""
         model = self.model
-        return any(info.shape is None for info in model.graph.inputs) or any(
-            loses_rank(model, node) or node.operator == "Loop" for node in model.nodes
-        )
+        found: set[tuple[Graph | None, str]] = {
+            (model.graph, i.name) for i in model.graph.inputs if i.shape is None
+        }
+        for graph in model.graph.walk():
+            for node in graph.sorted_nodes:
+                follows = bool(found) and any(
+                    (graph.defining_graph(name), name) in found for name in node.inputs
+                )
+                if follows or node.operator == "Loop" or loses_rank(model, node):
+                    found.update((graph, name) for name in node.outputs)
+        return found
 
 
 def _is_carried(node: Node, name: str) -> bool:

@@ -180,7 +180,9 @@ def crop(op: Call) -> None:
         feature, remedy = "with a `roi` of {dtype}", "give `roi` in float32"
         unsupported(op, providers, feature, remedy, at_load=op.loader_knows_value(_ROI), dtype=roi.dtype)
     needed = 2 * (len(op.ints_attribute("axes", ())) or rank)
-    if roi.static_size not in (None, needed, 2 * rank):
+    # Surplus scales get this far only where the result is empty, and then the kernel reads neither.
+    has_surplus = (op.input(_scales_index(op)).static_size or 0) > rank
+    if roi.static_size not in (None, needed, 2 * rank) and not has_surplus:
         feature, remedy = "with {count} entries in `roi`", f"give {needed}: all the starts, then all the ends"
         unsupported(op, CPU, feature, remedy, is_recent=True, count=roi.static_size)
 
