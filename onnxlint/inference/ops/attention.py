@@ -14,9 +14,6 @@ from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import operator
 
 KIND = "attention-shape-mismatch"
-DECAY, BETA = 4, 5
-GATES_OF_RULE = {"linear": (), "gated": (DECAY,), "delta": (BETA,), "gated_delta": (DECAY, BETA)}
-"""The inputs that each update rule of linear attention reads."""
 
 
 @operator("Attention")

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from onnx.onnx_ml_pb2 import TypeProto
-
 from onnxlint.graph import Graph, Model, Node
 from onnxlint.graph.native import has_schema
 from onnxlint.inference.dialect import Loader
@@ -15,6 +13,7 @@ from onnxlint.targets.onnxruntime.loader_types import (
     Types,
     inferred_for,
     loses_rank,
+    sizes_of,
     type_of,
     types_on_loading,
 )
@@ -75,8 +74,7 @@ class OnnxruntimeLoader(Loader):
         return facts.stored is not None if facts.step is None else self.stores(facts.step.node)
 
     def knows_rank(self, step: Step, index: int) -> bool:
-        found = type_of(self._types, step.node.graph, step.node.inputs[index])
-        return found is not None and found.tensor_type.HasField("shape")
+        return self.sizes(step.node.graph, step.node.inputs[index]) is not None
 
     def never_knows_rank(self, graph: Graph, name: str) -> bool:
         seen: set[Node] = set()
@@ -98,9 +96,7 @@ class OnnxruntimeLoader(Loader):
         return False
 
     def sizes(self, graph: Graph, name: str) -> tuple[int | None, ...] | None:
-        tensor = (type_of(self._types, graph, name) or TypeProto()).tensor_type
-        sizes = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
-        return sizes if tensor.HasField("shape") else None
+        return sizes_of(type_of(self._types, graph, name))
 
     def knows_shape(self, graph: Graph, name: str) -> bool:
         sizes = self.sizes(graph, name)
@@ -110,10 +106,8 @@ class OnnxruntimeLoader(Loader):
         return node.operator not in self._spared and inferred_for(self.model, node, self._types) is None
 
     def misled_by(self, producers: Sequence[Node]) -> Node | None:
-        model = self.model
         # It knows the shapes of its own operators, and may see through an annotation where onnx cannot.
-        is_standard = all(has_schema(n.domain, n.op_type, model.opsets.get(n.domain, 1)) for n in model.nodes)
-        if not is_standard or self._on_loading.is_disputed:
+        if not self._is_standard or self._on_loading.is_disputed:
             return None
         # Some releases of onnx refuse a TopK that takes nothing.
         refused = (node for node in _downstream(producers) if node.operator != "TopK" and self.refuses(node))
@@ -127,6 +121,11 @@ class OnnxruntimeLoader(Loader):
     @cached_property
     def _loaded(self) -> set[Graph]:
         return set(self.model.reached_from(self.model.graph))
+
+    @cached_property
+    def _is_standard(self) -> bool:
+        model = self.model
+        return all(has_schema(n.domain, n.op_type, model.opsets.get(n.domain, 1)) for n in model.nodes)
 
     @cached_property
     def _on_loading(self) -> Loaded:

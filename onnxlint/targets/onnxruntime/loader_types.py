@@ -50,6 +50,13 @@ def type_of(types: Types, graph: Graph, name: str) -> TypeProto | None:
     return types.get((home, name)) if home else None
 
 
+def sizes_of(found: TypeProto | None) -> tuple[int | None, ...] | None:
+    """A tensor's shape, with None for each size that is no number; None if its rank is unknown."""
+    if found is None or not found.tensor_type.HasField("shape"):
+        return None
+    return tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in found.tensor_type.shape.dim)
+
+
 def inferred_for(model: Model, node: Node, types: Types) -> Mapping[str, TypeProto] | None:
     """The types of a node's results, as far as they can be told; None if the runtime refuses the node."""
     from onnx import checker, shape_inference
@@ -125,10 +132,9 @@ def _common(inferred: TypeProto, info: ValueInfo) -> TypeProto | None:
     """None unless the two contradict each other."""
     from onnx import helper
 
-    tensor = inferred.tensor_type
-    if info.shape is None or not tensor.HasField("shape"):
+    tensor, sizes = inferred.tensor_type, sizes_of(inferred)
+    if info.shape is None or sizes is None:
         return None
-    sizes = [dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim]
     if len(sizes) != len(info.shape):
         return helper.make_tensor_type_proto(tensor.elem_type, None)
     pairs = list(zip(sizes, info.shape, strict=True))

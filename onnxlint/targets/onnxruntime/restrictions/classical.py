@@ -44,7 +44,7 @@ def imputer(op: Call) -> None:
 def label_encoder(op: Call) -> None:
     suffixes = ("int64s", "floats", "strings", *(["tensor"] if op.opset >= 4 else []))
     if not any(entries(op, f"keys_{suffix}") for suffix in suffixes) and len(op.step.attributes) > 1:
-        return  # Empty lists pass, and map everything to the default.
+        return  # Before opset 4, empty lists pass and map everything to the default.
     keys, values = (
         the_one_of(op, *(f"{side}_{suffix}" for suffix in suffixes)) for side in ("keys", "values")
     )

@@ -10,7 +10,7 @@ from onnxlint.inference.ops._parameters import (
     require_shape,
     share,
 )
-from onnxlint.inference.ops.attention import BETA, DECAY, GATES_OF_RULE, KIND, by_head
+from onnxlint.inference.ops.attention import KIND, by_head
 from onnxlint.inference.ops.fused_recurrent import (
     attention_state,
     convolution_state,
@@ -34,15 +34,17 @@ from onnxlint.targets.onnxruntime.restrictions._contrib import (
 )
 from onnxlint.targets.onnxruntime.restrictions._kernels import CPU, unsupported
 
+_DECAY, _BETA = 4, 5
+_GATES_OF_RULE = {"linear": (), "gated": (_DECAY,), "delta": (_BETA,), "gated_delta": (_DECAY, _BETA)}
 _MOST_KEPT_TOKENS = 8
 
 
 @operator("LinearAttention")
 @kernel_of("LinearAttention", "GatedDeltaNet")
 def update_rule(op: Call) -> None:
-    require_word_among(op, "update_rule", *GATES_OF_RULE)
-    for index in (DECAY, BETA):
-        if index in GATES_OF_RULE[op.attribute("update_rule", "gated_delta")]:
+    require_word_among(op, "update_rule", *_GATES_OF_RULE)
+    for index in (_DECAY, _BETA):
+        if index in _GATES_OF_RULE[op.attribute("update_rule", "gated_delta")]:
             require_input(op, index, "its `update_rule` reads it")
         elif op.step.operator != "com.microsoft.LinearAttention":
             refuse_input(op, index, "its `update_rule` does not read it")
@@ -81,9 +83,9 @@ def standard_gates(op: Call) -> None:
 
 def _require_gates(op: Call, batch: Dim, length: Dim, groups: int, width: Dim) -> None:
     decays = dict.fromkeys((batch, length, size) for size in (groups, groups * width))
-    require_one_of(op, DECAY, "the decay", *decays, kind=KIND)
+    require_one_of(op, _DECAY, "the decay", *decays, kind=KIND)
     rates = dict.fromkeys((batch, length, size) for size in (groups, 1))
-    require_one_of(op, BETA, "`beta`", *rates, kind=KIND)
+    require_one_of(op, _BETA, "`beta`", *rates, kind=KIND)
 
 
 @kernel_of("GatedDeltaNet")
@@ -120,8 +122,8 @@ def delta_net(op: Call) -> None:
     require_one_of(op, 8, "`dt_bias`", (heads,), (heads, key_width), (heads * key_width,))
     require_shape(op, 1, (*tokens, key_heads, key_width), "the key", KIND)
     require_shape(op, 2, (*tokens, None, None), "the value", KIND)
-    require_one_of(op, DECAY, "the decay", (*tokens, heads), (*tokens, heads, key_width), kind=KIND)
-    require_shape(op, BETA, (*tokens, heads), "`beta`", KIND)
+    require_one_of(op, _DECAY, "the decay", (*tokens, heads), (*tokens, heads, key_width), kind=KIND)
+    require_shape(op, _BETA, (*tokens, heads), "`beta`", KIND)
 
 
 def _require_captures(op: Call, index: int, batch: Dim) -> None:
