@@ -10,6 +10,7 @@ from onnxlint.contract.constraints import Collected, collect
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault, Judge
+from onnxlint.contract.nothing_found import unless_nothing_is_found
 from onnxlint.contract.overhang import (
     Overhang,
     clipped_at_every_count,
@@ -50,9 +51,12 @@ class Analysis:
     @cached_property
     def faults(self) -> list[Fault]:
         faults = Judge(self.inference, self.contract, self.scenario, self._infer).faults()
+        faults = unless_nothing_is_found(faults, self.inference, self.infer_with)
         if may_be_clipped_away(self.inference, faults):
             return with_pool_blamed(faults, self._lenient, self.infer_at)
-        return faults + clipped_at_every_count(self.counts)
+        if any(item.may_be_clipped for item in self.inference.requirements):
+            faults += clipped_at_every_count(self.counts)
+        return faults
 
     def overhang(self, axis: str) -> Overhang | None:
         if not any(clause.requirement.may_be_clipped for clause in self.contract.clauses):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
@@ -36,6 +36,8 @@ class Fault:
     certainty: Certainty
     notes: tuple[str, ...] = ()
     witness: Witness | None = None
+    turns_on_data: bool = False
+    """Whether some data gets past it."""
 
 
 class Reinfer(Protocol):
@@ -121,7 +123,9 @@ class Judge:
                 return Fault(requirement, Certainty.PROVEN, (_CHECKED_AT_LOAD,))
             asked = self._inference.inputs.user_named_sizes and requirement.choices[0].switch
             suits_other_sizes = asked and not _fails_at(self._at_any_size, requirement.step.node)
-            return Fault(requirement, Certainty.AVOIDABLE if suits_other_sizes else Certainty.LIKELY, (when,))
+            certainty = Certainty.AVOIDABLE if suits_other_sizes else Certainty.LIKELY
+            by_data = any(choice.switch is None for choice in requirement.choices)
+            return Fault(requirement, certainty, (when,), turns_on_data=by_data)
         if not requirement.at_load and self._is_due_to_shared_names(requirement):
             return self._due_to_shared_names(requirement)
         return Fault(requirement, Certainty.PROVEN)
@@ -137,7 +141,8 @@ class Judge:
         confirmed = self._contract.proof(clause)
         certainty = fault.certainty if confirmed or fault.certainty != Certainty.PROVEN else Certainty.LIKELY
         requirement = confirmed.violation if confirmed else clause.requirement
-        return Fault(requirement, certainty, (note, *fault.notes), confirmed.witness if confirmed else None)
+        witness = confirmed.witness if confirmed else None
+        return Fault(requirement, certainty, (note, *fault.notes), witness, fault.turns_on_data)
 
     def _due_to_shared_names(self, requirement: Requirement) -> Fault:
         certainty = Certainty.PROVEN if self._inference.loader.ties_named_axes else Certainty.LIKELY
@@ -163,6 +168,11 @@ class Judge:
     @cached_property
     def _at_any_size(self) -> Inference:
         return self._reinfer(Scenario(values=self._scenario.values))
+
+
+def fails_at_load(inference: Inference, faults: Iterable[Fault]) -> bool:
+    requirements = (fault.requirement for fault in faults)
+    return any(item.at_load or inference.loader.refuses(item.step.node) for item in requirements)
 
 
 def _fails_at(inference: Inference, node: Node) -> bool:

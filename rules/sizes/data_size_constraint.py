@@ -71,7 +71,7 @@ class DataSizeConstraint(Rule):
                 self.name, f"{counted(len(counts.unchecked), 'count')} went unchecked, from `{first}` on"
             )
         if context.inference.inputs.user_named_sizes and (
-            undecided := [*counts.undecided, *_in_branches(context)]
+            undecided := [*counts.undecided, *_left_to_the_data(context)]
         ):
             nodes = quoted(dict.fromkeys(item.step.node.label for item in undecided))
             context.skip(self.name, f"whether the named sizes get past {nodes} depends on the data")
@@ -109,14 +109,13 @@ class DataSizeConstraint(Rule):
             )
 
 
-def _in_branches(context: Context) -> list[Requirement]:
-    """What fails at the named sizes, in a branch or a loop that the data may pass over."""
-    likely = (fault.requirement for fault in context.faults if fault.certainty == Certainty.LIKELY)
+def _left_to_the_data(context: Context) -> list[Requirement]:
+    """What fails at the named sizes, unless the data passes over its branch or leaves its tensor empty."""
+    likely = (f.requirement for f in context.faults if f.certainty == Certainty.LIKELY and f.turns_on_data)
     named = (clause.requirement for clause in context.contract.clauses if clause.breaks_intent)
     return [
-        item
-        for item in (*likely, *named)
-        if not item.advisory and any(c.switch is None for c in item.choices)
+        *likely,
+        *(item for item in named if not item.advisory and any(c.switch is None for c in item.choices)),
     ]
 
 

@@ -3,6 +3,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from tests.inference.support import runs
 
 FILTER = """
     g (float[{size}] scores, int64[50] ids) => (float[K] y)
@@ -144,3 +145,38 @@ def test_picking_from_an_empty_axis_fails_for_any_count_but_none():
     assert [item.message for item in found(rest).findings] == [
         "the model fails whenever `filter` finds any true element"
     ]
+
+
+PLACES = """
+    g (float[H, 5] x) => (float[] y) <int64[4] pads = {{2, 0, 0, 0}}, float[1, 1] one = {{1}}> {{
+        [find] at = NonZero(x)
+        places = Cast<to = 1>(at)
+        {rest}
+    }}
+"""
+MIRRORED = '[last] y = Pad<mode = "reflect">(places, pads)'
+
+
+def test_a_fault_that_finding_nothing_avoids_is_no_error():
+    model = build_model(PLACES.format(rest=MIRRORED))
+    assert runs(model, x=np.zeros((3, 5), np.float32))
+    assert not runs(model, x=np.ones((3, 5), np.float32))
+    report = onnxlint.lint(model, shapes={"x": (3, 5)}, select=["shapes", "sizes"])
+    (finding,) = report.findings
+    assert (finding.severity, finding.node) == ("warning", "last")
+    assert "the model gets past this only where `find` finds nothing" in finding.notes
+    assert "get past `last` depends on the data" in report.skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "y = Concat<axis = 1>(places, one)",
+        MIRRORED.replace("y =", "z =") + "\n y = Gather<axis = 1>(z, pads)",
+    ],
+    ids=["load", "other"],
+)
+def test_finding_nothing_excuses_neither_the_loader_nor_another_node(rest):
+    model = build_model(PLACES.format(rest=rest))
+    assert not runs(model, x=np.zeros((3, 5), np.float32))
+    assert "error" in {item.severity for item in onnxlint.lint(model, target="cpu").findings}

@@ -1,5 +1,7 @@
 """Shared by the inference tests."""
 
+import onnxruntime
+
 from onnxlint.graph import load
 from onnxlint.graph.text_formats import parse_syntax
 from onnxlint.inference import Registry, Scenario, infer
@@ -28,3 +30,15 @@ def faults(result):
 def loads(model, optimised=True):
     """Whether onnxruntime opens a session for a model on the CPU."""
     return outcome(model.SerializeToString(), "cpu", optimised, run=False)["error"] is None
+
+
+def runs(model, **feed):
+    """Whether onnxruntime loads a model on the CPU, and runs it on these arrays."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        session.run(None, feed)
+    except Exception:
+        return False
+    return True

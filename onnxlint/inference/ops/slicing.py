@@ -25,7 +25,6 @@ from onnxlint.inference.dims import (
     Shape,
     SymbolKind,
     ceil_div,
-    depends_on_inputs_only,
     has_symbols,
     of_atom,
     product,
@@ -213,15 +212,7 @@ def concatenated(op: Call, shapes: list[Shape], axis: int, *, stacks: bool = Fal
             if index == axis:
                 continue
             operands: dict[str, Any] = {"axis": index, "left_shape": first, "right_shape": other}
-            if (
-                is_empty is False
-                and op.holds(equal(left, right)) is False
-                and (lost := _lost_sizes(op, first + other))
-            ):
-                fits = any_of(*(equal(dim, 0) for dim in lost))
-                op.require(fits, "concat-mismatch", template, left=left, right=right, **operands)
-                result[index] = op.unknown_size()
-            elif is_empty is False:
+            if is_empty is False:
                 result[index] = op.equal(left, right, "concat-mismatch", template, **operands)
             else:
                 fits = any_of(equal(left, right), is_empty, none_yet)
@@ -241,20 +232,11 @@ def _is_passed_over(op: Call, shape: Shape) -> Condition:
     return op.departs(Departure.CONCAT_IGNORES_EMPTY) and _is_empty(op, shape)
 
 
-def _lost_sizes(op: Call, shape: Shape) -> list[Dim]:
-    """Those that may be 0 at every input, for all that is known, so that Concat passes over their tensor."""
-    lost = (dim for dim in shape if not depends_on_inputs_only(dim) and not op.bounds.is_at_least(dim, 1))
-    is_lenient = op.departs(Departure.CONCAT_IGNORES_EMPTY)
-    return [
-        dim
-        for dim in lost
-        if is_lenient and op.ledger.counts.keys().isdisjoint(map(of_atom, symbols_of(dim)))
-    ]
-
-
 def _is_empty(op: Call, shape: Iterable[Dim]) -> Condition:
-    # A model that runs only while its data gives nothing does not run.
-    return op.bounds.simplify(any_of(*(equal(dim, 0) for dim in shape if depends_on_inputs_only(dim))))
+    """Counts are left out: a fault that only finding nothing avoids is stated, and weighed by the contract."""
+    counts = op.ledger.counts.keys()
+    sizes = (dim for dim in shape if counts.isdisjoint(map(of_atom, symbols_of(dim))))
+    return op.bounds.simplify(any_of(*(equal(dim, 0) for dim in sizes)))
 
 
 @operator("Split", traits=Trait.PICKS)
