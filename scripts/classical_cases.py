@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from onnx.numpy_helper import from_array
 
 from scripts.node_variants import Sample
 
@@ -19,6 +20,20 @@ _SPLIT = {
     "nodes_falsenodeids": [2, 0, 0],
     "nodes_hitrates": [1.0, 1.0, 1.0],
     "nodes_missing_value_tracks_true": [0, 0, 0],
+}
+_TWO_SPLITS = {
+    "aggregate_function": 1,
+    "post_transform": 0,
+    "tree_roots": [0],
+    "nodes_modes": from_array(np.zeros(2, np.uint8)),
+    "nodes_featureids": [0, 1],
+    "nodes_splits": from_array(np.full(2, 2.5, np.float32)),
+    "nodes_truenodeids": [1, 0],
+    "nodes_trueleafs": [0, 1],
+    "nodes_falsenodeids": [2, 1],
+    "nodes_falseleafs": [1, 1],
+    "leaf_targetids": [0, 1, 0],
+    "leaf_weights": from_array(np.full(3, 0.5, np.float32)),
 }
 _KERNEL = {"kernel_type": b"RBF", "kernel_params": [0.5, 0.0, 3.0], "support_vectors": [0.5] * 6}
 
@@ -69,3 +84,4 @@ def classical_samples() -> Iterator[Sample]:
     yield classical(
         "TreeEnsembleClassifier", classlabels_int64s=[0, 1, 2], **_SPLIT, **_leaves("class", [0, 2])
     )
+    yield classical("TreeEnsemble", opset=5, n_targets=2, **_TWO_SPLITS)

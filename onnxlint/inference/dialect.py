@@ -14,6 +14,7 @@ class Departure(Enum):
     ARG_EXTREME_OF_SCALAR = auto()
     CONCAT_IGNORES_EMPTY = auto()  # the other sizes of an empty tensor need not agree
     CONV_CHECKS_LESS = auto()  # of negative pads, and of how far a ConvTranspose may grow
+    DEFORM_CONV_CLIPS_WINDOW = auto()  # as a pool does
     DFT_OF_REAL_MATRIX = auto()  # rank 2 is a batch of real signals, for STFT too
     EMPTY_SQUEEZE_REMOVES_ALL = auto()  # an empty list of axes counts as none
     ENDLESS_BACKWARD_SLICE = auto()  # the largest integer means "to the start" when stepping back

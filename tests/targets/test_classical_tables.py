@@ -1,6 +1,8 @@
 """The tables of `ai.onnx.ml`, whole and damaged, held against the real provider."""
 
+import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 
 import onnxlint
 from scripts.classical_cases import classical_samples
@@ -36,6 +38,19 @@ DAMAGES = {
         {"nodes_featureids": [-1, 0, 0]},
     ],
     "TreeEnsembleClassifier": [{"class_ids": [0, 3]}, {"base_values": [0.5]}],
+    "TreeEnsemble": [
+        {"n_targets": 1},
+        {"post_transform": 5},
+        {"tree_roots": [2]},
+        {"nodes_modes": from_array(np.array([0, 9], np.uint8))},
+        {"nodes_splits": from_array(np.ones(2))},
+        {"nodes_featureids": [0, -1]},
+        {"nodes_truenodeids": [0, 0]},
+        {"nodes_truenodeids": [1, 3]},
+        {"nodes_falseleafs": [1]},
+        {"nodes_falsenodeids": [1, 1], "nodes_falseleafs": [0, 1]},
+        {"nodes_featureids": [0, 2]},
+    ],
 }
 
 
@@ -48,6 +63,14 @@ def damaged(op_type, changes):
 def test_a_table_is_an_error_exactly_where_the_runtime_refuses_it():
     broken = [damaged(op_type, changes) for op_type, many in DAMAGES.items() for changes in many]
     assert disagreements(HEALTHY + broken, "cpu") == ([], len(broken))
+
+
+@judged_by_the_target
+def test_a_split_that_no_root_leads_to_is_not_read():
+    unread = damaged(
+        "TreeEnsemble", {"tree_roots": [1], "nodes_featureids": [5, 0], "nodes_truenodeids": [9, 0]}
+    )
+    assert disagreements([unread], "cpu") == ([], 0)
 
 
 @pytest.mark.parametrize(("version", "severity"), [("1.32", "error"), ("1.20", "warning")])

@@ -88,9 +88,12 @@ def slide(op: Call, space: Shape, kernel: Shape, what: str) -> Shape:
                 template = "{what} window of length {window} does not fit its input of length {input}"
             operands: dict[str, Any] = {"what": what, "size": size, "axis": axis + 2, "windows": windows}
             operands |= {"window": _times([w.extent for w in windows]), "input": _times(list(space))}
-            operands["is_clipped"] = what == "pooling" and _is_clipped(op, space, windows)
-            if what == "pooling" and op.departs(Departure.POOL_MAY_OVERHANG):
-                op.require(operands["is_clipped"], kind, template, **operands)
+            is_pool_clipped = what == "pooling" and op.departs(Departure.POOL_CLIPS_WINDOW)
+            operands["is_clipped"] = is_pool_clipped and _is_clipped(space, windows)
+            is_deformed = op.node.op_type == "DeformConv" and op.departs(Departure.DEFORM_CONV_CLIPS_WINDOW)
+            if is_deformed or (what == "pooling" and op.departs(Departure.POOL_MAY_OVERHANG)):
+                op.require(_is_clipped(space, windows), kind, template, **operands)
+                op.require(not is_deformed or at_least(room, 0), kind, template, advisory=True, **operands)
                 clipped = op.bounds.minimum(ceil_div(room, window.stride) + 1, 1)
                 result.append(op.resized(size, op.bounds.maximum(_count(op, size, window), clipped)))
                 continue
@@ -119,10 +122,9 @@ def _count(op: Call, size: Dim, window: Window) -> Dim:
     return op.bounds.minimum(count, started)
 
 
-def _is_clipped(op: Call, space: Shape, windows: list[Window]) -> Condition:
-    """The sizes at which a pool's kernel runs, whether or not its window fits."""
-    rooms = (at_least(w.room(size), 1 - 2 * w.stride) for size, w in zip(space, windows, strict=True))
-    return op.departs(Departure.POOL_CLIPS_WINDOW) and all_of(*rooms)
+def _is_clipped(space: Shape, windows: list[Window]) -> Condition:
+    """The sizes at which a kernel that clips its window runs."""
+    return all_of(*(at_least(w.room(size), 1 - 2 * w.stride) for size, w in zip(space, windows, strict=True)))
 
 
 def _same_size(op: Call, size: Dim, window: Window, what: str) -> Dim:

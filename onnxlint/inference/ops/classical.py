@@ -185,18 +185,18 @@ def _require_vectors(op: Call, features: Dim, vectors: int, outputs: int) -> Non
 
 
 def _rows_for_trees(op: Call) -> Dim:
-    rows, features = _table(op)
-    used, modes = op.ints_attribute("nodes_featureids", ()), op.attribute("nodes_modes")
-    if type(modes) is tuple:
-        used = tuple(feature for feature, mode in zip(used, modes, strict=False) if mode != "LEAF")
+    # TreeEnsemble holds its modes in a tensor, and which of its splits count is up to the runtime.
+    if type(modes := op.attribute("nodes_modes")) is tuple:
+        splits = zip(op.ints_attribute("nodes_featureids", ()), modes, strict=False)
+        require_features(op, [feature for feature, mode in splits if mode != "LEAF"])
+    return _table(op)[0]
+
+
+def require_features(op: Call, used: list[int]) -> None:
+    """Require the input to have every feature that the trees split on."""
     if used:
+        last, features = max(used), _table(op)[1]
         template = "a tree of {op} reads feature {index}, but the input has {size}"
         op.require(
-            at_least(features, max(used) + 1),
-            "index-out-of-range",
-            template,
-            index=max(used),
-            axis=1,
-            size=features,
+            at_least(features, last + 1), "index-out-of-range", template, index=last, axis=1, size=features
         )
-    return rows

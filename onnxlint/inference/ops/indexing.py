@@ -136,8 +136,8 @@ def _require_updates(op: Call, expected: Shape) -> None:
         op.equal(left, right, "index-shape-mismatch", template, updates=updates, expected=expected)
 
 
-def require_in_range(op: Call, indices: Facts, size: Dim, axis: int) -> None:
-    """Require that every index, which may count from the end, lies on an axis of this size."""
+def require_in_range(op: Call, indices: Facts, size: Dim, axis: int, *, ignored: int | None = None) -> None:
+    """Require that every index but the `ignored` one, which may count from the end, lies on an axis of this size."""
     if indices.shape is None:
         return
     if size == 0:
@@ -151,10 +151,12 @@ def require_in_range(op: Call, indices: Facts, size: Dim, axis: int) -> None:
     else:
         spans = [span] if (span := whole_range(op, indices)) else []
     for span in spans:
-        _require_span(op, span, indices.shape, size, axis)
+        _require_span(op, span, indices.shape, size, axis, ignored)
 
 
-def _require_span(op: Call, span: ValueRange, picked: Shape, size: Dim, axis: int) -> None:
+def _require_span(
+    op: Call, span: ValueRange, picked: Shape, size: Dim, axis: int, ignored: int | None = None
+) -> None:
     """Nothing is required where `picked` is empty."""
     template = "index {index} of {op} is out of range for axis {axis}, which has size {size}"
     for index, fits in (
@@ -163,9 +165,8 @@ def _require_span(op: Call, span: ValueRange, picked: Shape, size: Dim, axis: in
     ):
         if op.holds(fits) is not True:
             is_empty = any_of(*(equal(dim, 0) for dim in picked))
-            op.require(
-                any_of(fits, is_empty), "index-out-of-range", template, index=index, axis=axis, size=size
-            )
+            excused = any_of(fits, is_empty, ignored is not None and equal(index, ignored))
+            op.require(excused, "index-out-of-range", template, index=index, axis=axis, size=size)
 
 
 @operator("TopK", traits=Trait.DISCRETE | Trait.BREAKS_TIES)

@@ -7,6 +7,7 @@ from onnxlint.inference.conditions import at_most, equal
 from onnxlint.inference.dialect import Departure
 from onnxlint.inference.facts import Facts
 from onnxlint.inference.ops._parameters import MISMATCH
+from onnxlint.inference.ops.indexing import require_in_range
 from onnxlint.inference.registry import Outputs, operator
 from onnxlint.inference.traits import Trait
 
@@ -29,6 +30,7 @@ def loss(op: Call) -> Outputs:
         }
         op.require(fits(left, right), "shape-mismatch", template, **operands)
         op.require(equal(left, right), "shape-mismatch", template, advisory=True, **operands)
+    require_in_range(op, op.input(1), classes, 1, ignored=op.attribute("ignore_index"))
     if weights := op.input(2).shape:
         template = "{op} has {left} weights for {right} classes"
         op.require(

@@ -1,5 +1,7 @@
 """Detection, sampling and other operators on images."""
 
+import math
+
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import at_least
 from onnxlint.inference.dims import Shape, product
@@ -49,7 +51,14 @@ def roi_align(op: Call) -> Shape:
 @operator("MaxRoiPool", traits=Trait.STEERED)
 def max_roi_pool(op: Call) -> Shape:
     require_shape(op, 1, (None, 5), "`rois`", _KIND)
-    return op.shape(1, rank=2)[0], op.shape(0, rank=4)[1], *per_axis(op, "pooled_shape", 2, 1)
+    batch, channels, _, _ = op.shape(0, rank=4)
+    for index in {
+        int(value) for value in (op.values(1) or ())[::5] if isinstance(value, float) and math.isfinite(value)
+    }:
+        template = "a box of {op} lies in image {index} of a batch of {size}"
+        fits = index >= 0 and at_least(batch, index + 1)
+        op.require(fits, "index-out-of-range", template, index=index, axis=0, size=batch)
+    return op.shape(1, rank=2)[0], channels, *per_axis(op, "pooled_shape", 2, 1)
 
 
 @operator("GridSample")

@@ -43,8 +43,9 @@ def imputer(op: Call) -> None:
 @operator("LabelEncoder", domain=DOMAIN, since=2)
 def label_encoder(op: Call) -> None:
     suffixes = ("int64s", "floats", "strings", *(["tensor"] if op.opset >= 4 else []))
-    if not any(entries(op, f"keys_{suffix}") for suffix in suffixes) and len(op.step.attributes) > 1:
-        return  # Before opset 4, empty lists pass and map everything to the default.
+    tables = [name for name in op.step.attributes if name.startswith(("keys_", "values_"))]
+    if op.opset < 4 and len(tables) == 2 and not any(entries(op, name) for name in tables):
+        return  # Empty lists then map everything to the default.
     keys, values = (
         the_one_of(op, *(f"{side}_{suffix}" for suffix in suffixes)) for side in ("keys", "values")
     )
