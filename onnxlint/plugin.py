@@ -20,6 +20,7 @@ from onnxlint.dataflow.intervals import Interval
 from onnxlint.dataflow.norms import norm_squaring
 from onnxlint.dataflow.ordinary import role_of
 from onnxlint.dataflow.scales import meant_ratio, scaling
+from onnxlint.dataflow.searches import Found
 from onnxlint.dataflow.weights import Summary, bits_of, summarise
 from onnxlint.diagnostics.findings import Finding, Fix, Repeats, Severity
 from onnxlint.diagnostics.folding import FEW, fold_identical, fold_many, grouped, standing_for
@@ -105,6 +106,7 @@ __all__ = [
     "Finding",
     "Fix",
     "FolderExample",
+    "Found",
     "Function",
     "Graph",
     "GraphRole",

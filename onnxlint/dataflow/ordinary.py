@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
+from onnxlint.dataflow.searches import found_directly
 from onnxlint.dataflow.solver import Solver
 from onnxlint.graph import dtypes
 from onnxlint.inference.constants import fill_value, index_ranges
@@ -105,9 +106,8 @@ class OrdinaryValues:
             return self._of_input(facts)
         if facts.shape is None or not facts.is_trusted:
             return None
-        if step.is_a("ArgMax", "ArgMin") or (step.is_a("TopK") and facts is step.output(1)):
-            shape = step.input(0).shape
-            return Span(0, shape[step.attributes.get("axis", -step.is_a("TopK"))] - 1) if shape else None
+        if (picked := found_directly(facts)) and picked.axis is None:
+            return Span(0, picked.sizes[0] - 1)
         if step.is_a("Equal") and (tokens := self._tokens_in(step)):
             return Span(0, 0, inputs=frozenset({tokens}))
         if step.is_a("Where") and operands and operands[0] and operands[0].is_uniform:

@@ -18,6 +18,7 @@ from onnxlint.dataflow.constants import Constant, Constants
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.dataflow.intervals import Interval, Intervals
 from onnxlint.dataflow.ordinary import OrdinaryValues, Span
+from onnxlint.dataflow.searches import Found, Searches
 from onnxlint.dataflow.weights import Summary
 from onnxlint.diagnostics.findings import Finding, Skipped
 from onnxlint.graph import Node, Tensor, dtypes
@@ -66,6 +67,7 @@ class Context(DataFlow):
         self._constants = Constants(self, self._may_read, self._skip_large)
         self._intervals = Intervals(self, self._constants)
         self._ordinary = OrdinaryValues(self)
+        self._searches = Searches(self)
 
     def begin(self, check: str) -> None:
         """The linter's: what the questions below cannot answer from now on is listed under this check."""
@@ -153,6 +155,10 @@ class Context(DataFlow):
     def occurring(self, facts: Facts) -> Span | None:
         """The least and the greatest value that ordinary inputs really bring about, where that is known."""
         return self._ordinary.of(facts)
+
+    def found(self, facts: Facts) -> Found | None:
+        """For indices that TopK, NonZero and the like pick, the sizes of the axes that they were picked from."""
+        return self._searches.of(facts)
 
     def summary(self, tensor: Tensor) -> Summary | None:
         return self._constants.summary(tensor)

@@ -9,7 +9,7 @@ class IndexOutOfRange(ShapeRule):
     onnxruntime fails on the CPU, and on CUDA quietly reads zeros. Positions that run past a position
     table are the usual cause: shorten the sequence, or enlarge the table.
 
-    Indices that depend on data are not judged, and negative ones count from the end.
+    Negative indices count from the end. Those that the data picks are left to `index-from-longer-axis`.
     """
 
     name = "index-out-of-range"
