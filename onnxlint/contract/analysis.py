@@ -10,7 +10,7 @@ from onnxlint.contract.constraints import Collected, collect
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.counts import Counts
 from onnxlint.contract.faults import Certainty, Fault, Judge
-from onnxlint.contract.nothing_found import unless_nothing_is_found
+from onnxlint.contract.nothing_found import escape_from
 from onnxlint.contract.overhang import (
     Overhang,
     clipped_at_every_count,
@@ -41,7 +41,7 @@ class Analysis:
 
     @cached_property
     def contract(self) -> Contract:
-        return Contract(self.inference, self.collected, self._start_at, self.infer_with)
+        return Contract(self.inference, self.collected, self._start_at, self.infer_with, self._escape_at)
 
     @cached_property
     def counts(self) -> Counts:
@@ -51,7 +51,6 @@ class Analysis:
     @cached_property
     def faults(self) -> list[Fault]:
         faults = Judge(self.inference, self.contract, self.scenario, self._infer).faults()
-        faults = unless_nothing_is_found(faults, self.inference, self.infer_with)
         if may_be_clipped_away(self.inference, faults):
             return with_pool_blamed(faults, self._lenient, self.infer_at)
         if any(item.may_be_clipped for item in self.inference.requirements):
@@ -89,9 +88,20 @@ class Analysis:
         scenario = fixed_at(self.scenario, self.inference.inputs.axes, sizes)
         return self._infer(scenario, counts=counts)
 
-    def infer_at(self, witness: Witness) -> Inference:
+    def infer_at(self, witness: Witness, counts: Mapping[Node, int] | None = None) -> Inference:
         scenario = Scenario(witness.shapes, values={**self.scenario.values, **witness.values})
-        return self._infer(scenario)
+        return self._infer(scenario, counts=counts)
+
+    def _escape_at(self, witness: Witness | None) -> str | None:
+        if not self.inference.counts:
+            return None
+        if witness is None:
+            return self._escape
+        return escape_from(self.infer_at(witness), partial(self.infer_at, witness))
+
+    @cached_property
+    def _escape(self) -> str | None:
+        return escape_from(self.inference, partial(self.infer_with, {}))
 
     def _start_at(self, shapes: Shapes) -> Stepper:
         inputs = Inputs(self.model.graph, Scenario(shapes, values=self.scenario.values))

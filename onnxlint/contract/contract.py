@@ -35,7 +35,10 @@ class Contract:
         collected: Collected,
         start_at: Callable[[Shapes], Stepper],
         infer_with: Callable[[Point], Inference],
+        escape_at: Callable[[Witness | None], str | None],
     ) -> None:
+        self.escape_at = escape_at
+        """A note, if what fails at a witness, or at every size, runs where the data gives nothing to find."""
         self.axes: Mapping[str, Axis] = inference.inputs.axes
         self.special_cases = collected.special_cases
         self._inference = inference

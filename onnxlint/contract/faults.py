@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cached_property
 from itertools import islice
@@ -58,7 +58,17 @@ class Judge:
         is_settled = any(fault.certainty == Certainty.PROVEN for fault in found)
         if not is_settled and not any(clause.breaks_intent for clause in self._contract.clauses):
             found += islice(self._at_the_ends_of_ranges(found), 1)
-        return found
+        return self._unless_nothing_is_found(found)
+
+    def _unless_nothing_is_found(self, faults: list[Fault]) -> list[Fault]:
+        proven = [fault for fault in faults if fault.certainty == Certainty.PROVEN]
+        if not proven or self._inference.fails_at_load(fault.requirement for fault in proven):
+            return faults
+        for position, fault in enumerate(faults):
+            if fault in proven and (escape := self._contract.escape_at(fault.witness)):
+                notes = (*fault.notes, escape)
+                faults[position] = replace(fault, certainty=Certainty.LIKELY, notes=notes, turns_on_data=True)
+        return faults
 
     def _in_branches_not_taken(self) -> Iterator[Fault]:
         failing = [
@@ -168,11 +178,6 @@ class Judge:
     @cached_property
     def _at_any_size(self) -> Inference:
         return self._reinfer(Scenario(values=self._scenario.values))
-
-
-def fails_at_load(inference: Inference, faults: Iterable[Fault]) -> bool:
-    requirements = (fault.requirement for fault in faults)
-    return any(item.at_load or inference.loader.refuses(item.step.node) for item in requirements)
 
 
 def _fails_at(inference: Inference, node: Node) -> bool:

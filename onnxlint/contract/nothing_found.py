@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 
-from onnxlint.contract.faults import Certainty, Fault, fails_at_load
-from onnxlint.contract.search import Point
 from onnxlint.graph import Node
 from onnxlint.inference import Inference
-from onnxlint.inference.dims import symbols_of
+from onnxlint.inference.dims import Symbol, symbols_of
+from onnxlint.inference.facts import Facts
 from onnxlint.text import quoted
 
 
-def unless_nothing_is_found(
-    faults: list[Fault], inference: Inference, infer_with: Callable[[Point, Mapping[Node, int]], Inference]
-) -> list[Fault]:
-    """The faults as they are, unless the model runs once the counts in the failing tensors are 0."""
-    proven = [fault for fault in faults if fault.certainty == Certainty.PROVEN]
-    if not inference.counts or any(fault.witness for fault in proven):
-        return faults
-    shapes = (facts.shape or () for fault in proven for facts in fault.requirement.step.all_inputs)
-    mentioned = {symbol for shape in shapes for dim in shape for symbol in symbols_of(dim)}
+def escape_from(inference: Inference, infer_with: Callable[[Mapping[Node, int]], Inference]) -> str | None:
+    """A note, if a model that fails runs once the counts in the failing tensors are 0."""
+    failing = [item for item in inference.violations if not item.advisory]
+    mentioned = {s for item in failing for facts in item.step.all_inputs for s in _symbols_in(facts)}
     nothing = {
         count.step.node: 0
         for count in inference.counts
         if not count.fewest and not mentioned.isdisjoint(symbols_of(count.size))
     }
-    if not nothing or fails_at_load(inference, proven) or infer_with({}, nothing).failure is not None:
-        return faults
-    escape = f"the model gets past this only where {quoted(node.label for node in nothing)} finds nothing"
-    return [
-        replace(fault, certainty=Certainty.LIKELY, notes=(*fault.notes, escape), turns_on_data=True)
-        if fault in proven
-        else fault
-        for fault in faults
-    ]
+    if not nothing or inference.fails_at_load(failing) or infer_with(nothing).failure is not None:
+        return None
+    return f"the model gets past this only where {quoted(node.label for node in nothing)} finds nothing"
+
+
+def _symbols_in(facts: Facts) -> Iterator[Symbol]:
+    for tensor in (facts, facts.element, *(facts.items or ())):
+        for dim in (tensor and tensor.shape) or ():
+            yield from symbols_of(dim)

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from onnxlint.contract.clauses import Witness
 from onnxlint.contract.contract import Contract
 from onnxlint.contract.counts import Counts
-from onnxlint.contract.faults import Certainty, Fault, fails_at_load
+from onnxlint.contract.faults import Certainty, Fault
 from onnxlint.contract.sizes import Sizes
 from onnxlint.inference import Inference
 from onnxlint.inference.dialect import Departure
@@ -58,7 +58,11 @@ def with_pool_blamed(
         return faults
     pool = infer_at(witness).failure
     proven = [fault for fault in faults if fault.certainty == Certainty.PROVEN]
-    if pool is None or not pool.may_be_clipped or fails_at_load(lenient.inference, proven):
+    if (
+        pool is None
+        or not pool.may_be_clipped
+        or lenient.inference.fails_at_load(f.requirement for f in proven)
+    ):
         return faults
     escape = f"this holds wherever the window of `{pool.step.node.label}` fits its input"
     cause = f"wherever it fits, `{proven[0].requirement.step.node.label}` fails"

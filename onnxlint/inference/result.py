@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,10 @@ class Inference:
             item for item in self.violations if not (item.advisory or item.choices or item.rests_on_declared)
         )
         return next(sure, None)
+
+    def fails_at_load(self, violations: Iterable[Requirement]) -> bool:
+        """Whether the runtime sees one of these before it has any data."""
+        return any(item.at_load or self.loader.refuses(item.step.node) for item in violations)
 
     @cached_property
     def tensors(self) -> Mapping[str, Facts]:

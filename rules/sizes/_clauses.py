@@ -46,6 +46,9 @@ class ClauseRule(Rule):
             message, key = f"{message} when {when}", f"{key} {when}"
         if severity == Severity.ERROR and not (proof and proof.is_certain):
             severity = Severity.WARNING
+        if severity == Severity.ERROR and (escape := escape_from(context, clause)):
+            severity = Severity.WARNING
+            notes.append(escape)
         return self.finding(
             message,
             clause.requirement.step,
@@ -74,6 +77,12 @@ def reportable(context: Context) -> list[Clause]:
         for clause in clauses
         if clause.kind != ClauseKind.IMPOSSIBLE and hopeless.isdisjoint(clause.axes)
     ]
+
+
+def escape_from(context: Context, clause: Clause) -> str | None:
+    """A note, if the model runs at the clause's witness when a search of the data finds nothing."""
+    proof = context.contract.proof(clause)
+    return proof and context.contract.escape_at(proof.witness)
 
 
 def changes_rank(clause: Clause) -> bool:

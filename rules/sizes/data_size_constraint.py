@@ -18,6 +18,7 @@ from onnxlint.plugin import (
 )
 
 from .._trails import clipping, describe_inputs
+from ._clauses import escape_from
 
 _THINGS = {"NonMaxSuppression": "detection", "Unique": "distinct value"}
 _UNBAKE = "take sizes from the result, as `x.shape[0]` or -1; tracing makes `len()` and `int()` constants"
@@ -112,11 +113,13 @@ class DataSizeConstraint(Rule):
 def _left_to_the_data(context: Context) -> list[Requirement]:
     """What fails at the named sizes, unless the data passes over its branch or leaves its tensor empty."""
     likely = (f.requirement for f in context.faults if f.certainty == Certainty.LIKELY and f.turns_on_data)
-    named = (clause.requirement for clause in context.contract.clauses if clause.breaks_intent)
-    return [
-        *likely,
-        *(item for item in named if not item.advisory and any(c.switch is None for c in item.choices)),
-    ]
+    named = (
+        clause.requirement
+        for clause in context.contract.clauses
+        if clause.breaks_intent
+        and (any(choice.switch is None for choice in clause.choices) or escape_from(context, clause))
+    )
+    return [*likely, *(item for item in named if not item.advisory)]
 
 
 def _when(fault: CountFault, finds: str, thing: str, is_rank_open: bool) -> tuple[str, str]:

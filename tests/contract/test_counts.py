@@ -169,6 +169,26 @@ def test_a_fault_that_finding_nothing_avoids_is_no_error():
 
 
 @pytest.mark.parametrize(
+    "sizes", [{"shapes": {"x": (2, 5)}}, {"dims": {"H": (2, 9)}}], ids=["shape", "range"]
+)
+def test_a_named_size_at_which_finding_nothing_runs_is_no_error(sizes):
+    model = build_model("""
+        g (float[H, 5] x) => (float[] y) <int64[4] pads = {2, 0, 0, 0}, int64[1] zero = {0}> {
+            sums = ReduceSum<keepdims = 0>(x, zero)
+            mask = Cast<to = 9>(sums)
+            [find] kept = Compress<axis = 1>(x, mask)
+            [last] y = Pad<mode = "reflect">(kept, pads)
+        }""")
+    assert runs(model, x=np.zeros((2, 5), np.float32))
+    assert not runs(model, x=np.ones((2, 5), np.float32))
+    report = onnxlint.lint(model, select=["shapes", "sizes"], **sizes)
+    (finding,) = report.findings
+    assert (finding.severity, finding.node) == ("warning", "last")
+    assert "the model gets past this only where `find` finds nothing" in finding.notes
+    assert "get past `last` depends on the data" in report.skipped[0].reason
+
+
+@pytest.mark.parametrize(
     "rest",
     [
         "y = Concat<axis = 1>(places, one)",

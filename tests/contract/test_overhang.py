@@ -1,11 +1,11 @@
 """A pool whose window overhangs its input is an error, though onnxruntime's CPU kernel clips it."""
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from tests.inference import support
 
 POOL = "g (float[1, 2, L] x) => (float[] y) { [pool] y = MaxPool<kernel_shape = [6], strides = [2]>(x) }"
 TRACED_SMALL = """
@@ -16,16 +16,7 @@ TRACED_SMALL = """
 
 
 def runs(model, shape):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-    try:
-        session.run(None, {"x": np.ones(shape, np.float32)})
-    except Exception:
-        return False
-    return True
+    return support.runs(model, x=np.ones(shape, np.float32))
 
 
 @pytest.mark.parametrize("length", range(1, 6))
