@@ -7,6 +7,7 @@ from onnxlint import limits
 from onnxlint.dataflow.flow import DataFlow
 from onnxlint.graph import ValueKind, dtypes
 from onnxlint.inference import Inference
+from onnxlint.inference.conditions import Condition
 from onnxlint.inference.dims import Symbol, SymbolKind
 from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Step
 from onnxlint.inference.requirements import Requirement
@@ -24,12 +25,10 @@ class Undecided(NamedTuple):
 
 def undecided_in(inference: Inference) -> list[Undecided]:
     """What an unknown operator hides is left out, since its gap is listed already."""
-    vague = [
-        (item.step, foreign)
-        for item in inference.requirements
-        if not item.advisory
-        and (foreign := [s.text for s in getattr(item.guarded, "symbols", ()) if s.kind != SymbolKind.INPUT])
-    ]
+    stated = [(item.step, item.guarded) for item in inference.requirements if not item.advisory]
+    # The contract cannot infer again at the sizes that these leave out, as it does for other assumptions.
+    assumed = [(item.step, item.condition) for item in inference.assumptions]
+    vague = [(step, names) for step, condition in (*stated, *assumed) if (names := _foreign_in(condition))]
     blind = [
         facts
         for step in inference.steps
@@ -117,6 +116,10 @@ class _Sizes:
         symbols = _symbols_in(step.all_inputs)
         own = (self.lost.get(s.text, ()) if s.kind != SymbolKind.INPUT else (s.text,) for s in symbols)
         return frozenset[str]().union(*own)
+
+
+def _foreign_in(condition: Condition) -> list[str]:
+    return [s.text for s in getattr(condition, "symbols", ()) if s.kind != SymbolKind.INPUT]
 
 
 def _could_steer(facts: Facts) -> bool:

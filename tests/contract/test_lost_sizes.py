@@ -1,12 +1,12 @@
 """Sizes that plain symbols cannot follow, held against onnxruntime."""
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import onnxlint
 from onnxlint import limits
 from onnxlint.engine.examples import build_model
+from tests.inference import support
 
 GRID = """
     g (float[L] x) => (float[a, b] y) <float half = {0.5}> {
@@ -65,20 +65,7 @@ HALVING = """
 
 
 def runs(model):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-
-    def at(*shape):
-        try:
-            session.run(None, {"x": np.ones(shape, np.float32)})
-        except Exception:
-            return False
-        return True
-
-    return at
+    return lambda *shape: support.runs(model, x=np.ones(shape, np.float32))
 
 
 def errors(model, **arguments):
@@ -162,8 +149,10 @@ def test_a_node_that_only_the_smallest_size_decides_is_not_said_to_be_checked():
     text = """
         g (float[L] x) => (float[L] y) {
             n = Shape(x)
-            half = Cast<to = 10>(n)
-            rounded = Cast<to = 7>(half)
+            real = Cast<to = 1>(n)
+            log = Log(real)
+            again = Exp(log)
+            rounded = Cast<to = 7>(again)
             zeros = ConstantOfShape(rounded)
             y = Add(zeros, x)
         }
@@ -241,3 +230,48 @@ def test_a_rank_that_is_lost_at_a_special_size_only_is_listed():
         item.reason.startswith("`turn` was not checked where the Loop")
         for item in onnxlint.lint(model).skipped
     )
+
+
+def test_a_size_that_passes_through_float16_is_followed_while_it_is_exact():
+    model = build_model("""
+        g (float[L] x) => (float[L] y) {
+            n = Shape(x)
+            half = Cast<to = 10>(n)
+            root = Sqrt(half)
+            side = Cast<to = 7>(root)
+            zeros = ConstantOfShape(side)
+            y = Add(zeros, x)
+        }""")
+    assert runs(model)(1) and not runs(model)(9)
+    assert not errors(model, shapes={"x": (1,)})
+    assert errors(model, shapes={"x": (9,)})
+    assert onnxlint.lint(model, shapes={"x": (2049,)}).skipped
+
+
+LOGARITHM = """
+    g (float[L, 3] x) => (float[] y) <int64[1] zero = {{0}}, int64[2] rows = {{0, -1}}, bool go = {{1}}> {{
+        n = Shape<end = 1>(x)
+        real = Cast<to = 1>(n)
+        log = Log(real)
+        end = Cast<to = 7>(log)
+        {rest}
+    }}
+"""
+
+
+def test_a_reshape_that_a_lost_size_of_zero_would_stop_is_listed():
+    rest = "head = Slice(x, zero, end)\n [last] y = Reshape(head, rows)"
+    model = build_model(LOGARITHM.format(rest=rest))
+    assert runs(model)(3, 3) and not runs(model)(2, 3)
+    (skipped,) = onnxlint.lint(model, shapes={"x": (2, 3)}).skipped
+    assert "`last`" in skipped.reason
+
+
+def test_what_a_loop_stacks_is_unknown_where_a_lost_size_may_keep_it_from_running():
+    rest = """trips = Squeeze(end)
+        y = Loop(trips, go) <body = b (int64 i, bool c) => (bool d, float[] o) {
+            d = Identity(c)
+            o = Relu(x)
+        }>"""
+    entry = onnxlint.infer(build_model(LOGARITHM.format(rest=rest))).to_dict()["tensors"]["y"]
+    assert entry["shape"] == [None, None, 3]

@@ -33,6 +33,9 @@ def fold(bounds: Bounds, name: str, values: tuple[Value, ...], dtype: str | None
     """One element of the result, where `dtype` is the type of the operands."""
     if name == "Where":
         return _where(bounds, *values)
+    if dtype == "float16" and all(isinstance(value, float) for value in values):
+        folded = _fold_floats(bounds, name, values, "float32")
+        return _in_float16(folded) if isinstance(folded, float) else folded
     if dtype in dtypes.FLOATS:
         return _fold_floats(bounds, name, values, dtype) if dtype in _EXACT_FLOATS else None
     sizes = [value for value in values if isinstance(value, int | Expr)]
@@ -57,6 +60,8 @@ def cast(bounds: Bounds, value: Value, to: str | None) -> Value | None:
         if isinstance(value, Formula):
             return value if value.dtype == to else Formula("Cast", (value,), to)
         return value if isinstance(value, Scaled) else Scaled(value, Fraction(1))
+    if to == "float16" and isinstance(value, int | float):
+        return _in_float16(float(value))
     if to not in dtypes.INTEGERS:
         return None
     if isinstance(value, float):
@@ -205,6 +210,12 @@ def _as_float(size: Dim, factor: Fraction) -> Value:
 def _rounded(number: float, dtype: str | None) -> float:
     with np.errstate(over="ignore"):
         return float(np.float32(number)) if dtype == "float32" else float(number)
+
+
+def _in_float16(number: float) -> float | None:
+    """Only a number that needs no rounding: the CPU computes a stretch of float16 nodes in float32."""
+    with np.errstate(over="ignore"):
+        return number if float(np.float16(number)) == number else None
 
 
 def _where(bounds: Bounds, condition: Value, if_true: Value, if_false: Value) -> Value | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from onnxlint.graph import Graph, ValueKind
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import Condition, all_of, at_least, nonzero
-from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, has_symbols
+from onnxlint.inference.dims import Dim, SymbolKind, depends_on_inputs_only, has_symbols, of_atom
 from onnxlint.inference.facts import FAILED, Facts, ValueRange
 from onnxlint.inference.ops._bodies import require_declared_types, stacked
 from onnxlint.inference.ops._merging import merged
@@ -68,7 +68,7 @@ def _is_known(facts: Facts) -> bool:
 
 def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, trips: Dim) -> Facts:
     """Without an iteration there is no item to stack, and the runtime goes by what it knew on loading."""
-    if has_symbols(entered, SymbolKind.UNKNOWN):
+    if _is_lost(op, entered):
         known = op.ledger.loader.sizes(body, name)
         kept = None if known is None else tuple(op.unknown_size() if size is None else size for size in known)
         return stacked(op, item.copy(shape=kept), 0, trips)
@@ -87,6 +87,14 @@ def _scanned(op: Call, body: Graph, name: str, item: Facts, entered: Condition, 
         for size, dim in zip(sizes, ours, strict=True)
     )
     return Facts((0, *shape), item.dtype)
+
+
+def _is_lost(op: Call, condition: Condition) -> bool:
+    """Whether it turns on a size that no input holds and no node counts, so that nothing tries it at 0."""
+    ledger, symbols = op.ledger, getattr(condition, "symbols", ())
+    return has_symbols(condition, SymbolKind.UNKNOWN) or any(
+        ledger.symbol_sources.get(symbol.text) and of_atom(symbol) not in ledger.counts for symbol in symbols
+    )
 
 
 def _is_beyond_optimiser(size: Dim) -> bool:
