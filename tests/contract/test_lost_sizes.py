@@ -275,3 +275,16 @@ def test_what_a_loop_stacks_is_unknown_where_a_lost_size_may_keep_it_from_runnin
         }>"""
     entry = onnxlint.infer(build_model(LOGARITHM.format(rest=rest))).to_dict()["tensors"]["y"]
     assert entry["shape"] == [None, None, 3]
+
+
+def test_an_empty_operand_says_nothing_of_one_whose_rank_is_lost():
+    model = build_model("""
+        g (float[L, 4] x) => (float[] y) <int64[3] zeros = {0, 0, 0}> {
+            nothing = ConstantOfShape(zeros)
+            squeezed = Squeeze(x)
+            unranked = Concat<axis = 1>(squeezed, nothing)
+            joined = Concat<axis = 1>(unranked, nothing)
+            y = Add(joined, x)
+        }""")
+    assert runs(model)(2, 4)
+    assert not errors(model)

@@ -167,6 +167,8 @@ def concat(op: Call) -> Facts:
         raise Unknown
     shape, axis = concatenated(op, known, op.int_attribute("axis", 1))
     if len(known) < len(op.inputs):
+        if all_of(*(_is_passed_over(op, part) for part in known)) is not False:
+            raise Unknown
         return Facts((*shape[:axis], op.unknown_size(), *shape[axis + 1 :]))
     parts = [op.input(index) for index in range(len(op.inputs))]
     facts = Facts(shape)
