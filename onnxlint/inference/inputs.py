@@ -49,6 +49,9 @@ class Axis(NamedTuple):
     def is_batch(self) -> bool:
         return any(place.is_batch for place in self.places)
 
+    def size_in(self, shapes: Mapping[str, tuple[int, ...]]) -> int:
+        return shapes[self.places[0].input][self.places[0].axis]
+
 
 class Contradiction(NamedTuple):
     """A given shape that the model's signature rules out."""

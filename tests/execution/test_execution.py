@@ -256,6 +256,25 @@ def test_the_top_of_each_named_range_is_run():
     assert shapes_run(run(text, dims={"batch": (1, 40), "seq": (2, 900)}))[3:] == [(40, 2), (1, 900)]
 
 
+@pytest.mark.parametrize(("assume", "top"), [([], 160_001), (["n % 32 == 0"], 160_000)])
+def test_the_top_of_a_wide_range_is_run(assume, top):
+    report = run(
+        "g (float[1, n] x) => (float[1, n] y) { y = Relu(x) }", dims={"n": (9, 160_001)}, assume=assume
+    )
+    assert shapes_run(report)[-1] == (1, top)
+    assert not report.skipped
+
+
+def test_an_open_axis_follows_to_the_top_of_a_wide_range():
+    text = """g (float[past] x, float[total] mask) => (float[total] y) <float[2] new = {1, 2}> {
+        all = Concat<axis = 0>(x, new)
+        y = Add(all, mask)
+    }"""
+    report = run(text, dims={"past": (1, 9_000)}, assume="total == past + 2")
+    assert shapes_run(report)[-1] == (9_000,)
+    assert shapes_run(run(text, dims={"past": (1, 9_000)}))[-1] == (9_000,)
+
+
 def test_a_top_that_does_not_fit_in_memory_is_approached_and_listed(monkeypatch):
     monkeypatch.setattr("onnxlint.limits.RUN_BYTES", 1 << 20)
     text = "g (float[seq, 1] x) => (float[1, 1] y) { t = Transpose(x)\n all = MatMul(x, t)\n y = ReduceMax(all) }"

@@ -22,7 +22,6 @@ from onnxlint.execution.inputs.trials import Trial, bytes_at_once
 from onnxlint.execution.runner import Values
 from onnxlint.graph import dtypes
 from onnxlint.graph.tensors import Array
-from onnxlint.inference.inputs import Axis
 
 _SMALL_SIZES = (2, 3, 5, 8, 13)
 _SMALL_BATCH = 3
@@ -49,7 +48,7 @@ class Explorer:
                 replace(analysis.scenario, values={**analysis.scenario.values, **settled})
             )
         self._analysis = analysis
-        self.start = {name: _size_in(example.shapes, axis) for name, axis in analysis.contract.axes.items()}
+        self.start = {name: axis.size_in(example.shapes) for name, axis in analysis.contract.axes.items()}
         if ties := list(self._ties()):
             self._analysis = analysis.under(
                 replace(analysis.scenario, assume=(*analysis.scenario.assume, *ties))
@@ -92,7 +91,7 @@ class Explorer:
         for name in (name for name in self._inputs if name not in kept):
             shape = shapes.get(name) or self._shape_of_extra(self._inputs[name].shape, shapes)
             inputs[name] = self._like_the_example(name, shape, generated.get(name), random)
-        return Case(trial, inputs, {name: _size_in(shapes, axis) for name, axis in self.axes.items()})
+        return Case(trial, inputs, {name: axis.size_in(shapes) for name, axis in self.axes.items()})
 
     def nearby_sizes(self) -> Iterator[tuple[str, int]]:
         """Odd and even, either side of the example, and down to the smallest."""
@@ -208,7 +207,3 @@ class Explorer:
 
     def _columns(self, name: str) -> object:
         return (self._infos[name].shape or (None,))[-1] if name in self._infos else None
-
-
-def _size_in(shapes: Mapping[str, tuple[int, ...]], axis: Axis) -> int:
-    return shapes[axis.places[0].input][axis.places[0].axis]

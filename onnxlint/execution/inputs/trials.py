@@ -17,7 +17,7 @@ from onnxlint.execution.inputs.arrays import numpy_type, type_name
 from onnxlint.graph import dtypes
 from onnxlint.inference import Inference, Scenario
 from onnxlint.inference.facts import Facts
-from onnxlint.inference.inputs import Axis
+from onnxlint.inference.inputs import Axis, fixed_at
 from onnxlint.text import format_bytes, format_shape
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -138,19 +138,38 @@ def _largest(analysis: Analysis, axis: Axis, blank: Trial) -> Trial | None:
     }
     size = axis.highest or 0
     while size > axis.lowest:
-        shapes = analysis.contract.shapes_despite_positions(others | {axis.name: size})
+        shapes = _shapes_up_to(analysis, axis, others | {axis.name: size})
         if shapes is None:
             return None
         trial = replace(blank, shapes=shapes)
         if bytes_at_once(trial.inference) <= limits.RUN_BYTES:
-            reached = shapes[axis.places[0].input][axis.places[0].axis]
-            shortfall = (
-                f"`{axis.name}` was run up to {reached:,} of {axis.highest:,}: "
-                f"its tensors would take more than {format_bytes(limits.RUN_BYTES)} at once"
-            )
-            return trial if size == axis.highest else replace(trial, shortfall=shortfall)
+            reached, sizes = axis.size_in(shapes), analysis.contract.sizes(axis.name)
+            if size != axis.highest:
+                why = f"its tensors would take more than {format_bytes(limits.RUN_BYTES)} at once"
+            elif reached <= sizes.tried[-1] < size and not sizes.is_bounded:
+                why = "no sizes were found for the other axes beyond that"
+            else:
+                return trial
+            shortfall = f"`{axis.name}` was run up to {reached:,} of {axis.highest:,}: {why}"
+            return replace(trial, shortfall=shortfall)
         size //= 2
     return None
+
+
+def _shapes_up_to(analysis: Analysis, axis: Axis, wanted: Mapping[str, int]) -> Shapes | None:
+    """The contract tries only as many sizes as show a pattern, so one beyond them gets a contract of its own."""
+    shapes = analysis.contract.shapes_despite_positions(wanted)
+    sizes, size = analysis.contract.sizes(axis.name), wanted[axis.name]
+    if shapes is None or axis.size_in(shapes) >= size:
+        return shapes
+    size -= (size - axis.size_in(shapes)) % (sizes.pattern.modulus if sizes.pattern else 1)
+    try:
+        far = analysis.under(fixed_at(analysis.scenario, analysis.contract.axes, {axis.name: size}))
+        rest = {name: wanted[name] for name in far.contract.axes if name in wanted}
+        return (not far.always_fails and far.contract.shapes_despite_positions(rest)) or shapes
+    except UsageError:
+        # The assumptions rule that size out.
+        return shapes
 
 
 def bytes_at_once(inference: Inference) -> int:

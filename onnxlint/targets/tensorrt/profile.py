@@ -117,7 +117,7 @@ def _accepted(analysis: Analysis, wanted: Point) -> Point | None:
 
 
 def _point_of(axes: Mapping[str, Axis], shapes: Shapes) -> Point:
-    return {name: shapes[axis.places[0].input][axis.places[0].axis] for name, axis in axes.items()}
+    return {name: axis.size_in(shapes) for name, axis in axes.items()}
 
 
 def _ordered(analysis: Analysis, low: Point, middle: Point, high: Point) -> Profile:
