@@ -164,13 +164,16 @@ class Inputs:
 
     def _spelled_premises(self, given: list[Premise]) -> Iterator[Premise]:
         """Ranges on `past`, `seq` and `past + seq` mean the sizes that add up. Elsewhere such a name may lie."""
-        mentioned = {self._meanings[name][0] for premise in given for name in premise.names}
+        mentioned = [{self._meanings[name][0] for name in premise.names} for premise in given]
+        related = {name for names in mentioned if len(names) > 1 for name in names}
+        # An assumption on one axis alone is a range by other means.
+        ranged = {*self._ranges, *(name for names in mentioned if len(names) == 1 for name in names)}
         for name, identifiers in self._meanings.items():
-            premise = None if identifiers[0] in mentioned else spelled_by(name)
+            premise = None if identifiers[0] in related else spelled_by(name)
             if premise is None or not all(item in self._meanings for item in premise.names):
                 continue
             axes = [self.axes.get(self._meanings[item][0]) for item in premise.names]
-            if len(axes) > 1 and any(axes) and all(axis is None or axis.named_by_user for axis in axes):
+            if len(axes) > 1 and any(axes) and all(axis is None or axis.name in ranged for axis in axes):
                 try:
                     holds = self.declared_bounds().holds(premise.at(self._sizes()))
                 except UsageError:

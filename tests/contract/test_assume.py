@@ -81,6 +81,12 @@ def test_a_name_that_spells_a_sum_ties_the_ranges():
     assert errors(decoder("past + seq"), dims={**RANGES, "past + seq": (1, 65)})
 
 
+@pytest.mark.parametrize("dims", [RANGES, {**RANGES, "past + seq": (1, 99)}], ids=["open", "ranged"])
+def test_a_bound_on_a_name_that_spells_a_sum_keeps_the_sum(dims):
+    assert not errors(decoder("past + seq"), dims=dims, assume="`past + seq` <= 64")
+    assert errors(decoder("past + seq"), dims=dims, assume="`past + seq` <= 65")
+
+
 def test_a_name_that_lies_rules_nothing_out():
     model = decoder("past + 1")
     assert not errors(model, dims={"past": 8, "seq": 4, "past + 1": 12})
