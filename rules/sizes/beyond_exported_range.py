@@ -14,6 +14,8 @@ from onnxlint.plugin import (
 )
 
 _MODEL = "g (float[batch, seq] x) => (float[batch, seq] y) { y = Relu(x) }"
+_DERIVED = _MODEL.replace("seq", '"2*half"')
+_DERIVED_RANGES = "{s77: VR[0, int_oo], 2*s44: VR[0, 64], s44: VR[2, 32]}"
 _HELP = (
     "look for a Python `if` on this size and replace it with `torch.cond` or a mask; "
     "if the bound is only your own `Dim(max=...)`, raise it and export again"
@@ -47,12 +49,14 @@ class BeyondExportedRange(Rule):
             lint={"dims": {"seq": (1, 128)}},
         ),
         Example(_MODEL, edit=_recording("{s0: VR[0, 8], s1: VR[2, int_oo]}"), at="x", severity="info"),
+        Example(_DERIVED, edit=_recording(_DERIVED_RANGES), at="x", lint={"dims": {"2*half": (2, 66)}}),
     )
     passing = (
         Example(
             _MODEL, edit=_recording("{s77: VR[0, int_oo], s27: VR[0, 32]}"), lint={"dims": {"seq": (1, 32)}}
         ),
         Example(_MODEL, edit=_recording("{u0: VR[1, 4], s77: VR[2, int_oo], s27: VR[8, int_oo]}")),
+        Example(_DERIVED, edit=_recording(_DERIVED_RANGES), lint={"dims": {"2*half": (2, 64)}}),
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
