@@ -7,7 +7,7 @@
   files: |
     (?ix)
       \.onnx(txt|text|json)?$
-    | [._](data(_\d+)?|weights?|bias|bin|pb|raw)$
+    | [._](data(_\d+)?|dat|weights?|bias|bin|pb|raw|safetensors)$
     | (^|/)onnx(__|::)[^/]*$ | _attr_+value$
     | (^|/)(pyproject\.toml|\.?onnx?[-_]?lint[^/]*)$
     | (^|/)(config\.pbtxt|configs/[^/]+\.pbtxt|(\w+_)?config\.json|(tokenizer|vocab|added_tokens)\.json|vocab\.txt)$

@@ -108,17 +108,20 @@ class AbsentNames:
             self._pass_over(f"the model has no dynamic axis `{name}`")
         elif fitting is None and candidates and not (paired or is_batch_name(name) or is_extent_name(name)):
             # Nothing says that this model ever had such an axis, so the fault may be the request's.
-            self._refuse("dynamic axis", name, spellings)
+            self._refuse("dynamic axis", name, spellings or self._all_spellings())
         elif fitting is None and candidates:
             self.missing_axes.append(MissingAxis(name, sizes, paired))
         elif paired is None and not self._is_all_sized and self._is_rule_on:
-            self._refuse("dynamic axis", name, spellings)
+            self._refuse("dynamic axis", name, spellings or self._all_spellings())
         elif fitting is None:
             self._pass_over(f"the model has no axis `{name}`, and all of its own were given sizes")
         else:
             place = f"axis {fitting.axis} of `{fitting.input.name}`, which is fixed at {fitting.size}"
             self._pass_over(f"no axis is named `{name}`; it was taken for {place}")
         return None
+
+    def _all_spellings(self) -> list[str]:
+        return [_spelling(axis) for axis in Inputs(self._graph, Scenario()).axes.values()]
 
     def _pass_over(self, reason: str) -> None:
         self.skipped.append(Skipped(_CHECK, reason))

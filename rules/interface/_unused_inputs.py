@@ -61,7 +61,8 @@ def _label_evidence(context: Context, name: str, readers: tuple[Node, ...]) -> s
     graph = context.model.graph
     # Any input may have a label's shape. A label comes after the data, and is not named as data is.
     is_data = name == graph.required_inputs[0].name or not _DATA_WORDS.isdisjoint(words)
-    is_called_input = not {"input", "inputs"}.isdisjoint(words) and not re.search(r"\d", name)
+    # Keras numbers all of its inputs, as `input_2`. TorchScript's `input.1` is what a layer took as its data.
+    is_called_input = not {"input", "inputs"}.isdisjoint(words) and not re.search(r"(?<![.\d])\d", name)
     if is_data or is_called_input or not _OTHER_WORDS.isdisjoint(words) or not facts.shape:
         return None
     for info, output in zip(graph.outputs, context.inference.main.results, strict=True):

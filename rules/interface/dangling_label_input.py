@@ -48,6 +48,7 @@ class DanglingLabelInput(Rule):
             "g (float[N, T, 8] embeds, int64[N, T] input_ids) => (float[N, T, 8] y) { y = Relu(embeds) }"
         ),
         Example("g (float[N, 8] h, float[N, 8] input) => (float[N, 8] y) { y = Relu(h) }"),
+        Example('g (float[N, 8] h, int64[N] "input.1") => (float[N, 8] y) { y = Relu(h) }'),
         Example("g (float[N, 8] a, float[N, 8] b) => (float[N, 8] y) { y = Relu(b) }"),
         Example("g (float[N, 8] x, int64[N, 2] target_sizes) => (float[N, 8] y) { y = Relu(x) }"),
     )

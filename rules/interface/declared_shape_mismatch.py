@@ -196,7 +196,7 @@ def _help(conflict: Conflict) -> str:
             "if the declaration is what you meant, look for a size that the export baked in; "
             "otherwise give this axis of the output a name of its own"
         )
-    if any(not isinstance(shape[axis], int) for axis in conflict.axes):
+    if conflict.axes and all(not isinstance(shape[axis], int) for axis in conflict.axes):
         return "declare this axis of the output dynamic; with the dynamo exporter, use example sizes above 1"
     return (
         "if the declaration is what you meant, look for the node that departs from it, such as a baked "
