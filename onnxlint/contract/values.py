@@ -43,7 +43,9 @@ def position_requirements(inference: Inference) -> list[Requirement]:
     ordinary, bounds, found = OrdinaryValues(flow), inference.inputs.declared_bounds(), {}
     for step, position, rows in _lookups(inference):
         span, table = ordinary.of(step.input(position)), table_of(step, position)
-        if span is None or not span.inputs or isinstance(span.highest, float) or flow.depends_on_data(table):
+        if span is None or not (span.inputs or span.counts_up):
+            continue
+        if isinstance(span.highest, float) or flow.depends_on_data(table):
             continue
         condition = bounds.simplify(at_most(span.highest, rows - 1))
         if condition is not True and condition not in found:

@@ -69,13 +69,13 @@ class PositionsPassTable(Rule):
         self, requirement: Requirement, message: str, key: str, is_named: bool, witness: Witness | None
     ) -> Finding:
         operands = requirement.operands
+        values = f"ordinary values of {quoted(operands['inputs'])}" if operands["inputs"] else "its positions"
         return self.finding(
             message,
             requirement.step,
             key=key,
             notes=[
-                f"`{operands['table']}` has {operands['size']:,} rows, and ordinary values of "
-                f"{quoted(operands['inputs'])} reach row {operands['index']}"
+                f"`{operands['table']}` has {operands['size']:,} rows, and {values} reach row {operands['index']}"
             ],
             help="make callers cut longer inputs, or export with a longer table",
             severity=Severity.WARNING if is_named else Severity.INFO,

@@ -22,6 +22,8 @@ POSITIONS = {
     "fed and shifted": "p = Add(two, position_ids)",
     "from a mask": "c = CumSum(attention_mask, one)\n k = Mul(c, attention_mask)\n l = Sub(k, one)\n p = Add(l, two)",
     "from a mask of floats": "f = Cast<to = 1>(attention_mask)\n c = CumSum(f, one)\n p = Cast<to = 7>(c)",
+    "from floats alone": "n = Shape(input_ids)\n f = ConstantOfShape<value = float[1] {1}>(n)\n c = CumSum(f, one)\n"
+    "p = Cast<to = 7>(c)",
     "from a mask, filled": "c = CumSum(attention_mask, one)\n l = Sub(c, one)\n z = Equal(attention_mask, zero)\n"
     "p = Where(z, one, l)",
     "the last of them": "c = CumSum(attention_mask, one)\n p = Slice(c, last, end, ones)",
