@@ -16,6 +16,7 @@ from scripts.sweep_fused import RECIPES, Verdict, verdicts
 TOKENS = "float[1, 2, 8] x, float[8] w"
 WEIGHT = "float[1, 32] a, float[4] s"
 NBITS = "y = ms.MatMulNBits <K = 32, N = 2, bits = {}, block_size = 16>"
+OFFSET = "p = Constant <value_ints = [{}]> ()\n y = ms.RotaryEmbedding (x, p, t, t)"
 SCORES = "float[2, 2, 4, 8] q"
 CACHED = """
     (float[batch, seq, 32] q, float[batch, seq, 16] k, float[batch, 1, past, 16] cache, int32[batch, total] mask)
@@ -98,6 +99,8 @@ def runs(model, **dims):
         ("float16[2, 8] x, float16[1] b", "y = ms.FastGelu (x, b)", None),
         ("float[2, 8] x, float[1] b", "y = ms.FastGelu (x, b)", "parameter-shape-mismatch"),
         (f"{TOKENS}, int64[1, 2] p, float[4, 4] t", "y = ms.RotaryEmbedding (x, p, t, t)", None),
+        (f"{TOKENS}, float[4, 4] t", OFFSET.format(2), None),
+        (f"{TOKENS}, float[4, 4] t", OFFSET.format(3), "index-out-of-range"),
         (
             f"{TOKENS}, int64[1, 2] p, float[4, 8] t",
             "y = ms.RotaryEmbedding <num_heads = 1> (x, p, t, t)",
@@ -231,3 +234,11 @@ def test_a_standard_model_does_not_read_the_schema_table():
     releases._own_schema.cache_clear()
     assert errors(one_node(TOKENS, "y = Relu (x)")) == []
     assert releases._schema_table.cache_info().currsize == 0
+
+
+def test_an_inverse_needs_square_matrices():
+    """onnxruntime crashes on others, so it is not asked."""
+    assert not errors(one_node("float[2, 3, 3] x", "y = ms.Inverse (x)"))
+    assert [item.message for item in errors(one_node("float[2, 3] x", "y = ms.Inverse (x)"))] == [
+        "Inverse needs square matrices, but gets 2 by 3"
+    ]

@@ -410,3 +410,16 @@ def test_casts_beside_a_node_do_not_rescue_it(middle, rule):
         finding.rule for finding in onnxlint.lint(model, target="cpu").findings if finding.severity == "error"
     ] == [rule]
     assert not onnxlint.lint(model, target="cpu", run="cpu", select=["runtime"]).ok
+
+
+def test_instance_normalization_takes_an_empty_axis_only_from_the_caller():
+    """onnxruntime crashes on the other kind, so it is not asked."""
+    text = """
+        g (float[1, 2, L] x) => (float[1, 2, M] y) <float[2] w = {1, 1}, int64[1] one = {1}, int64[1] two = {2}> {
+            rest = Slice(x, one, two, two)
+            y = InstanceNormalization(SOURCE, w, w)
+        }"""
+    computed, fed = (build_model(text.replace("SOURCE", name)) for name in ("rest", "x"))
+    assert not onnxlint.lint(computed, target="cpu", dims={"L": (1, 9)}).ok
+    assert onnxlint.lint(computed, target="cpu", dims={"L": (2, 9)}).ok
+    assert onnxlint.lint(fed, target="cpu", shapes={"x": (1, 2, 0)}).ok

@@ -2,6 +2,7 @@
 
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import any_of, at_least, at_most, divisible, equal
+from onnxlint.inference.dims import depends_on_inputs_only
 from onnxlint.inference.ops._parameters import positive_attribute, require_shape, share
 from onnxlint.inference.ops.attention import KIND
 from onnxlint.inference.ops.indexing import require_in_range
@@ -89,6 +90,10 @@ def rotary_embedding(op: Call) -> None:
         last = op.derived(length - 1, length)
         op.require(at_most(length, rows), "index-out-of-range", template, index=last, axis=0, size=rows)
         require_one_of(op, 1, "`position_ids`", (source[0], length), (1,), (), kind=KIND)
+        if op.input(1).shape in ((), (1,)) and op.values(1) and depends_on_inputs_only(first := op.scalar(1)):
+            # One number is the position of the first token.
+            last = op.derived(first + length - 1, first, length)
+            op.require(at_most(last, rows - 1), "index-out-of-range", template, index=last, axis=0, size=rows)
     if not since(op, 26):
         return
     width = source[-1]
@@ -105,6 +110,12 @@ def rotary_embedding(op: Call) -> None:
     template = "the rotary tables of {op} have {left} columns, but it rotates {right} pairs"
     fits = any_of(equal(columns, width // 2), rotated > 0 and equal(columns, rotated // 2))
     op.require(fits, KIND, template, left=columns, right=(rotated or width) // 2)
+
+
+@kernel_of("Inverse")
+def inverse(op: Call) -> None:
+    *_, rows, columns = op.shape_of_rank_at_least(0, 2)
+    op.equal(rows, columns, "shape-mismatch", "{op} needs square matrices, but gets {left} by {right}")
 
 
 @kernel_of("MRotaryEmbedding")

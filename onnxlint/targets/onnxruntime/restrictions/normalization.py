@@ -2,7 +2,8 @@
 
 from onnxlint.graph import Node, dtypes
 from onnxlint.inference.call import Call
-from onnxlint.inference.conditions import all_of, at_least, unequal
+from onnxlint.inference.conditions import all_of, any_of, at_least, equal, unequal
+from onnxlint.inference.origins import OriginKind, origin_of
 from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.restrictions._kernels import (
     BOTH,
@@ -14,6 +15,7 @@ from onnxlint.targets.onnxruntime.restrictions._kernels import (
 
 _AT_RANK = "at rank {rank}"
 _CUDNN_RANK = 5
+_KEEP_FILLED = "keep the normalized axes from being empty"
 _MERGE_SPACE = "merge the spatial axes with a Reshape, and split them again afterwards"
 
 _REST_OF_LAYER_NORM = ("Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
@@ -38,6 +40,10 @@ def instance_normalization(op: Call) -> None:
     if len(source := op.shape(0)) > _CUDNN_RANK:
         feature = "at rank {rank} on a batch of 1"
         unsupported(op, CUDA, feature, _MERGE_SPACE, unless=unequal(source[0], 1), rank=len(source))
+    # It reads a first element, which crashes unless the empty array is the caller's.
+    computed = (dim for dim in source[2:] if (origin := origin_of(dim)) and origin.kind != OriginKind.INPUT)
+    fits = any_of(all_of(*(at_least(dim, 1) for dim in computed)), *(equal(dim, 0) for dim in source[:2]))
+    unsupported(op, CPU, "over an empty axis", _KEEP_FILLED, unless=fits, is_recent=True)
 
 
 @operator("LayerNormalization", "GroupNormalization", "RMSNormalization")
@@ -83,14 +89,7 @@ def nothing_to_normalize(op: Call) -> None:
     axis = op.int_attribute("axis", -1)
     if -len(shape) <= axis < len(shape):
         fits = all_of(*(at_least(dim, 1) for dim in shape[axis:]))
-        unsupported(
-            op,
-            CPU,
-            "over an empty axis",
-            "keep the normalized axes from being empty",
-            unless=fits,
-            is_recent=True,
-        )
+        unsupported(op, CPU, "over an empty axis", _KEEP_FILLED, unless=fits, is_recent=True)
 
 
 @operator("ReduceMean")
