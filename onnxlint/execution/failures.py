@@ -31,7 +31,9 @@ _PARAMETERS = r"\((?:[^()]|\([^()]*\))*\)"
 # A signature has a namespace or a return type before its brackets, which a message does not.
 _FUNCTION = r"(?:[^()']{0,200}::[^\s()]*|(?:static )?(?:void|bool|int\w*)\*? \w+)"
 _SIGNATURE = rf"{_FUNCTION}(?:{_PARAMETERS}(?: const)?(?:::[<\w]+)?)+>?{_QUALIFIERS}"
-_BEFORE_REASON = re.compile(rf"{_PREAMBLES}(?:{_SIGNATURE}|[\w:]+(?:\(\))?) ", re.DOTALL)
+# The bullets of a list mean nothing on one line, and Resize glues its name to the last item.
+_LAYOUT = r"(?<=\n) *\* |(?<=\d)in the \w+ operator"
+_BEFORE_REASON = re.compile(rf"{_LAYOUT}|{_PREAMBLES}(?:{_SIGNATURE}|[\w:]+(?:\(\))?) ", re.DOTALL)
 # Baselines store what this leaves, so it stays although it cuts into messages that hold brackets.
 _BEFORE_KEY = re.compile(rf"{_PREAMBLES}(?:[^()]{{0,200}}\(.*?\){_QUALIFIERS}|\w+) ", re.DOTALL)
 _REFUSALS = {

@@ -155,6 +155,10 @@ def test_each_rule_keeps_its_words(monkeypatch):
     ("said", "reason"),
     [
         ("resize.h:5 Validate mode takes: 2-D ('a', 'b') or 4-D", "mode takes: 2-D ('a', 'b') or 4-D"),
+        (
+            "a.h:5 Validate takes:\n  * 2 * 2 or\n  * scales of 1in the Resize operator",
+            "takes: 2 * 2 or scales of 1",
+        ),
         ("conv.cc:9 Compute bias must have (2) entries.", "bias must have (2) entries"),
         (
             "/src/a.cc:1 void onnxruntime::A::Init(size_t) const n == 1 was false. Axis (3) is bad",
