@@ -9,6 +9,7 @@ from onnxlint.plugin import (
     Context,
     Dim,
     DoubtKind,
+    Facts,
     GraphRole,
     Inference,
     Witness,
@@ -21,7 +22,7 @@ from onnxlint.plugin import (
     unequal,
 )
 
-from ._declarations import Claim, Role, claims_in, own_claims
+from ._declarations import Claim, Role, as_declared, claims_in, own_claims
 
 # Each search of the contract costs about a millisecond, and real models repeat a few dozen sizes.
 _MOST_SEARCHES = 1_000
@@ -133,6 +134,26 @@ class Comparison:
             self._witnesses[condition] = None if point is None else self._contract.witness_at(point)
         witness = self._witnesses[condition]
         return witness and witness._replace(values=dict(c.switch for c in choices if c.switch))
+
+
+def mistaken_twins(context: Context, conflict: Conflict) -> tuple[Facts, Facts] | None:
+    """An inner tensor that inherits an output's wrong axis names, and another that really has those sizes."""
+    inference, facts = context.shared(as_declared), conflict.claim.facts
+    inner = (
+        out for step in inference.consumers(facts) for out in step.outputs if not inference.is_output(out)
+    )
+    heir = next((item for item in inner if item.shape == facts.shape), None)
+    if heir is None or not conflict.is_loose:
+        return None
+    meant = tuple(
+        inference.inputs.size_named(str(said)) if axis in conflict.axes else size
+        for axis, (said, size) in enumerate(
+            zip(conflict.claim.info.shape or (), facts.shape or (), strict=True)
+        )
+    )
+    computed = (item for step in inference.steps for item in step.outputs if not inference.is_output(item))
+    twin = next((item for item in computed if (item.shape, item.dtype) == (meant, heir.dtype)), None)
+    return None if twin is None else (heir, twin)
 
 
 def by_cause(conflicts: list[Conflict]) -> list[list[Conflict]]:

@@ -18,10 +18,18 @@ from onnxlint.plugin import (
 from .._frames import in_branch
 from .._trails import trail
 from ._declarations import Role, as_declared, drop_annotations, free_output_axes
-from ._shape_conflicts import Comparison, Conflict, by_cause
+from ._shape_conflicts import Comparison, Conflict, by_cause, mistaken_twins
 
 _MOST_CAUSES = 8
 _FROZEN = "g (float[batch, 4] x) => (float[1, 4] y) { y = Relu(x) }"
+_READ_ON = """
+    g (float[1, w] x) => (float[1, w] wide, float[1, v] y) {
+        a = Relu(x)
+        b = Sigmoid(a)
+        wide = Concat<axis = 1>(b, b)
+        c = Neg(wide)
+        y = Exp(c)
+    }"""
 _TWO = "g (float[n] a, float[m] b) => ({}) {{ {} }}"
 
 
@@ -39,7 +47,8 @@ class DeclaredShapeMismatch(Rule):
     One finding covers all tensors with the same cause. A fresh name for an output axis is fine, and so is a
     number for an axis that the model pins to it, a name for an axis that must equal the named one, and the
     empty placeholders of a merged decoder. An output that merely reuses a name for a size computed from the
-    inputs, such as `height` for `height // 2`, is only worth knowing about, unless it is the batch.
+    inputs, such as `height` for `height // 2`, is only worth knowing about, unless it is the batch, or
+    later nodes read that output and so pass the name on to inner tensors.
 
     `onnxlint fix` only frees an output axis that is declared as a number and follows an input's axis. Any other
     declared size may be the only trace of a fault in the graph, so it stays.
@@ -60,6 +69,7 @@ class DeclaredShapeMismatch(Rule):
         Example(
             "g (float[1, w] x) => (float[1, w] y) { y = Concat<axis = 1>(x, x) }", at="y", severity="info"
         ),
+        Example(_READ_ON, at="wide"),
         Example(
             "g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
             at="w",
@@ -136,7 +146,15 @@ class DeclaredShapeMismatch(Rule):
             notes.append(f"onnxruntime believes what is declared, and so refuses `{misled.label}` on loading")
         elif any(item.claim.role == Role.INNER and item.claim.step for item in inner):
             notes.append("onnxruntime reuses buffers by such annotations, and may fail where they are wrong")
-        severity = Severity.INFO if not inner and shown.is_loose else Severity.WARNING
+        twins = (
+            None if inner else next(filter(None, (mistaken_twins(context, item) for item in outputs)), None)
+        )
+        if twins:
+            notes.append(
+                f"by that name onnxruntime takes `{twins[0].name}` for as large as `{twins[1].name}`, "
+                'and may fail with "Shape mismatch attempting to re-use buffer"'
+            )
+        severity = Severity.INFO if not inner and shown.is_loose and not twins else Severity.WARNING
         fix = drop_annotations([item.claim for item in group])
         if fix is None and outputs:
             fix = free_output_axes(context, claim, shown.axes)
