@@ -53,12 +53,13 @@ class PositionsPassTable(Rule):
 
     def check(self, context: Context) -> Iterator[Finding]:
         contract = context.contract
+        reported = {fault.requirement.step.node for fault in context.faults}
         for requirement in contract.position_requirements:
-            if requirement.guarded is False:
+            if requirement.guarded is False and requirement.step.node not in reported:
                 point = contract.find(True)
                 witness = None if point is None else contract.witness_at(point)
                 yield self._finding(requirement, requirement.message, requirement.key, True, witness)
-        for clause in contract.position_clauses:
+        for clause in (c for c in contract.position_clauses if c.requirement.step.node not in reported):
             is_named = clause.breaks_intent or clause.kind == ClauseKind.IMPOSSIBLE
             witness = None if clause.failing is None else contract.witness_at(clause.failing)
             limit = str(clause.requirement.condition)
