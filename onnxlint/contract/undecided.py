@@ -9,7 +9,7 @@ from onnxlint.graph import ValueKind, dtypes
 from onnxlint.inference import Inference
 from onnxlint.inference.conditions import Condition
 from onnxlint.inference.dims import Symbol, SymbolKind
-from onnxlint.inference.facts import DoubtKind, Facts, Scaled, Step
+from onnxlint.inference.facts import FAILED, DoubtKind, Facts, Scaled, Step
 from onnxlint.inference.requirements import Requirement
 from onnxlint.inference.traits import Trait
 
@@ -134,14 +134,16 @@ def _symbols_in(tensors: Iterable[Facts]) -> Iterator[Symbol]:
 
 
 def _is_clear(step: Step) -> bool:
-    tensors = (*step.inputs, *step.outputs)
-    return all(doubt.kind == DoubtKind.ASSUMED for facts in tensors if facts for doubt in facts.doubts)
+    """Whether nothing that is reported elsewhere casts doubt on it. Its own failure may rest on what was lost."""
+    doubts = [doubt for facts in step.inputs if facts for doubt in facts.doubts]
+    doubts += [doubt for facts in step.outputs for doubt in facts.doubts if doubt != FAILED]
+    return all(doubt.kind == DoubtKind.ASSUMED for doubt in doubts)
 
 
 def _lost_rank(facts: Facts) -> bool:
     """Whether this is where the rank was lost."""
     step = facts.step
-    if step is None or facts.kind != ValueKind.TENSOR or not _is_clear(step):
+    if step is None or facts.kind != ValueKind.TENSOR or FAILED in facts.doubts or not _is_clear(step):
         return False
     return all(
         item is None or item.shape is not None or item.kind != ValueKind.TENSOR for item in step.inputs

@@ -267,6 +267,18 @@ def test_a_reshape_that_a_lost_size_of_zero_would_stop_is_listed():
     assert "`last`" in skipped.reason
 
 
+def test_a_reshape_that_fails_unless_a_lost_size_is_zero_is_listed():
+    rest = """head = Slice(x, zero, end)
+        kept = Shape<end = 1>(head)
+        tail = Constant<value_ints = [2, -1]>()
+        target = Concat<axis = 0>(kept, tail)
+        [last] y = Reshape(head, target)"""
+    model = build_model(LOGARITHM.format(rest=rest))
+    assert not runs(model)(9, 3)
+    (skipped,) = onnxlint.lint(model, shapes={"x": (9, 3)}).skipped
+    assert "`last`" in skipped.reason
+
+
 def test_what_a_loop_stacks_is_unknown_where_a_lost_size_may_keep_it_from_running():
     rest = """trips = Squeeze(end)
         y = Loop(trips, go) <body = b (int64 i, bool c) => (bool d, float[] o) {
