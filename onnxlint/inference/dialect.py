@@ -86,6 +86,10 @@ class Loader:
         """Whether it finds a node's shapes at fault, so that it does not matter whether the node ever runs."""
         return False
 
+    def cannot_read(self, node: Node, name: str) -> bool:
+        """Whether it needs the contents of this input of a node before it opens the external data that holds them."""
+        return False
+
     def misled_by(self, producers: Sequence[Node]) -> Node | None:
         """The node that it refuses since it believes the wrong annotations on the results of these, if any."""
         return None

@@ -1,5 +1,6 @@
 import os
 
+import onnx
 import pytest
 
 import onnxlint
@@ -145,3 +146,36 @@ def test_a_hugging_face_cache_with_shared_blobs_gets_its_remedy(folder):
     assert (finding.rule, finding.severity) == ("unsafe-external-data", "error")
     assert "hf download org/net --local-dir" in finding.help
     assert found(path, runtime_version="1.23") == [("unsafe-external-data", "warning", "a")]
+
+
+RESHAPED = "g (float[N, 4] x) => (y) <int64[1] k = {-1}> { y = Reshape(x, k) }"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_refused"),
+    [
+        (RESHAPED, True),
+        ("g (float[N, 4] x) => (y) { k = Constant<value = int64[1] {1}>()\n y = Unsqueeze(x, k) }", True),
+        ("g (float[1, 1, H, W] x) => (y) <float[4] k = {1, 1, 2, 2}> { y = Resize(x, , k) }", True),
+        ("g (float[N, 4] x) => (y) <int64[1] k = {1}> { y = Gather(x, k) }", False),
+        ("g (float[] x) => (y) <int64[1] k = {0}> { y = Squeeze(x, k) }", False),
+        (RESHAPED.replace("x) =>", "x, int64[1] k) =>"), False),
+        (
+            """g (float[N, 4] x, bool c) => (y) <int64[1] k = {-1}> {
+                y = If(c) <then_branch = a () => (p) { p = Reshape(x, k) }, else_branch = b () => (q) { q = Neg(x) }>
+            }""",
+            True,
+        ),
+    ],
+    ids=["target", "constant", "scales", "indices", "no rank", "default", "branch"],
+)
+def test_what_steers_a_shape_must_not_be_external(folder, text, is_refused):
+    model, path = build_model(text), folder / "model.onnx"
+    held = (item.t for node in model.graph.node for item in node.attribute if item.HasField("t"))
+    for tensor in (*model.graph.initializer, *held):
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    assert [rule for rule, _, _ in found(path)] == ["external-shape-tensor"] * is_refused
+    assert loads(path) != is_refused
+    onnx.save(onnx.load(path), folder / "mended.onnx", save_as_external_data=True, size_threshold=1024)
+    assert found(folder / "mended.onnx") == []

@@ -19,6 +19,7 @@ from onnxlint.targets.onnxruntime.loader_types import (
 )
 
 _MOST_FOLLOWED = 128
+_READS_DEPTH_OF_ONE_HOT = (1, 22)
 # The runtime follows some small values that onnx does not, and may then know the rank of these.
 _RANK_FROM_VALUES = ("Expand", "Reshape", "Squeeze", "Unsqueeze")
 # Their kernels check their attributes when they are built, which happens in every branch.
@@ -52,6 +53,7 @@ _STRICTER_THAN_BEFORE = (
 class OnnxruntimeLoader(Loader):
     def __init__(self, model: Model, release: tuple[int, ...]) -> None:
         super().__init__(model)
+        self._release = release
         self._spared = _STRICTER_THAN_BEFORE if release < _COMPARED_RELEASE else ()
 
     def loads(self, graph: Graph) -> bool:
@@ -104,6 +106,14 @@ class OnnxruntimeLoader(Loader):
 
     def refuses(self, node: Node) -> bool:
         return node.operator not in self._spared and inferred_for(self.model, node, self._types) is None
+
+    def cannot_read(self, node: Node, name: str) -> bool:
+        if node.operator == "OneHot" and self._release < _READS_DEPTH_OF_ONE_HOT:
+            return False
+        is_refused = (
+            self.loads(node.graph) and inferred_for(self.model, node, self._types, external=name) is None
+        )
+        return is_refused and inferred_for(self.model, node, self._types) is not None
 
     def misled_by(self, producers: Sequence[Node]) -> Node | None:
         # It knows the shapes of its own operators, and may see through an annotation where onnx cannot.

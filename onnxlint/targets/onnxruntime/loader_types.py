@@ -4,7 +4,7 @@ changed wherever the runtime knows more or less than onnx does.
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import EncodeError
@@ -57,8 +57,13 @@ def sizes_of(found: TypeProto | None) -> tuple[int | None, ...] | None:
     return tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in found.tensor_type.shape.dim)
 
 
-def inferred_for(model: Model, node: Node, types: Types) -> Mapping[str, TypeProto] | None:
-    """The types of a node's results, as far as they can be told; None if the runtime refuses the node."""
+def inferred_for(
+    model: Model, node: Node, types: Types, *, external: str | None = None
+) -> Mapping[str, TypeProto] | None:
+    """The types of a node's results, as far as they can be told; None if the runtime refuses the node.
+
+    Constants count as readable, but for the one that is named `external`.
+    """
     from onnx import checker, shape_inference
 
     names = list(filter(None, node.reads))
@@ -72,6 +77,11 @@ def inferred_for(model: Model, node: Node, types: Types) -> Mapping[str, TypePro
         # Its own inference knows less than onnx's about the items of a sequence.
         return {}
     contents = {name: held for name in names if (held := _contents(node.graph, name))}
+    if external and isinstance(held := _constant(node.graph, external), Tensor) and held.location:
+        dtype = given[external].tensor_type.elem_type
+        contents[external] = TensorProto(
+            name=external, data_type=dtype, dims=held.shape, data_location=TensorProto.EXTERNAL
+        )
     imports = list(model.skeleton.opset_import)
     try:
         return shape_inference.infer_node_outputs(
@@ -145,12 +155,16 @@ def _common(inferred: TypeProto, info: ValueInfo) -> TypeProto | None:
     )
 
 
+def _constant(graph: Graph, name: str) -> Any:
+    home = graph.defining_graph(name)
+    return home.stored_value(name) if home and name not in home.interface else None
+
+
 def _contents(graph: Graph, name: str) -> TensorProto | None:
     """A small constant that inference may read."""
     from onnx import numpy_helper
 
-    home = graph.defining_graph(name)
-    value = home.stored_value(name) if home and name not in home.interface else None
+    value = _constant(graph, name)
     if isinstance(value, Tensor):
         value = None if value.problem or value.size > limits.FOLDED_ELEMENTS else value.array()
     elif value is not None:
