@@ -189,8 +189,10 @@ class Call:
         *,
         at_load: bool = False,
         advisory: bool = False,
+        choice: Choice | None = None,
     ) -> None:
-        guard, choices = (True, ()) if at_load else (self._guard(), self.step.scope.choices)
+        taken = (*self.step.scope.choices, choice) if choice else self.step.scope.choices
+        guard, choices = (True, ()) if at_load else (self._guard(), taken)
         # A branch that never runs can still keep the model from loading.
         if guard is not False or condition is False:
             doubted = DECLARED in self.doubts

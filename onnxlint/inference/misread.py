@@ -6,7 +6,11 @@ from onnxlint.graph import Graph
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import Condition, all_of, any_of, equal, negate
 from onnxlint.inference.dims import Shape
-from onnxlint.inference.facts import Facts
+from onnxlint.inference.facts import Choice, Facts
+from onnxlint.inference.origins import is_dynamic
+from onnxlint.inference.traits import Trait
+
+_UNDECLARE = "declare that axis of the branch's result dynamic; after making inputs dynamic, clear the shapes in subgraphs too"
 
 
 def require_loader_agrees(op: Call) -> None:
@@ -48,6 +52,41 @@ def require_room_for_results(op: Call, branch: Graph, results: Sequence[Facts], 
                 real=real,
                 remedy=op.ledger.misreading,
             )
+
+
+def require_declared_results(
+    op: Call, branch: Graph, results: Sequence[Facts], when: Condition, choice: Choice | None
+) -> None:
+    """The If also sets room aside by a number that a branch declares for a dynamic size."""
+    for info, facts in zip(branch.outputs, results, strict=True):
+        real = facts.shape
+        if real is None or info.shape is None or len(real) != len(info.shape) or not facts.is_trusted:
+            continue
+        pairs = (pair for pair in zip(real, info.shape, strict=True) if is_dynamic(pair[0]))
+        fits = all_of(*(equal(size, said) for size, said in pairs if isinstance(said, int)))
+        fits = op.bounds.simplify(fits if choice else any_of(negate(when), fits))
+        believed = None if fits is True else op.ledger.loader.sizes(branch, info.name)
+        if believed is not None and None not in believed and not _is_decided_on_loading(op):
+            operands = {"name": info.name, "believed": believed, "real": real, "remedy": _UNDECLARE}
+            template = "a branch of {op} declares `{name}` as {believed}, and fails since it is {real}"
+            op.record(fits, "misread-by-loader", template, operands, choice=choice)
+
+
+def _is_decided_on_loading(op: Call) -> bool:
+    """The optimiser then puts one branch in the place of the If."""
+    pending, seen = [op.input(0)], set[Facts]()
+    for facts in pending:
+        step = facts.step
+        if step is None:
+            if facts.stored is None:
+                return False
+        elif step.is_a(Trait.READS_ONLY_SHAPE):
+            if not op.ledger.loader.knows_shape(step.node.graph, step.node.inputs[0]):
+                return False
+        else:
+            pending += [item for item in step.all_inputs if item not in seen]
+            seen.update(step.all_inputs)
+    return True
 
 
 def _differ(real: Shape, believed: tuple[int | None, ...]) -> bool:

@@ -8,7 +8,6 @@ from onnxlint.plugin import (
     Example,
     Finding,
     Fix,
-    Node,
     Pin,
     Severity,
     Step,
@@ -147,10 +146,8 @@ class DynamicAxisPinned(ClauseRule):
     )
 
     def check(self, context: Context) -> Iterator[Finding]:
-        by_node: dict[Node, list[Clause]] = {}
-        for clause in dict.fromkeys(context.shared(pinned_axes).values()):
-            by_node.setdefault(clause.requirement.step.node, []).append(clause)
-        for clauses in by_node.values():
+        pins = dict.fromkeys(context.shared(pinned_axes).values())
+        for clauses in grouped(pins, lambda clause: (clause.requirement.step.node, clause.choices)):
             yield self._pinned(context, clauses)
 
     def _pinned(self, context: Context, clauses: list[Clause]) -> Finding:

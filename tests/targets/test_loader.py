@@ -1,11 +1,12 @@
 """What onnxruntime refuses on loading alone, held against it."""
 
+import numpy as np
 import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
 from scripts.load_sessions import outcome
-from tests.inference.support import loads
+from tests.inference.support import loads, runs
 from tests.versions import judged_by_the_target
 
 pytestmark = judged_by_the_target
@@ -251,3 +252,25 @@ def test_the_fusion_of_a_layer_norm_swallows_a_cast(dtype, warns):
     findings = onnxlint.lint(model, target="cpu", select=["kernel-limit"]).findings
     assert [finding.severity for finding in findings] == ["warning"] * warns
     assert loads(model, optimised=False) and loads(model) != warns
+
+
+FROZEN_BRANCHES = """
+    g (float[N, 4] x, bool c) => (float[] y) <bool always = {{1}}, int64 zero = {{0}}{notes}> {{
+        h = Relu(x)
+        shape = Shape(h)
+        rows = Gather(shape, zero)
+        filled = Greater(rows, zero)
+        y = If({condition}) <then_branch = a () => ({result} p) {{ p = Neg(x) }},
+                             else_branch = b () => ({result} q) {{ q = Abs(x) }}>
+    }}"""
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize("result", ["float[1, 4]", "float[1, ?]", "float[1, 5]", "float[M, 4]"])
+@pytest.mark.parametrize(
+    ("condition", "notes"), [("c", ""), ("filled", ""), ("always", ""), ("filled", ", float[1, 4] h")]
+)
+def test_an_if_sets_room_aside_by_what_its_branches_declare(condition, notes, result, rows):
+    model = build_model(FROZEN_BRANCHES.format(condition=condition, result=result, notes=notes))
+    report = onnxlint.lint(model, target="cpu", shapes={"x": (rows, 4)})
+    assert report.ok == runs(model, x=np.ones((rows, 4), np.float32), c=np.array(True))

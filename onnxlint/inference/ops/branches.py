@@ -6,7 +6,7 @@ from onnxlint.inference.conditions import Comparison, Condition, Predicate, nega
 from onnxlint.inference.dims import Dim, SymbolKind, of_atom, product
 from onnxlint.inference.evaluation import Evaluator
 from onnxlint.inference.facts import FAILED, Choice, Facts
-from onnxlint.inference.misread import require_room_for_results
+from onnxlint.inference.misread import require_declared_results, require_room_for_results
 from onnxlint.inference.ops._merging import merged
 from onnxlint.inference.registry import operator
 
@@ -91,6 +91,7 @@ def _branch(op: Call, condition: Condition, taken: bool) -> list[Facts]:
     results = op.run(graph, (), when=when, choice=choice)
     if choice is None:
         require_room_for_results(op, graph, results, when)
+    require_declared_results(op, graph, results, when, choice)
     return results
 
 
