@@ -10,7 +10,9 @@ from onnxlint.inference.facts import Choice, Facts
 from onnxlint.inference.origins import is_dynamic
 from onnxlint.inference.traits import Trait
 
-_UNDECLARE = "declare that axis of the branch's result dynamic; after making inputs dynamic, clear the shapes in subgraphs too"
+_UNDECLARE = (
+    "declare that axis of the result dynamic; after making inputs dynamic, clear the shapes in subgraphs too"
+)
 
 
 def require_loader_agrees(op: Call) -> None:

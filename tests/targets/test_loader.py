@@ -274,3 +274,32 @@ def test_an_if_sets_room_aside_by_what_its_branches_declare(condition, notes, re
     model = build_model(FROZEN_BRANCHES.format(condition=condition, result=result, notes=notes))
     report = onnxlint.lint(model, target="cpu", shapes={"x": (rows, 4)})
     assert report.ok == runs(model, x=np.ones((rows, 4), np.float32), c=np.array(True))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *r"(?=a)a (?<!a)b (?<n>a) (a)\1 \12 \\1 (?u)\w+ (?iu)a (?i)a (?s:a) a\Z".split(),
+        *r"[(?=] [^](?=] [[:alpha:](?=] \(?= \Q(?=\E".split(),
+    ],
+)
+def test_it_compiles_patterns_as_re2_does(pattern):
+    model = build_model('g (string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "a">(x) }', opset=20)
+    model.graph.node[0].attribute[0].s = pattern.encode()
+    assert onnxlint.lint(model, target="cpu").ok == loads(model)
+
+
+@pytest.mark.parametrize("shape", ["N, 1", "1, N", "N"])
+def test_a_string_normalizer_needs_a_first_axis_that_is_fixed(shape):
+    model = build_model(f'g (string[{shape}] x) => (string[] y) {{ y = StringNormalizer<locale = "C">(x) }}')
+    assert onnxlint.lint(model, target="cpu", dims={"N": 1}).ok == loads(model) == (shape != "N, 1")
+
+
+@pytest.mark.parametrize(("more", "stored"), [("", "v"), (", float[1] k", "k")])
+def test_a_body_input_that_is_fed_has_no_default(more, stored):
+    model = build_model(f"""
+        g (float[1] x) => (float[] y) <int64 n = {{2}}, bool go = {{1}}> {{
+            y = Loop(n, go, x) <body = b (int64 i, bool c, float[1] v{more}) => (bool d, float[1] o)
+                                <float[1] {stored} = {{1}}> {{ d = Identity(c)\n o = Neg(v) }}>
+        }}""")
+    assert onnxlint.lint(model, target="cpu").ok == loads(model) == (stored == "k")

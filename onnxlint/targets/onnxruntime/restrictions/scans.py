@@ -1,4 +1,4 @@
-"""What Scan needs to be known on loading."""
+"""What Loop and Scan need to be known on loading."""
 
 from onnxlint.graph import Graph
 from onnxlint.inference.call import Call
@@ -16,6 +16,15 @@ def directions(op: Call) -> None:
         if values and (len(values) != count or not set(values) <= {0, 1}):
             template = "`{name}` of {op} is {values}, but needs {count} entries that are 0 or 1"
             op.fail("invalid-attribute", template, at_load=True, name=name, values=values, count=count)
+
+
+@operator("Loop")
+@operator("Scan", since=9)
+def inputs_without_defaults(op: Call) -> None:
+    body = op.attribute("body")
+    if isinstance(body, Graph) and len(body.required_inputs) < len(body.inputs) == len(op.inputs):
+        feature = "whose body has an initializer under the name of one of its inputs"
+        unsupported(op, BOTH, feature, "remove that initializer", at_load=True, is_recent=True)
 
 
 @operator("Scan")
