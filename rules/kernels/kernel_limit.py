@@ -95,7 +95,9 @@ def _escape(context: Context, requirement: Requirement) -> str | None:
     """How the model may come to run all the same."""
     step, operands = requirement.step, requirement.operands
     optimiser, runtime, newest = context.placement.optimiser, context.deployment.runtime, runtime_for()
-    if step in optimiser.dropped or optimiser.may_rewrite(step, context.deployment.providers):
+    if not operands["escape"] and (
+        step in optimiser.dropped or optimiser.may_rewrite(step, context.deployment.providers)
+    ):
         return "graph optimizations may remove the node; with them off, the model fails"
     if not runtime.is_known or (operands["is_recent"] and runtime.version != newest.version):
         return f"this was seen in onnxruntime {newest.version}; {runtime.version} may differ"

@@ -1,6 +1,6 @@
 """Normalisation over batches, instances, layers and groups."""
 
-from onnxlint.graph import Node, dtypes
+from onnxlint.graph import dtypes
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import all_of, any_of, at_least, equal, unequal
 from onnxlint.inference.origins import OriginKind, origin_of
@@ -17,8 +17,6 @@ _AT_RANK = "at rank {rank}"
 _CUDNN_RANK = 5
 _KEEP_FILLED = "keep the normalized axes from being empty"
 _MERGE_SPACE = "merge the spatial axes with a Reshape, and split them again afterwards"
-
-_REST_OF_LAYER_NORM = ("Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
 
 
 @operator("BatchNormalization")
@@ -90,24 +88,3 @@ def nothing_to_normalize(op: Call) -> None:
     if -len(shape) <= axis < len(shape):
         fits = all_of(*(at_least(dim, 1) for dim in shape[axis:]))
         unsupported(op, CPU, "over an empty axis", _KEEP_FILLED, unless=fits, is_recent=True)
-
-
-@operator("ReduceMean")
-def fused_with_a_cast(op: Call) -> None:
-    """The fusion of a spelled-out LayerNormalization swallows a Cast before it, from whatever type."""
-    cast, graph = op.input(0).step, op.node.graph
-    source = cast.input(0).dtype if cast is not None and cast.is_a("Cast") else None
-    if cast is None or source in (None, "float32", "float16", "bfloat16") or op.input(0).dtype != "float32":
-        return
-    name = op.node.inputs[0]
-    if len(graph.consumers.get(name, ())) != 2 or name in graph.interface or cast.node.graph is not graph:
-        return
-    node: Node | None = op.node
-    for op_type in _REST_OF_LAYER_NORM:
-        readers = graph.consumers.get(node.outputs[0], ()) if node else ()
-        node = next((reader for reader in readers if reader.operator == op_type), None)
-    if node is not None:
-        feature = "that begins a layer norm right after a Cast from {dtype}, since it fuses the Cast in"
-        remedy = "export at opset 17 or later, which has LayerNormalization, or feed float32"
-        escape = "it loads with graph optimizations off"
-        unsupported(op, BOTH, feature, remedy, at_load=True, escape=escape, dtype=source)

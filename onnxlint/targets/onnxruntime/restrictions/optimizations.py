@@ -1,0 +1,109 @@
+"""Valid nodes that the default graph optimizations turn into something that does not load."""
+
+from typing import Any
+
+from onnxlint.graph import Node
+from onnxlint.inference.call import Call
+from onnxlint.inference.registry import operator
+from onnxlint.targets.onnxruntime.restrictions._contrib import since
+from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, unsupported
+
+_ESCAPE = "it loads with graph optimizations off"
+_REST_OF_LAYER_NORM = ("Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
+_CARRY_QUANTIZATION = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
+
+@operator("ReduceMean")
+def fused_with_a_cast(op: Call) -> None:
+    """The fusion of a spelled-out LayerNormalization swallows a Cast before it, from whatever type."""
+    cast, graph = op.input(0).step, op.node.graph
+    source = cast.input(0).dtype if cast is not None and cast.is_a("Cast") else None
+    if cast is None or source in (None, "float32", "float16", "bfloat16") or op.input(0).dtype != "float32":
+        return
+    name = op.node.inputs[0]
+    if len(graph.consumers.get(name, ())) != 2 or name in graph.interface or cast.node.graph is not graph:
+        return
+    node: Node | None = op.node
+    for op_type in _REST_OF_LAYER_NORM:
+        readers = graph.consumers.get(node.outputs[0], ()) if node else ()
+        node = next((reader for reader in readers if reader.operator == op_type), None)
+    if node is not None:
+        feature = "that begins a layer norm right after a Cast from {dtype}, since it fuses the Cast in"
+        remedy = "export at opset 17 or later, which has LayerNormalization, or feed float32"
+        _breaks(op, BOTH, feature, remedy, dtype=source)
+
+
+@operator("Clip", since=11)
+def fused_with_a_relu(op: Call) -> None:
+    dtype, relu = op.input(0).dtype, op.input(0).step
+    if dtype in (None, "float32", "float16", "bfloat16") or relu is None or not relu.is_a("Relu"):
+        return
+    if _only_reader(relu.node) is op.node and op.has(1) and op.loader_knows_value(1):
+        feature = "on {dtype} right after a Relu, since it fuses the two as if they were float32"
+        _breaks(op, BOTH, feature, "remove the Relu, and give the Clip a minimum of at least 0", dtype=dtype)
+
+
+@operator("DequantizeLinear")
+def carried_onwards(op: Call) -> None:
+    """It puts a pair of quantizers behind the nodes that only move what was dequantized."""
+    dtype, is_recent = op.input(0).dtype, op.opset >= 21 and since(op, 27)
+    if dtype == "int8":
+        is_broken = is_recent and op.has(2) and not op.loader_knows_value(0)
+    else:
+        is_broken = dtype == "int32" and (is_recent or (op.has(2) and since(op, 20)))
+    if not is_broken or not _has_one_fixed_scale(op):
+        return
+    last = op.node
+    while (reader := _only_reader(last)) and reader.operator in _CARRY_QUANTIZATION:
+        if reader.inputs[0] != last.outputs[0] or any(reader.outputs[1:]):
+            return
+        last = reader
+    readers = last.graph.consumers.get(last.outputs[0], ())
+    if last is not op.node and len(readers) <= 1 and all(r.operator != "QuantizeLinear" for r in readers):
+        feature = "from {dtype} before a {moved} that no QuantizeLinear follows, since it adds a faulty one"
+        remedy = "dequantize after that node, or quantize its result too"
+        _breaks(op, CPU if dtype == "int8" else BOTH, feature, remedy, dtype=dtype, moved=last.op_type)
+
+
+@operator("QuantizeLinear", since=21)
+def turned_unsigned(op: Call) -> None:
+    """On x86-64, it rewrites a pair of int8 quantizers to uint8, and forgets the attribute."""
+    if not op.attribute("output_dtype") or op.input(2).dtype != "int8" or not _has_one_fixed_scale(op):
+        return
+    reader = _only_reader(op.node)
+    is_paired = (
+        reader is not None
+        and reader.operator == "DequantizeLinear"
+        and reader.inputs[2:] == op.node.inputs[2:]
+    )
+    if reader is not None and is_paired and len(reader.graph.consumers.get(reader.outputs[0], ())) <= 1:
+        feature = "with both `output_dtype` and an int8 zero point, since it turns only the latter into uint8"
+        _breaks(op, CPU, feature, "leave `output_dtype` out; the zero point gives the type")
+
+
+@operator("AveragePool", since=19)
+def fused_with_quantizers(op: Call) -> None:
+    before = op.input(0).step
+    if not op.attribute("dilations") or before is None or not before.is_a("DequantizeLinear"):
+        return
+    reader = _only_reader(op.node)
+    if before.input(0).dtype in ("int8", "uint8") and reader and reader.operator == "QuantizeLinear":
+        feature = "with `dilations` between quantizers, since the operator that they fuse into has none"
+        _breaks(
+            op, CPU, feature, "leave `dilations` out if they are all 1, or else keep this node in float32"
+        )
+
+
+def _breaks(op: Call, providers: tuple[str, ...], feature: str, remedy: str, **operands: Any) -> None:
+    unsupported(op, providers, feature, remedy, at_load=True, escape=_ESCAPE, **operands)
+
+
+def _only_reader(node: Node) -> Node | None:
+    name, graph = node.outputs[0], node.graph
+    readers = graph.consumers.get(name, ())
+    return readers[0] if len(readers) == 1 and name not in graph.interface else None
+
+
+def _has_one_fixed_scale(op: Call) -> bool:
+    given = (index for index in (1, 2) if op.has(index))
+    return all(op.input(index).static_size == 1 and op.loader_knows_value(index) for index in given)
