@@ -46,7 +46,9 @@ def misread_at(context: Context, step: Step) -> Misread | None:
     ):
         return None
     activations = [*(inputs[:1] if is_product else inputs), *filter(None, [result])]
-    takes_codes = all(map(_is_unsigned_on_loading, activations)) or (result is None and step.is_a("Gemm"))
+    takes_codes = all(_is_unsigned_on_loading(context, scales) for scales in activations) or (
+        result is None and step.is_a("Gemm")
+    )
     if not takes_codes or not _bias_fits(step, inputs, release):
         return None
     # A MatMul with a float result is a fusion of its own, which spares nothing.
@@ -87,13 +89,16 @@ def _scales(step: Step | None, operator: str) -> Scales | None:
     )
 
 
-def _is_unsigned_on_loading(scales: Scales) -> bool:
-    """Only uint8 activations are fused, but a pair of quantizers with one int8 scale is turned into that."""
-    readers = scales.step.node.graph.consumers.get(scales.codes.name, ())
-    is_paired = scales.codes.made_by("QuantizeLinear") and any(
-        n.operator == "DequantizeLinear" for n in readers
-    )
-    return scales.codes.dtype == "uint8" or (is_paired and scales.axis is None)
+def _is_unsigned_on_loading(context: Context, scales: Scales) -> bool:
+    """Only uint8 activations are fused, but a pair of int8 quantizers with one scale and one use becomes that."""
+    codes = scales.codes
+    partners = context.consumers(codes)
+    if codes.dtype == "uint8" or scales.axis is not None or not codes.made_by("QuantizeLinear"):
+        return codes.dtype == "uint8"
+    if len(partners) != 1 or not partners[0].is_a("DequantizeLinear"):
+        return False
+    real = partners[0].output()
+    return sum(reader.inputs.count(real) for reader in dict.fromkeys(context.consumers(real))) <= 1
 
 
 def _bias_fits(step: Step, inputs: list[Scales], release: tuple[int, int]) -> bool:

@@ -43,6 +43,15 @@ CASES = {
     "moved at an older opset": (MOVED.format("int8", "y = Relu(t)"), 19, False),
     "moved unsigned": (MOVED.format("uint8", "y = Relu(t)"), 21, False),
     "moved int32": (MOVED.format("int32", "y = Relu(t)"), 19, True),
+    "moved and read twice": (MOVED.format("int8", "y = Add(t, t)"), 21, False),
+    "moved bias": (
+        MOVED.format("int32", "y = Add(t, u)")
+        .replace("int32[1, 2, 4] x", "float[1] u")
+        .replace("<float s", "<int32[1] x = {1}, float s")
+        .replace("Transpose(d)", "Reshape(d, flat)"),
+        21,
+        False,
+    ),
     "moved and quantized": (
         MOVED.format("int8", "q = QuantizeLinear(t, s, z)\n y = Cast<to = 1>(q)"),
         21,
@@ -51,6 +60,7 @@ CASES = {
     "typed twice": (PAIRED.format("int8", "<output_dtype = 3>", "y = Relu(d)"), 21, True),
     "typed twice, unsigned": (PAIRED.format("uint8", "<output_dtype = 2>", "y = Relu(d)"), 21, False),
     "dilated": (PAIRED.format("uint8", "", POOLED.format(", dilations = [1]")), 19, True),
+    "dilated and signed": (PAIRED.format("int8", "", POOLED.format(", dilations = [1]")), 19, True),
     "not dilated": (PAIRED.format("uint8", "", POOLED.format("")), 19, False),
 }
 

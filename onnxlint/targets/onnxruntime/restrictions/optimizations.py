@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxlint.graph import Node
+from onnxlint.graph import Node, Tensor
 from onnxlint.inference.call import Call
 from onnxlint.inference.registry import operator
 from onnxlint.targets.onnxruntime.restrictions._contrib import since
@@ -48,17 +48,17 @@ def carried_onwards(op: Call) -> None:
     """It puts a pair of quantizers behind the nodes that only move what was dequantized."""
     dtype, is_recent = op.input(0).dtype, op.opset >= 21 and since(op, 27)
     if dtype == "int8":
-        is_broken = is_recent and op.has(2) and not op.loader_knows_value(0)
+        is_broken = is_recent and op.has(2)
     else:
         is_broken = dtype == "int32" and (is_recent or (op.has(2) and since(op, 20)))
-    if not is_broken or not _has_one_fixed_scale(op):
+    if not is_broken or op.loader_knows_value(0) or not _has_one_fixed_scale(op):
         return
     last = op.node
     while (reader := _only_reader(last)) and reader.operator in _CARRY_QUANTIZATION:
         if reader.inputs[0] != last.outputs[0] or any(reader.outputs[1:]):
             return
         last = reader
-    readers = last.graph.consumers.get(last.outputs[0], ())
+    readers = _reads(last)
     if last is not op.node and len(readers) <= 1 and all(r.operator != "QuantizeLinear" for r in readers):
         feature = "from {dtype} before a {moved} that no QuantizeLinear follows, since it adds a faulty one"
         remedy = "dequantize after that node, or quantize its result too"
@@ -70,13 +70,7 @@ def turned_unsigned(op: Call) -> None:
     """On x86-64, it rewrites a pair of int8 quantizers to uint8, and forgets the attribute."""
     if not op.attribute("output_dtype") or op.input(2).dtype != "int8" or not _has_one_fixed_scale(op):
         return
-    reader = _only_reader(op.node)
-    is_paired = (
-        reader is not None
-        and reader.operator == "DequantizeLinear"
-        and reader.inputs[2:] == op.node.inputs[2:]
-    )
-    if reader is not None and is_paired and len(reader.graph.consumers.get(reader.outputs[0], ())) <= 1:
+    if _is_turned_unsigned(op.node):
         feature = "with both `output_dtype` and an int8 zero point, since it turns only the latter into uint8"
         _breaks(op, CPU, feature, "leave `output_dtype` out; the zero point gives the type")
 
@@ -86,8 +80,11 @@ def fused_with_quantizers(op: Call) -> None:
     before = op.input(0).step
     if not op.attribute("dilations") or before is None or not before.is_a("DequantizeLinear"):
         return
-    reader = _only_reader(op.node)
-    if before.input(0).dtype in ("int8", "uint8") and reader and reader.operator == "QuantizeLinear":
+    after, codes = _only_reader(op.node), before.input(0)
+    if after is None or after.operator != "QuantizeLinear":
+        return
+    is_turned = codes.step is not None and all(map(_is_turned_unsigned, (codes.step.node, after)))
+    if codes.dtype == "uint8" or (codes.dtype == "int8" and is_turned):
         feature = "with `dilations` between quantizers, since the operator that they fuse into has none"
         _breaks(
             op, CPU, feature, "leave `dilations` out if they are all 1, or else keep this node in float32"
@@ -98,10 +95,25 @@ def _breaks(op: Call, providers: tuple[str, ...], feature: str, remedy: str, **o
     unsupported(op, providers, feature, remedy, at_load=True, escape=_ESCAPE, **operands)
 
 
+def _reads(node: Node) -> list[Node]:
+    """The readers of a node's result, each as often as it takes it."""
+    name = node.outputs[0]
+    readers = dict.fromkeys(node.graph.consumers.get(name, ()))
+    return [reader for reader in readers for item in reader.reads if item == name]
+
+
 def _only_reader(node: Node) -> Node | None:
-    name, graph = node.outputs[0], node.graph
-    readers = graph.consumers.get(name, ())
-    return readers[0] if len(readers) == 1 and name not in graph.interface else None
+    readers = _reads(node)
+    return readers[0] if len(readers) == 1 and node.outputs[0] not in node.graph.interface else None
+
+
+def _is_turned_unsigned(node: Node) -> bool:
+    """Whether an int8 quantizer begins a pair that x86-64 gets as uint8: one that has a single use."""
+    partner = _only_reader(node) if node.operator == "QuantizeLinear" else None
+    if partner is None or partner.operator != "DequantizeLinear" or partner.inputs[2:] != node.inputs[2:]:
+        return False
+    zero_point = node.graph.stored_value(node.inputs[2]) if node.inputs[2:] else None
+    return isinstance(zero_point, Tensor) and zero_point.size == 1 and len(_reads(partner)) <= 1
 
 
 def _has_one_fixed_scale(op: Call) -> bool:
