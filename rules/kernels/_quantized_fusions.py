@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from onnxlint.plugin import Context, Facts, Step
+from onnxlint.plugin import Context, Facts, Step, Trait
 
 _NEVER = (2, 0)
 # For each operator, the release from which the fusion spares it where an activation has scales along an axis.
@@ -45,6 +45,8 @@ def misread_at(context: Context, step: Step) -> Misread | None:
         result is None and not step.is_a("Gemm", "MatMul")
     ):
         return None
+    if result is None and _leads_to_quantizer(context, step):
+        return None
     activations = [*(inputs[:1] if is_product else inputs), *filter(None, [result])]
     takes_codes = all(_is_unsigned_on_loading(context, scales) for scales in activations) or (
         result is None and step.is_a("Gemm")
@@ -71,6 +73,17 @@ def _misread_weight(step: Step, weight: Scales, is_spared: bool) -> Misread | No
     is_silent = axis is not None and shape[axis] == weight.number
     # Gemm's fusion counts the scales, but does not look at their axis.
     return None if is_spared and not (is_silent and step.is_a("Gemm")) else Misread(weight, axis, is_silent)
+
+
+def _leads_to_quantizer(context: Context, step: Step) -> bool:
+    """One that is near may be moved up to the node, which then gets another fusion or none."""
+    reached = list(context.consumers(step.output()))
+    for reader in reached:
+        if reader.is_a("QuantizeLinear"):
+            return True
+        if reader.is_a(Trait.MOVES, "Clip", "MaxPool", "Relu", "Slice"):
+            reached += [item for item in context.consumers(reader.output()) if item not in reached]
+    return False
 
 
 def _scales(step: Step | None, operator: str) -> Scales | None:
