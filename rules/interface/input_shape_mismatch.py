@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from onnxlint.plugin import Context, Example, Finding, Rule, Severity
+from onnxlint.plugin import Context, Dim, Example, Finding, Rule, Severity, quoted
 
 
 class InputShapeMismatch(Rule):
@@ -38,3 +38,18 @@ class InputShapeMismatch(Rule):
         for contradiction in context.inference.inputs.contradictions:
             help = "feed the declared shape, or export again with this axis dynamic"
             yield self.finding(contradiction.message, tensor=contradiction.input, help=help)
+        if names := _given_two_sizes(context):
+            context.skip(
+                self.name,
+                f"the shapes give {quoted(names)} more than one size; onnxruntime reuses buffers by the names of "
+                "axes, and only `--run` shows whether that fails",
+            )
+
+
+def _given_two_sizes(context: Context) -> list[str]:
+    inputs, sizes = context.inference.inputs, dict[str, set[Dim]]()
+    for name in context.scenario.shapes:
+        for said, size in zip(inputs.infos[name].shape or (), inputs.shapes[name] or (), strict=False):
+            if isinstance(said, str):
+                sizes.setdefault(said, set()).add(size)
+    return [name for name, found in sizes.items() if len(found) > 1]

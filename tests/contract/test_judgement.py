@@ -5,6 +5,7 @@ import pytest
 
 import onnxlint
 from onnxlint.engine.examples import build_model
+from tests.inference.support import runs
 
 CLASH = """
     g (bool flag, float[b, 4] x, float[b, 5] z) => (float[b, 4] y) <bool never = {{0}}, int64[2] five = {{0, 5}}> {{
@@ -124,3 +125,18 @@ def test_an_axis_that_follows_a_given_size_is_not_pinned():
 )
 def test_a_constant_is_not_blamed_where_a_weight_fixes_the_size_anyway(text, weights):
     assert severities(text, weights) == ["warning"]
+
+
+def test_two_sizes_for_one_name_are_listed():
+    model = build_model("""
+        g (float[1, S] x, float[1, S] z) => (float[1, 1] y) {
+            a = Neg(x)
+            b = ReduceSum(a)
+            c = Add(z, b)
+            d = Sin(c)
+            y = ReduceSum(d)
+        }""")
+    assert not runs(model, x=np.ones((1, 1), np.float32), z=np.ones((1, 9), np.float32))
+    (skipped,) = onnxlint.lint(model, shapes={"x": (1, 1), "z": (1, 9)}).skipped
+    assert "give `S` more than one size" in skipped.reason
+    assert not onnxlint.lint(model, shapes={"x": (1, 9), "z": (1, 9)}).skipped
