@@ -303,3 +303,11 @@ def test_a_body_input_that_is_fed_has_no_default(more, stored):
                                 <float[1] {stored} = {{1}}> {{ d = Identity(c)\n o = Neg(v) }}>
         }}""")
     assert onnxlint.lint(model, target="cpu").ok == loads(model) == (stored == "k")
+
+
+def test_an_opset_beyond_32_bits_breaks_no_check():
+    model = build_model("g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }")
+    model.opset_import[0].version = 10**12
+    report = onnxlint.lint(model)
+    assert report.findings
+    assert not [item for item in report.skipped if " raised " in item.reason]

@@ -83,6 +83,9 @@ def inferred_for(
             name=external, data_type=dtype, dims=held.shape, data_location=TensorProto.EXTERNAL
         )
     imports = list(model.skeleton.opset_import)
+    if any(abs(version) >> 31 for version in (model.ir_version, *(item.version for item in imports))):
+        # onnx's binding takes 32 bits, and other rules report such a version.
+        return {}
     try:
         return shape_inference.infer_node_outputs(
             schema.definition, node.proto, given, contents, None, imports, model.ir_version
