@@ -219,14 +219,24 @@ def concatenated(op: Call, shapes: list[Shape], axis: int, *, stacks: bool = Fal
             else:
                 fits = any_of(equal(left, right), is_empty, none_yet)
                 op.require(fits, "concat-mismatch", template, left=left, right=right, **operands)
-                result[index] = op.bounds.select(all_of(none_yet, negate(is_empty)), right, left)
+                result[index] = _either(op, all_of(none_yet, negate(is_empty)), right, left)
         none_yet = all_of(none_yet, is_empty)
     if not agree and first is not shapes[0] and none_yet is not False:
         # Where all are empty, the very first sets the sizes.
-        result = [op.bounds.select(none_yet, *pair) for pair in zip(shapes[0], result, strict=True)]
+        result = [_either(op, none_yet, *pair) for pair in zip(shapes[0], result, strict=True)]
     pieces = [shape[axis] for shape in shapes]
     result[axis] = op.resized(pieces[0], total(pieces), *pieces[1:])
     return tuple(result), axis
+
+
+def _either(op: Call, condition: Condition, if_true: Dim, if_false: Dim) -> Dim:
+    """A formula for a choice that no input size decides would only grow, with each further operand."""
+    condition = op.bounds.simplify(condition)
+    if if_true != if_false and has_symbols(condition, SymbolKind.UNKNOWN):
+        return op.unknown_size()
+    if if_true != if_false and has_symbols(condition, SymbolKind.DATA):
+        return op.data_size()
+    return op.bounds.select(condition, if_true, if_false)
 
 
 def _is_passed_over(op: Call, shape: Shape) -> Condition:
