@@ -45,9 +45,9 @@ def shapes_text(shapes: Mapping[str, Any]) -> str:
         origin = f"the data at `{size['node']}`" if size["node"] else "the value of an input"
         limit = "" if size["at_most"] is None else f", at most {size['at_most']}"
         lines.append(f"note: {name} depends on {origin}{limit}")
-    lines += [
-        f"note: from `{item['node']}` on, this assumes {item['condition']}" for item in shapes["assumptions"]
-    ]
+    for item in shapes["assumptions"]:
+        start = f"`{item['node']}`" if item["node"] else "an unnamed node"
+        lines.append(f"note: from {start} on, this assumes {item['condition']}")
     return "\n".join(map(printable, lines))
 
 
