@@ -92,6 +92,9 @@ def inferred_for(
         )
     except (InferenceError, checker.ValidationError):
         return None
+    except ValueError:
+        # An element type that this onnx does not know, which a rule reports.
+        return {}
 
 
 def _types_in(model: Model, known: ModelProto) -> Types:
