@@ -133,3 +133,9 @@ def test_damaged_text_crashes_no_check(name, tmp_path):
     target, chance = mutated_text.TARGETS[name](), random.Random(0)
     for _ in range(60):
         target.check(mutation.flip_bytes(chance.choice(target.seeds), chance), tmp_path)
+
+
+def test_text_in_a_constant_of_numbers_breaks_no_check():
+    model = build_model('g (float[2] x) => (y) { at = Constant<value_ints = "a">()\n y = Gather(x, at) }')
+    model.opset_import[0].version = -1
+    assert not mutation.check(model.SerializeToString()).ok

@@ -307,7 +307,7 @@ def test_a_body_input_that_is_fed_has_no_default(more, stored):
 
 @pytest.mark.parametrize(("opset", "dtype"), [(10**12, 1), (18, 49)])
 def test_a_number_that_onnx_cannot_take_breaks_no_check(opset, dtype):
-    model = build_model("g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }")
+    model = build_model('g (float[2] x, float[3] w) => (float y) { y = Einsum<equation = "i,i">(x, w) }')
     model.opset_import[0].version, model.graph.input[1].type.tensor_type.elem_type = opset, dtype
     report = onnxlint.lint(model)
     assert report.findings

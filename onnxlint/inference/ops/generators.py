@@ -33,7 +33,7 @@ def constant(op: Call) -> Facts:
     if isinstance(value, Tensor):
         return stored_facts(value, name, op.node)
     items = value if type(value) is tuple else (value,)
-    if not all(isinstance(item, int | float | str) for item in items):
+    if not all(isinstance(item, str if "string" in attribute else int | float) for item in items):
         raise Unknown
     facts = Facts((len(items),) if items is value else (), _LITERAL_TYPES.get(attribute.removesuffix("s")))
     if is_foldable(facts.dtype, len(items)):
