@@ -34,6 +34,8 @@ from onnxlint.inference.requirements import Requirement
 _LARGEST_SIZE = 2**29
 # Float arithmetic on far larger sizes fails through rounding alone.
 _LARGEST_FLOAT_SIZE = 2**18
+# Each attempt goes through all relations, so with many it would take quadratic time.
+_MOST_REORDERED = 16
 
 
 class _Found(NamedTuple):
@@ -124,6 +126,13 @@ class Derivation:
             self._working, self.relations, [condition], met=met, narrowed=self._narrowed
         )
 
+    def _meeting_somehow(self, condition: Predicate) -> Point | None:
+        """Also where other axes must give way, which they do if the condition is met first."""
+        changes = self._meeting(condition)
+        if changes is None and 0 < len(self.relations) <= _MOST_REORDERED:
+            return self._search.solve(Relations([condition, *self.relations.conditions]))
+        return changes
+
     def _add_single(self, constraint: Constraint) -> None:
         (name,) = names_in(constraint.condition)
         if self._assumed.positions(name, 0, len(self._assumed)):
@@ -177,7 +186,7 @@ class Derivation:
             if not search.covers(condition) and self._bounds(condition, {}).holds(condition) is not True:
                 self.cut_short.append(constraint)
             return
-        changes = self._meeting(condition)
+        changes = self._meeting_somehow(condition)
         if changes is None:
             proven = self._bounds(condition, {}).holds(condition) is False or (
                 search.covers(condition) and not self.relations
@@ -242,7 +251,7 @@ class Derivation:
                 known.point, self.relations, [alternative], met=known.relations, narrowed=narrowed
             )
             start = start if changes is None else known.point
-        if changes is None and (changes := self._meeting(alternative)) is None:
+        if changes is None and (changes := self._meeting_somehow(alternative)) is None:
             self._alternatives[alternative] = None
             return False
         if alternative in self._offered:

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 
 import onnxlint
 from onnxlint import Scenario
 from onnxlint.engine.examples import build_model
 from tests.command_line import GALLERY
+from tests.inference.support import runs
 
 DECODER = GALLERY / "healthy" / "cached_decoder.onnx"
 UNET = GALLERY / "healthy" / "unet.onnx"
@@ -198,3 +200,22 @@ def test_a_relation_that_every_layer_repeats_is_one_finding():
     model = build_model(f"g (float[?] x, float[?] mask, {caches}) => (float[n] m0) {{ {layers} }}")
     (finding,) = found(model)
     assert "the like holds" in finding.notes[-1]
+
+
+def test_a_size_that_works_only_if_another_axis_gives_way_is_not_ruled_out():
+    model = build_model("""
+        g (float[H, W] x, float[M, W] z) => (float[] y)
+        <int64[1] two = {2}, int64[1] eight = {8}, int64[1] nine = {9}, int64[1] rest = {-1}> {
+            rows = Shape<end = 1>(z)
+            eighths = Div(rows, eight)
+            copied = Neg(eighths)
+            target = Concat<axis = 0>(rows, copied, rest)
+            deep = Reshape(z, target)
+            width = Shape<start = 1, end = 2>(deep)
+            half = Div(width, two)
+            even = Mul(half, two)
+            wanted = Concat<axis = 0>(even, nine)
+            y = Expand(x, wanted)
+        }""")
+    assert runs(model, x=np.ones((1, 1), np.float32), z=np.ones((1, 1), np.float32))
+    assert not any("only W = 9 works" in item.message for item in onnxlint.lint(model).findings)
