@@ -44,6 +44,11 @@ CASES = {
     "moved unsigned": (MOVED.format("uint8", "y = Relu(t)"), 21, False),
     "moved int32": (MOVED.format("int32", "y = Relu(t)"), 19, True),
     "moved and read twice": (MOVED.format("int8", "y = Add(t, t)"), 21, False),
+    "moved past a Shape": (
+        MOVED.format("int8", "n = Shape(t)\n u = Reshape(t, n)\n y = Relu(u)").replace("1, 2, 4", "N, 2, 4"),
+        21,
+        True,
+    ),
     "moved bias": (
         MOVED.format("int32", "y = Add(t, u)")
         .replace("int32[1, 2, 4] x", "float[1] u")

@@ -1,5 +1,6 @@
 """Valid nodes that the default graph optimizations turn into something that does not load."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from onnxlint.graph import Node, Tensor
@@ -11,6 +12,7 @@ from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, unsupp
 _ESCAPE = "it loads with graph optimizations off"
 _REST_OF_LAYER_NORM = ("Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
 _CARRY_QUANTIZATION = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+_LONGEST_CHAIN = 16
 
 
 @operator("ReduceMean")
@@ -53,13 +55,9 @@ def carried_onwards(op: Call) -> None:
         is_broken = dtype == "int32" and (is_recent or (op.has(2) and since(op, 20)))
     if not is_broken or op.loader_knows_value(0) or not _has_one_fixed_scale(op):
         return
-    last = op.node
-    while (reader := _only_reader(last)) and reader.operator in _CARRY_QUANTIZATION:
-        if reader.inputs[0] != last.outputs[0] or any(reader.outputs[1:]):
-            return
-        last = reader
-    readers = _reads(last)
-    if last is not op.node and len(readers) <= 1 and all(r.operator != "QuantizeLinear" for r in readers):
+    # In int8, the fault is that of `turned_unsigned`, so it needs a pair with one use.
+    faulty = (node for node, uses in _given_a_pair(op.node) if uses == 1 or dtype == "int32")
+    if (last := next(faulty, None)) is not None:
         feature = "from {dtype} before a {moved} that no QuantizeLinear follows, since it adds a faulty one"
         remedy = "dequantize after that node, or quantize its result too"
         _breaks(op, CPU if dtype == "int8" else BOTH, feature, remedy, dtype=dtype, moved=last.op_type)
@@ -105,6 +103,37 @@ def _reads(node: Node) -> list[Node]:
 def _only_reader(node: Node) -> Node | None:
     readers = _reads(node)
     return readers[0] if len(readers) == 1 and node.outputs[0] not in node.graph.interface else None
+
+
+def _given_a_pair(dequantizer: Node) -> Iterator[tuple[Node, int]]:
+    """The nodes that a dequantizer's scale is carried past, and how many uses the new pair gets."""
+    pending, seen = [dequantizer], set[Node]()
+    for source in pending:
+        for node in dict.fromkeys(_reads(source)):
+            if node in seen or not _carries(node, source) or _ends_in_quantizer(node):
+                continue
+            seen.add(node)
+            readers = _reads(node)
+            if node.outputs[0] not in node.graph.interface:
+                pending.append(node)
+                if any(reader.operator != "QuantizeLinear" for reader in readers):
+                    yield node, len(readers)
+            elif not readers:
+                yield node, 1
+
+
+def _carries(node: Node, source: Node) -> bool:
+    is_data = node.inputs[:1] == source.outputs[:1]
+    return node.operator in _CARRY_QUANTIZATION and is_data and len(node.outputs) == 1
+
+
+def _ends_in_quantizer(node: Node) -> bool:
+    """That one's scale is carried backwards first, without the fault."""
+    for _ in range(_LONGEST_CHAIN):
+        if (reader := _only_reader(node)) is None or not _carries(reader, node):
+            return reader is not None and reader.operator == "QuantizeLinear"
+        node = reader
+    return True
 
 
 def _is_turned_unsigned(node: Node) -> bool:
