@@ -9,6 +9,7 @@ from onnxlint.plugin import (
     Rule,
     Severity,
     Step,
+    Trait,
     all_of,
     at_least,
     format_shape,
@@ -41,7 +42,8 @@ class IndexFromLongerAxis(Rule):
     traced at, a mask of another shape than its tensor, and a table of labels that lacks a class.
 
     It is a warning where the axis is shorter at every size, or at sizes that you name. Where a dynamic axis may
-    outgrow a fixed one, or fall short of it, it is an info.
+    outgrow a fixed one, or fall short of it, it is an info. Indices that the model compares with something, as in
+    `i[i < n]`, are left alone, and so is a search of padded scores.
     """
 
     name = "index-from-longer-axis"
@@ -83,7 +85,7 @@ class IndexFromLongerAxis(Rule):
         # Two dynamic axes are often one that the export named twice.
         may_be = not always and (is_named or isinstance(searched, int) or isinstance(size, int))
         point = contract.find(all_of(is_longer, step.scope.guard)) if may_be else None
-        if not always and point is None:
+        if (not always and point is None) or _is_guarded(context, found):
             return
         shapes = [
             f"`{facts.name}` is {format_shape(facts.shape)}" for facts in (found.searched, step.input(0))
@@ -102,6 +104,12 @@ class IndexFromLongerAxis(Rule):
             witness=None if point is None else contract.witness_at(point),
             cause=search.node,
         )
+
+
+def _is_guarded(context: Context, found: Found) -> bool:
+    """Whether the model keeps the far indices out: it compares them with something, or they point at padding."""
+    compared = (context.found(facts) for step in context.steps(Trait.COMPARES) for facts in step.value_inputs)
+    return found.searched.made_by("Pad") or any(other and other.search is found.search for other in compared)
 
 
 def _addressed(step: Step, found: Found) -> list[tuple[int, Dim, Dim]]:

@@ -54,7 +54,8 @@ def test_it_warns_exactly_where_data_that_points_at_the_end_fails(rest, width):
         "at = Gather(mask, zeros)",
         "at, other = Split<axis = 1, num_outputs = 2>(rows)",
         "top, best = TopK(scores, twos)\n at = Div(best, twos)",
+        "top, best = TopK(scores, twos)\n near = Less(best, twos)\n at = Compress(best, near)",
     ],
 )
-def test_another_coordinate_or_a_computed_index_is_left_alone(rest):
+def test_another_coordinate_or_a_computed_or_filtered_index_is_left_alone(rest):
     assert not findings(build_model(GRAPH.format(rest=rest + ACROSS, width=4)))
