@@ -183,7 +183,11 @@ def _operands(facts: Facts) -> Sequence[Facts]:
         return ()
     if step.is_a("Add", "Sub", "Mul", "Div", "Pow", "Where", Trait.COMPARES, *_LOGIC):
         return step.value_inputs
-    return [step.input(0)] if step.is_a(Trait.MOVES, "CumSum", "Gather", "Neg", "ReduceSum", "Slice") else ()
+    return (
+        [step.input(0)]
+        if step.is_a(Trait.MOVES, "CumSum", "Gather", "Neg", "Range", "ReduceSum", "Slice")
+        else ()
+    )
 
 
 def _of_step(step: Step, spans: Sequence[Span]) -> Span | None:
@@ -197,6 +201,8 @@ def _of_step(step: Step, spans: Sequence[Span]) -> Span | None:
         return first._replace(counts_up=first.counts_up and keeps_rows)
     if step.is_a("Gather", "Slice"):
         return first if first.is_uniform else _picked(step, first)
+    if step.is_a("Range"):
+        return _counted(step, first)
     if step.is_a("CumSum", "ReduceSum"):
         return _summed(step, first)
     if step.is_a(Trait.COMPARES, *_LOGIC):
@@ -249,6 +255,14 @@ def _picked(step: Step, span: Span) -> Span | None:
     if ends[0] == before[-1] or (isinstance(ends[0], int) and ends[0] >= _ENDLESS):
         return Span(highest - after[-1] + 1, highest, True)
     return Span(lowest, lowest + after[-1] - 1, True) if starts[0] == 0 else None
+
+
+def _counted(step: Step, start: Span) -> Span | None:
+    """Inference has the ends only of a range of integers."""
+    first, (length,) = _exact(start.lowest), step.output().shape or (0,)
+    if not start.is_uniform or isinstance(first, float) or step.input(2).values != (1,) or length == 0:
+        return None
+    return Span(first, first + length - 1, True) if depends_on_inputs_only(length) else None
 
 
 def _summed(step: Step, span: Span) -> Span | None:

@@ -24,6 +24,8 @@ POSITIONS = {
     "from a mask of floats": "f = Cast<to = 1>(attention_mask)\n c = CumSum(f, one)\n p = Cast<to = 7>(c)",
     "from floats alone": "n = Shape(input_ids)\n f = ConstantOfShape<value = float[1] {1}>(n)\n c = CumSum(f, one)\n"
     "p = Cast<to = 7>(c)",
+    "from a range of floats": "n = Shape(input_ids)\n l = Gather(n, one)\n f = Cast<to = 1>(l)\n"
+    "a = Cast<to = 1>(zero)\n s = Cast<to = 1>(one)\n r = Range(a, f, s)\n p = Cast<to = 7>(r)",
     "from a mask, filled": "c = CumSum(attention_mask, one)\n l = Sub(c, one)\n z = Equal(attention_mask, zero)\n"
     "p = Where(z, one, l)",
     "the last of them": "c = CumSum(attention_mask, one)\n p = Slice(c, last, end, ones)",
