@@ -265,6 +265,11 @@ def test_the_top_of_a_wide_range_is_run(assume, top):
     assert not report.skipped
 
 
+def test_an_axis_goes_as_far_as_an_assumption_lets_it():
+    text = "g (float[n] x, float[m] w) => (float[n] y, float[m] z) { y = Relu(x)\n z = Relu(w) }"
+    assert (300,) in shapes_run(run(text, dims={"n": (1, 1000), "m": (1, 300)}, assume="n <= m"))
+
+
 def test_an_open_axis_follows_to_the_top_of_a_wide_range():
     text = """g (float[past] x, float[total] mask) => (float[total] y) <float[2] new = {1, 2}> {
         all = Concat<axis = 0>(x, new)

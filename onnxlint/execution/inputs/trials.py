@@ -168,8 +168,11 @@ def _shapes_up_to(analysis: Analysis, axis: Axis, wanted: Mapping[str, int]) -> 
         rest = {name: wanted[name] for name in far.contract.axes if name in wanted}
         return (not far.always_fails and far.contract.shapes_despite_positions(rest)) or shapes
     except UsageError:
-        # The assumptions rule that size out.
-        return shapes
+        # The assumptions rule that size out. They may allow more once the other axes are large too.
+        tops = {name: item.highest or wanted[name] for name, item in analysis.contract.axes.items()}
+        allowed = analysis.contract.nearest_asked(tops)[axis.name]
+        is_further = axis.size_in(shapes) < allowed < size
+        return _shapes_up_to(analysis, axis, {**wanted, axis.name: allowed}) if is_further else shapes
 
 
 def bytes_at_once(inference: Inference) -> int:
