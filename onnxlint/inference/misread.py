@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnxlint.graph import Graph
+from onnxlint.graph import Graph, Node
 from onnxlint.inference.call import Call
 from onnxlint.inference.conditions import Condition, all_of, any_of, equal, negate
 from onnxlint.inference.dims import Shape
@@ -68,14 +68,16 @@ def require_declared_results(
         fits = all_of(*(equal(size, said) for size, said in pairs if isinstance(said, int)))
         fits = op.bounds.simplify(fits if choice else any_of(negate(when), fits))
         believed = None if fits is True else op.ledger.loader.sizes(branch, info.name)
-        if believed is not None and None not in believed and not _is_decided_on_loading(op):
+        if believed is None or None in believed:
+            continue
+        if not _is_decided_on_loading(op) and not _is_read_for_its_shape(op.node):
             operands = {"name": info.name, "believed": believed, "real": real, "remedy": _UNDECLARE}
             template = "a branch of {op} declares `{name}` as {believed}, and fails since it is {real}"
             op.record(fits, "misread-by-loader", template, operands, choice=choice)
 
 
 def _is_decided_on_loading(op: Call) -> bool:
-    """The optimiser then puts one branch in the place of the If."""
+    """The optimiser then puts one branch in the place of the If. Errs on the side of yes."""
     pending, seen = [op.input(0)], set[Facts]()
     for facts in pending:
         step = facts.step
@@ -83,11 +85,24 @@ def _is_decided_on_loading(op: Call) -> bool:
             if facts.stored is None:
                 return False
         elif step.is_a(Trait.READS_ONLY_SHAPE):
-            if not op.ledger.loader.knows_shape(step.node.graph, step.node.inputs[0]):
+            varies = any(map(is_dynamic, step.input(0).shape or ()))
+            if varies and not op.ledger.loader.knows_shape(step.node.graph, step.node.inputs[0]):
                 return False
-        else:
+        elif not step.node.subgraphs:
             pending += [item for item in step.all_inputs if item not in seen]
             seen.update(step.all_inputs)
+    return True
+
+
+def _is_read_for_its_shape(node: Node) -> bool:
+    """The optimiser then takes the shape from the declaration, and drops the node."""
+    graph, pending, seen = node.graph, [node], {node}
+    for name in (name for item in pending for name in item.outputs):
+        if name in graph.interface:
+            return False
+        readers = [r for r in graph.consumers.get(name, ()) if r.operator != "Shape" and r not in seen]
+        pending += readers
+        seen.update(readers)
     return True
 
 

@@ -16,8 +16,8 @@ class ExternalShapeTensor(Rule):
     tensors" at the target of a Reshape, the bounds of a Slice, axes, pads or scales. `size_threshold=0` moves all of
     these out, and the default of 1,024 bytes moves out the sizes of a Split into many pieces.
 
-    A node that reads such a tensor only when it runs is left alone. One that gets it through an Identity or a Cast
-    fails too, once the optimizer has removed those, and is not found.
+    A node that reads such a tensor only when it runs is left alone. A node that needs it only once the optimizer has
+    removed an Identity, folded its other inputs or inlined a function fails too, and is not found.
     """
 
     name = "external-shape-tensor"

@@ -277,10 +277,39 @@ def test_an_if_sets_room_aside_by_what_its_branches_declare(condition, notes, re
 
 
 @pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "n = Shape(w)\n m = Abs(n)\n z = ConstantOfShape(m)\n s = Shape(z)\n taken = Greater(s, one)",
+            "Relu(r)",
+        ),
+        (
+            "k = Greater(one, one)\n taken = If(k) <then_branch = d () => (bool[1] e) { e = Identity(c) },"
+            "else_branch = f () => (bool[1] h) { h = Equal(one, one) }>",
+            "Relu(r)",
+        ),
+        ("taken = Not(c)", "Shape(r)"),
+    ],
+    ids=["folded shape", "folded if", "unread"],
+)
+def test_an_if_that_the_optimiser_removes_sets_no_room_aside(before, after):
+    model = build_model(f"""
+        g (float[N, 4] x, float[2] w, bool[1] c) => (y) <int64[1] one = {{1}}> {{
+            {before}
+            r = If(taken) <then_branch = a () => (float[1, 4] p) {{ p = Neg(x) }},
+                           else_branch = b () => (float[1, 4] q) {{ q = Abs(x) }}>
+            y = {after}
+        }}""")
+    assert runs(model, x=np.ones((3, 4), np.float32), w=np.ones(2, np.float32), c=np.array([True]))
+    assert onnxlint.lint(model, target="cpu", shapes={"x": (3, 4)}, select=["shapes", "sizes"]).ok
+
+
+@pytest.mark.parametrize(
     "pattern",
     [
         *r"(?=a)a (?<!a)b (?<n>a) (a)\1 \12 \\1 (?u)\w+ (?iu)a (?i)a (?s:a) a\Z".split(),
         *r"[(?=] [^](?=] [[:alpha:](?=] \(?= \Q(?=\E".split(),
+        *r"[\u4e00-\u9fff]+ [\x{4e00}-\x{9fff}]+ [\\u] [\12(?=] a++ \++ [*+]+ a+?".split(),
     ],
 )
 def test_it_compiles_patterns_as_re2_does(pattern):

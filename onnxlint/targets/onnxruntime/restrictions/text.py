@@ -11,8 +11,8 @@ from onnxlint.targets.onnxruntime.restrictions._tables import refuse_table, requ
 
 # What Python's `re` takes and RE2 does not. The other alternatives pass over literal text.
 _BEYOND_RE2 = re.compile(
-    r"(?P<refused>\(\?(?:[=!#>(]|<[=!]|P=|[imsU-]*+[auxL])|\\(?:[1-7](?![0-7])|[89Zu]))"
-    r"|\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?[a-z]{1,9}:\]|\\.|[^\]\\])*+",
+    r"(?P<refused>\(\?(?:[=!#>(]|<[=!]|P=|[imsU-]*+[auxL])|\\(?:[1-7](?![0-7])|[89Zu])|[*+?]\+)"
+    r"|\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\^?[a-z]{1,9}:\]|\\[^1-9Zu]|\\[1-7][0-7]|[^\]\\])*+",
     re.DOTALL,
 )
 
