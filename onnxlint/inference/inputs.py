@@ -166,11 +166,14 @@ class Inputs:
         """Ranges on `past`, `seq` and `past + seq` mean the sizes that add up. Elsewhere such a name may lie."""
         mentioned = [{self._meanings[name][0] for name in premise.names} for premise in given]
         related = {name for names in mentioned if len(names) > 1 for name in names}
-        # An assumption on one axis alone is a range by other means.
-        ranged = {*self._ranges, *(name for names in mentioned if len(names) == 1 for name in names)}
+        bounded = {name for names in mentioned if len(names) == 1 for name in names}
+        ranged = {*self._ranges, *bounded}
         for name, identifiers in self._meanings.items():
             premise = None if identifiers[0] in related else spelled_by(name)
             if premise is None or not all(item in self._meanings for item in premise.names):
+                continue
+            # A bound does as a range would, except for a name like `past + 1`, which often lies.
+            if identifiers[0] in bounded and len(premise.names) <= 2:
                 continue
             axes = [self.axes.get(self._meanings[item][0]) for item in premise.names]
             if len(axes) > 1 and any(axes) and all(axis is None or axis.name in ranged for axis in axes):

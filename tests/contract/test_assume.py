@@ -90,6 +90,7 @@ def test_a_bound_on_a_name_that_spells_a_sum_keeps_the_sum(dims):
 def test_a_name_that_lies_rules_nothing_out():
     model = decoder("past + 1")
     assert not errors(model, dims={"past": 8, "seq": 4, "past + 1": 12})
+    assert not errors(model, dims={"past": (1, 50), "seq": (2, 8)}, assume="`past + 1` <= 100")
     assert not errors(model, dims={"seq": 4, "past + 1": (5, 64)})
     assert not errors(model, dims={**RANGES, "past + 1": (1, 64)}, assume="`past + 1` == past + seq")
 
