@@ -24,7 +24,8 @@ def require_loader_agrees(op: Call) -> None:
         return
     for index, name in enumerate(node.inputs):
         real, believed = op.input(index).shape, loader.sizes(node.graph, name)
-        if real is not None and believed is not None and _differ(real, believed) and loader.refuses(node):
+        is_misread = real is not None and believed is not None and _differ(real, believed)
+        if is_misread and loader.refuses_unrun(node, "misread-by-loader"):
             op.fail(
                 "misread-by-loader",
                 "onnxruntime refuses {op} on loading, since it takes `{name}` for {believed} and not {real}",

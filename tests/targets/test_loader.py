@@ -341,3 +341,15 @@ def test_a_number_that_onnx_cannot_take_breaks_no_check(opset, dtype):
     report = onnxlint.lint(model)
     assert report.findings
     assert not [item for item in report.skipped if " raised " in item.reason]
+
+
+def test_it_takes_index_tuples_that_it_misreads_as_empty():
+    model = build_model(f"""
+        g (bool[9, 2] m, float[2, 9] x) => (float[] y) <int64[1] last = {{-1}}, int64[1] end = {{{MOST}}}> {{
+            found = NonZero(m)
+            rows = Transpose(found)
+            swapped = Slice(rows, last, end, last, last)
+            y = GatherND(x, swapped)
+        }}""")
+    assert runs(model, m=np.ones((9, 2), bool), x=np.ones((2, 9), np.float32))
+    assert onnxlint.lint(model, target="cpu").ok

@@ -29,7 +29,7 @@ _CHECKS_WHEN_BUILT = (
 )
 # The faults that some releases of onnx find, but not the one that the runtime is built with.
 _STRICTER_IN_ONNX = {
-    "GatherND": ("invalid-attribute",),
+    "GatherND": ("invalid-attribute", "misread-by-loader"),
     "GroupNormalization": ("invalid-attribute", "parameter-shape-mismatch"),
     "STFT": ("invalid-argument", "rank-mismatch", "shape-mismatch"),
     "SpaceToDepth": ("indivisible-size",),
