@@ -1,6 +1,7 @@
 """Finds the declared shapes that inference contradicts, and groups them by cause."""
 
 from collections.abc import Hashable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from onnxlint.plugin import (
@@ -14,6 +15,7 @@ from onnxlint.plugin import (
     Inference,
     Witness,
     all_of,
+    at_most,
     depends_on_inputs_only,
     grouped,
     is_batch,
@@ -137,7 +139,7 @@ class Comparison:
 
 
 def mistaken_twins(context: Context, conflict: Conflict) -> tuple[Facts, Facts] | None:
-    """An inner tensor that inherits an output's wrong axis names, and another that really has those sizes."""
+    """An inner tensor that inherits an output's wrong axis names, and a smaller, freed one that has those sizes."""
     inference, facts = context.shared(as_declared), conflict.claim.facts
     inner = (
         out for step in inference.consumers(facts) for out in step.outputs if not inference.is_output(out)
@@ -151,8 +153,17 @@ def mistaken_twins(context: Context, conflict: Conflict) -> tuple[Facts, Facts] 
             zip(conflict.claim.info.shape or (), facts.shape or (), strict=True)
         )
     )
-    computed = (item for step in inference.steps for item in step.outputs if not inference.is_output(item))
-    twin = next((item for item in computed if (item.shape, item.dtype) == (meant, heir.dtype)), None)
+    pairs = zip(facts.shape or (), meant, strict=True)
+    if all(room is None or inference.bounds.holds(at_most(size, room)) for size, room in pairs):
+        return None
+    earlier = dict.fromkeys(takewhile(lambda step: step is not heir.step, inference.steps))
+    freed = (
+        item
+        for step in earlier
+        for item in step.outputs
+        if not inference.is_output(item) and all(reader in earlier for reader in inference.consumers(item))
+    )
+    twin = next((item for item in freed if (item.shape, item.dtype) == (meant, heir.dtype)), None)
     return None if twin is None else (heir, twin)
 
 

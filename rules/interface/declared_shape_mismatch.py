@@ -48,7 +48,7 @@ class DeclaredShapeMismatch(Rule):
     number for an axis that the model pins to it, a name for an axis that must equal the named one, and the
     empty placeholders of a merged decoder. An output that merely reuses a name for a size computed from the
     inputs, such as `height` for `height // 2`, is only worth knowing about, unless it is the batch, or
-    later nodes read that output and so pass the name on to inner tensors.
+    later nodes read that output and so pass the name on to a tensor that may get too small a buffer.
 
     `onnxlint fix` only frees an output axis that is declared as a number and follows an input's axis. Any other
     declared size may be the only trace of a fault in the graph, so it stays.
@@ -70,6 +70,7 @@ class DeclaredShapeMismatch(Rule):
             "g (float[1, w] x) => (float[1, w] y) { y = Concat<axis = 1>(x, x) }", at="y", severity="info"
         ),
         Example(_READ_ON, at="wide"),
+        Example(_READ_ON.replace("Exp(c)", "Concat<axis = 1>(c, a, b)"), at="wide", severity="info"),
         Example(
             "g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }",
             at="w",
