@@ -10,6 +10,7 @@ from onnxlint.targets.onnxruntime.restrictions._contrib import since
 from onnxlint.targets.onnxruntime.restrictions._kernels import BOTH, CPU, unsupported
 
 _ESCAPE = "it loads with graph optimizations off"
+_UNSIGNED = "quantize activations to uint8, or at opset 20 or below, or quantize that node's result too"
 _REST_OF_LAYER_NORM = ("Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add")
 _CARRY_QUANTIZATION = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 _LONGEST_CHAIN = 16
@@ -59,7 +60,7 @@ def carried_onwards(op: Call) -> None:
     faulty = (node for node, uses in _given_a_pair(op.node) if uses == 1 or dtype == "int32")
     if (last := next(faulty, None)) is not None:
         feature = "from {dtype} before a {moved} that no QuantizeLinear follows, since it adds a faulty one"
-        remedy = "dequantize after that node, or quantize its result too"
+        remedy = _UNSIGNED if dtype == "int8" else "dequantize after that node"
         _breaks(op, CPU if dtype == "int8" else BOTH, feature, remedy, dtype=dtype, moved=last.op_type)
 
 
