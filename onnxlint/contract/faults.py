@@ -62,10 +62,10 @@ class Judge:
 
     def _unless_nothing_is_found(self, faults: list[Fault]) -> list[Fault]:
         proven = [fault for fault in faults if fault.certainty == Certainty.PROVEN]
-        if not proven or self._inference.fails_at_load(fault.requirement for fault in proven):
-            return faults
         for position, fault in enumerate(faults):
-            if fault in proven and (escape := self._contract.escape_at(fault.witness)):
+            escape = self._contract.escape_at(fault.witness) if fault in proven else None
+            # Asking the loader takes onnx's inference of the whole model, so it comes last.
+            if escape and not self._inference.fails_at_load(item.requirement for item in proven):
                 notes = (*fault.notes, escape)
                 faults[position] = replace(fault, certainty=Certainty.LIKELY, notes=notes, turns_on_data=True)
         return faults

@@ -140,3 +140,12 @@ def test_two_sizes_for_one_name_are_listed():
     (skipped,) = onnxlint.lint(model, shapes={"x": (1, 1), "z": (1, 9)}).skipped
     assert "give `S` more than one size" in skipped.reason
     assert not onnxlint.lint(model, shapes={"x": (1, 9), "z": (1, 9)}).skipped
+
+
+def test_a_plain_fault_is_proven_without_the_inference_of_onnx(monkeypatch):
+    """That is slow, and old releases crash on some faults."""
+    asked = []
+    monkeypatch.setattr("onnx.shape_inference.infer_shapes", lambda model: asked.append(model) or model)
+    model = build_model("g (float[2] x, float[3] w) => (float[2] y) { y = Add(x, w) }")
+    assert not onnxlint.lint(model, select=["shapes", "sizes"]).ok
+    assert not asked
