@@ -32,6 +32,7 @@ class Analysis:
         self.model = model
         self.registry = registry
         self.scenario = scenario
+        self._escapes: dict[object, str | None] = {}
         self.inference = infer(model, registry, scenario)
         self._infer = partial(infer, model, registry, loader=self.inference.loader)
 
@@ -95,13 +96,14 @@ class Analysis:
     def _escape_at(self, witness: Witness | None) -> str | None:
         if not self.inference.counts:
             return None
-        if witness is None:
-            return self._escape
-        return escape_from(self.infer_at(witness), partial(self.infer_at, witness))
-
-    @cached_property
-    def _escape(self) -> str | None:
-        return escape_from(self.inference, partial(self.infer_with, {}))
+        key = witness and (tuple(witness.shapes.items()), tuple(witness.values.items()))
+        if key not in self._escapes:
+            self._escapes[key] = (
+                escape_from(self.inference, partial(self.infer_with, {}))
+                if witness is None
+                else escape_from(self.infer_at(witness), partial(self.infer_at, witness))
+            )
+        return self._escapes[key]
 
     def _start_at(self, shapes: Shapes) -> Stepper:
         inputs = Inputs(self.model.graph, Scenario(shapes, values=self.scenario.values))

@@ -28,7 +28,11 @@ def undecided_in(inference: Inference) -> list[Undecided]:
     stated = [(item.step, item.guarded) for item in inference.requirements if not item.advisory]
     # The contract cannot infer again at the sizes that these leave out, as it does for other assumptions.
     assumed = [(item.step, item.condition) for item in inference.assumptions]
-    vague = [(step, names) for step, condition in (*stated, *assumed) if (names := _foreign_in(condition))]
+    vague = [
+        (step, names)
+        for step, condition in (*stated, *assumed)
+        if (names := [s.text for s in _foreign_in(condition)])
+    ]
     blind = [
         facts
         for step in inference.steps
@@ -57,14 +61,13 @@ def left_to_the_data(inference: Inference) -> list[Requirement]:
     sizes, switches = _Sizes(inference), inference.ledger.switches
 
     def is_left(item: Requirement) -> bool:
-        symbols = (s for s in getattr(item.guarded, "symbols", ()) if s.kind != SymbolKind.INPUT)
         # The contract has a line for what an input may hold as an index.
         is_lookup = item.kind == "index-out-of-range"
         return any(
             s.text not in sizes.lost
             and s not in switches
             and (inference.symbol_sources.get(s.text) or not is_lookup)
-            for s in symbols
+            for s in _foreign_in(item.guarded)
         )
 
     sure = (item for item in inference.requirements if not item.advisory and _is_clear(item.step))
@@ -118,8 +121,8 @@ class _Sizes:
         return frozenset[str]().union(*own)
 
 
-def _foreign_in(condition: Condition) -> list[str]:
-    return [s.text for s in getattr(condition, "symbols", ()) if s.kind != SymbolKind.INPUT]
+def _foreign_in(condition: Condition) -> list[Symbol]:
+    return [s for s in getattr(condition, "symbols", ()) if s.kind != SymbolKind.INPUT]
 
 
 def _could_steer(facts: Facts) -> bool:

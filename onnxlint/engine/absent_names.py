@@ -6,6 +6,7 @@ itself may decide that, and it passes only where the name can stand for nothing 
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 from onnxlint.diagnostics.findings import Skipped
@@ -73,8 +74,7 @@ class AbsentNames:
             self._judge_assumption(Premise(text), judged=axes)
 
     def _judge_assumption(self, premise: Premise, judged: list[str]) -> None:
-        axes = Inputs(self._graph, Scenario()).axes.values()
-        known = list(dict.fromkeys(name for axis in axes for name in (_spelling(axis), axis.name)))
+        known = list(dict.fromkeys(name for axis in self._all_axes for name in (_spelling(axis), axis.name)))
         absent = [name for name in premise.names if name not in known]
         others = [name for name in known if name not in premise.names]
         for name in absent:
@@ -120,8 +120,12 @@ class AbsentNames:
             self._pass_over(f"no axis is named `{name}`; it was taken for {place}")
         return None
 
+    @cached_property
+    def _all_axes(self) -> list[Axis]:
+        return list(Inputs(self._graph, Scenario()).axes.values())
+
     def _all_spellings(self) -> list[str]:
-        return [_spelling(axis) for axis in Inputs(self._graph, Scenario()).axes.values()]
+        return [_spelling(axis) for axis in self._all_axes]
 
     def _pass_over(self, reason: str) -> None:
         self.skipped.append(Skipped(_CHECK, reason))
